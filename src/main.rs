@@ -1,3 +1,18 @@
-fn main() {
-    println!("Hello, world!");
+//! nodestrap turns a Linux machine into a Kubernetes node and keeps it one. docs/architecture.md is the map.
+
+mod apply;
+mod cli;
+mod clients;
+mod config;
+mod diagnose;
+mod facts;
+mod image;
+mod inputs;
+mod model;
+mod plan;
+mod simulator;
+mod unit;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
 }

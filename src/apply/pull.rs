@@ -1,0 +1,82 @@
+//! Pulls images ahead of their pods.
+
+use crate::clients::cri::{self, Cri};
+use crate::clients::{Attempt, process, retry};
+use crate::config::{Config, Login};
+use crate::model::{error::describe, finding::Code};
+use anyhow::{Context, Result};
+use futures_util::StreamExt;
+use std::{cell::Cell, time::Duration};
+use tokio::{process::Command, time::Instant};
+
+const AT_ONCE: usize = 4;
+const TRIES: u32 = 5;
+
+/// The login for an image's registry, or else for one of its mirrors.
+fn login<'a>(config: &'a Config, image: &str) -> Option<&'a Login> {
+    let registry = image.split('/').next()?;
+    let mirrors =
+        config.images.mirror.iter().filter(|mirror| mirror.registry == registry).flat_map(|mirror| &mirror.endpoints);
+    let mut hosts = [registry].into_iter().chain(mirrors.filter_map(|endpoint| endpoint.split('/').nth(2)));
+    hosts.find_map(|host| config.images.auth.iter().rfind(|login| login.registry == host))
+}
+
+/// Returns whether the image had to be fetched.
+async fn pull(cri: &Cri, config: &Config, image: &str, deadline: Instant) -> Result<bool> {
+    retry(deadline, || async { Ok(cri.ping().await?) }).await.context("containerd does not answer")?;
+    if cri.image(image).await?.is_some() {
+        return Ok(false);
+    }
+    tracing::info!("pulling {image}");
+    let (started, tries) = (Instant::now(), Cell::new(0));
+    let login = login(config, image).map(|login| (login.username.as_str(), login.password.expose()));
+    let attempt = || async {
+        tries.set(tries.get() + 1);
+        cri.pull(image, login).await.map_err(|error| match cri::code_of(&error) {
+            Some(cri::NOT_FOUND) => Attempt::Final(error),
+            _ if tries.get() >= TRIES => Attempt::Final(error),
+            _ => Attempt::Again(error),
+        })
+    };
+    retry(deadline, attempt).await?;
+    tracing::info!("pulled {image} in {:.1?}", started.elapsed());
+    Ok(true)
+}
+
+/// Several at a time. Each image comes back with whether it was fetched, or why it could not be.
+pub async fn all<'a>(
+    cri: &Cri,
+    config: &Config,
+    images: &'a [String],
+    limit: Duration,
+) -> Vec<(&'a String, Result<bool>)> {
+    let deadline = Instant::now() + limit;
+    futures_util::stream::iter(images)
+        .map(|image| async move { (image, pull(cri, config, image, deadline).await) })
+        .buffered(AT_ONCE)
+        .collect()
+        .await
+}
+
+/// For `apply`, where a failed pull is no reason to stop: kubelet will try by itself.
+pub async fn or_warn(socket: Option<&String>, config: &Config, images: &[String], limit: Duration) {
+    let Some(socket) = socket else { return };
+    for (image, result) in all(&Cri(socket.into()), config, images, limit).await {
+        if let Err(error) = result {
+            Code::PullFailed.found(format!("cannot pull {image}: {}", describe(&error))).log();
+        }
+    }
+}
+
+/// Has docker or podman fetch kubelet's image, while the old kubelet still runs.
+pub async fn own_image((client, image): &(Vec<String>, String), limit: Duration) {
+    let run = async |words: &[&str]| {
+        process::run(Command::new(&client[0]).args(&client[1..]).args(words).arg(image), limit).await
+    };
+    if run(&["image", "inspect"]).await.is_err() {
+        tracing::info!("pulling {image}");
+        if let Err(error) = run(&["pull", "--quiet"]).await {
+            Code::PullFailed.found(format!("cannot pull {image}: {}", describe(&error))).log();
+        }
+    }
+}

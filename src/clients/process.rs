@@ -1,0 +1,23 @@
+//! Child processes, for tools that have no API. Never through a shell.
+
+use crate::model::text::excerpt;
+use anyhow::{Context, Result, bail};
+use std::{process::Output, process::Stdio, time::Duration};
+use tokio::process::Command;
+
+/// Runs to the end, or is killed at the deadline. Any exit status is a result.
+pub async fn output(command: &mut Command, limit: Duration) -> Result<Output> {
+    let program = command.as_std().get_program().to_string_lossy().into_owned();
+    let run = command.stdin(Stdio::null()).env_remove("NOTIFY_SOCKET").kill_on_drop(true).output();
+    super::within(limit, async { Ok(run.await?) }).await.with_context(|| format!("cannot run {program}"))
+}
+
+/// The standard output of a command that has to succeed.
+pub async fn run(command: &mut Command, limit: Duration) -> Result<String> {
+    let output = output(command, limit).await?;
+    if !output.status.success() {
+        let program = command.as_std().get_program().to_string_lossy();
+        bail!("{program} ended with {}: {}", output.status, excerpt(&String::from_utf8_lossy(&output.stderr), 500));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

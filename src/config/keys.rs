@@ -1,0 +1,310 @@
+//! The keys that describe the node.
+
+use super::services::{Agent, Labeler, Proxy};
+use super::{Origins, table};
+use crate::image::resolver::{ArchRule, Pin, Rewrite};
+use crate::model::{duration::Span, proxy_env::Environment, secret::Secret, version::Version};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use std::collections::BTreeMap;
+
+table! {
+    /// nodestrap's config. Every table is optional.
+    Config {
+        /// The cluster to join. Leave it out when kubeadm or an existing unit joins the node.
+        cluster: Option<Cluster>,
+        /// Where facts about the machine come from.
+        cloud: Cloud,
+        /// The Node object. Values take placeholders such as {zone}.
+        node: Node,
+        /// How kubelet is started.
+        kubelet: Kubelet,
+        /// containerd's config.
+        containerd: Containerd,
+        /// How images are named and fetched.
+        images: Images,
+        /// Manifests to install with their images resolved.
+        addon: Vec<Addon>,
+        /// Variables by service name. The name "default" reaches every service, and nodestrap's own AWS calls.
+        environment: BTreeMap<String, Environment>,
+        /// Settings for systemd-resolved.
+        dns: Dns,
+        /// Instance-store disks.
+        storage: Storage,
+        /// Deadlines and the health rule of `apply`.
+        apply: Apply,
+        /// The health proxy.
+        proxy: Proxy,
+        /// The agent that watches for interruptions.
+        agent: Agent,
+        /// The labeler, on the control plane.
+        labeler: Labeler,
+        #[serde(skip)]
+        origins: Origins,
+    }
+}
+
+table! {
+    Cluster {
+        /// The API server's https:// URL.
+        api_server: Option<String>,
+        /// A file that holds the cluster's CA.
+        ca_file: Option<String>,
+        /// The cluster's CA, as PEM or the base64 of PEM.
+        ca_data: Option<String>,
+        /// "sha256:" and the hash of the CA's public key. The CA is then fetched from cluster-info.
+        ca_hash: Option<String>,
+        /// The service range, whose tenth address is the cluster's DNS. Default: 10.96.0.0/12.
+        service_cidr: Option<String>,
+        /// A bootstrap token.
+        bootstrap_token: Option<Secret>,
+        /// A file that holds a bootstrap token.
+        bootstrap_token_file: Option<String>,
+        /// The name of an EKS cluster. The node then gets nodeadm's defaults, and signs in with `nodestrap token`.
+        eks_name: Option<String>,
+        /// A ready kubeconfig for kubelet.
+        kubeconfig: Option<String>,
+        /// A credential plugin for kubelet.
+        exec: Option<Exec>,
+    }
+}
+
+table! {
+    Exec {
+        /// The program.
+        command: String,
+        /// Its arguments. A later layer replaces this list.
+        args: Vec<String>,
+        /// Its environment.
+        env: Environment,
+        /// The version of ExecCredential that it prints.
+        api_version: String = "client.authentication.k8s.io/v1beta1".into(),
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Provider {
+    #[default]
+    Auto,
+    Aws,
+    None,
+}
+
+table! {
+    Cloud {
+        /// "auto" means AWS only if DMI or the hypervisor says EC2, or a metadata endpoint is set. It never probes.
+        provider: Provider,
+        /// Whether the default search ends with the instance's user data.
+        user_data: bool = true,
+        /// The deadline for reading metadata, retries included.
+        timeout: Span = Span::secs(15),
+        /// The deadline for an answer from the EC2 API, which may not know a new instance yet.
+        api_timeout: Span = Span::secs(30),
+    }
+}
+
+table! {
+    Node {
+        /// The Node's name, lower-cased. Default: {hostname}, or {private-dns-name} on EKS.
+        name: Option<String>,
+        /// kubelet's --node-ip. Default on AWS with [cluster]: the primary address, in the service range's family.
+        ip: Option<String>,
+        /// The provider ID. Default on AWS with [cluster]: aws:///{zone}/{instance-id}.
+        provider_id: Option<String>,
+        /// Labels.
+        labels: BTreeMap<String, String>,
+        /// Taints, as key=value:Effect or key:Effect.
+        taints: Vec<String>,
+        /// Only on spot instances.
+        spot: Marks,
+        /// Only on on-demand instances.
+        on_demand: Marks,
+    }
+}
+
+table! {
+    Marks {
+        /// Further labels.
+        labels: BTreeMap<String, String>,
+        /// Further taints.
+        taints: Vec<String>,
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Launcher {
+    #[default]
+    Binary,
+    Wrapper,
+    Docker,
+    Podman,
+}
+
+table! {
+    Kubelet {
+        /// Default: from the image tag, else `kubelet --version`.
+        version: Option<Version>,
+        /// What starts kubelet. "wrapper" is Container Linux's kubelet-wrapper.
+        launcher: Launcher,
+        /// The launcher's program. Default: the one in kubelet's unit, else the usual place.
+        path: Option<String>,
+        /// Further arguments, one in each item. They reach kubelet byte for byte.
+        args: Vec<String>,
+        /// Variables for kubelet.
+        environment: Environment,
+        /// KubeletConfiguration fields.
+        config: Map<String, Value>,
+        /// kubelet's image, for every launcher but "binary".
+        image: KubeletImage,
+        /// Derive maxPods and kubeReserved from the instance type's interfaces. Default: true on EKS.
+        eni_max_pods: Option<bool>,
+        /// A CEL expression for maxPods, over default_enis, ips_per_eni and max_pods.
+        max_pods_expression: Option<String>,
+        /// The ECR credential provider's program, or "" for none. Default on EKS: the one in /etc/eks.
+        ecr_credential_provider: Option<String>,
+    }
+}
+
+table! {
+    KubeletImage {
+        /// The image's name, which takes placeholders such as {arch}.
+        url: Option<String>,
+        /// The image's tag.
+        tag: Option<String>,
+        /// Options before `run`: RKT_GLOBAL_ARGS, or docker's and podman's global options.
+        runtime_args: Vec<String>,
+        /// Options after `run`.
+        run_args: Vec<String>,
+    }
+}
+
+table! {
+    Containerd {
+        /// Whether nodestrap writes containerd's config. Default: when [cluster], this table or a mirror is given.
+        manage: Option<bool>,
+        /// Default: `containerd --version`.
+        version: Option<Version>,
+        /// Merged over the machine's own config.toml and nodestrap's keys.
+        config: Map<String, Value>,
+        /// Merged over the base OCI runtime spec.
+        base_runtime_spec: Map<String, Value>,
+        /// Make NVIDIA's runtime the default where it is installed. Default: true on EKS.
+        nvidia: Option<bool>,
+    }
+}
+
+table! {
+    Images {
+        /// Default: this machine's.
+        arch: Option<String>,
+        /// The sandbox (pause) image. Default: the one in containerd's config, else the one for kubelet's version.
+        sandbox: Option<String>,
+        /// Images that `apply` pulls ahead of time.
+        pull: Vec<String>,
+        /// Further YAML keys that hold an image.
+        manifest_keys: Vec<String>,
+        /// Moves images to another registry. The longest match of whole path segments wins, and applies once.
+        rewrite: Vec<Rewrite>,
+        /// For images that carry their architecture in the name or tag.
+        arch_rule: Vec<ArchRule>,
+        /// Fixes an image's tag or digest.
+        pin: Vec<Pin>,
+        /// Mirrors that containerd tries, in order, for every pod's image.
+        mirror: Vec<Mirror>,
+        /// Registry logins for `image check` and for pulls by nodestrap.
+        auth: Vec<Login>,
+    }
+}
+
+table! {
+    Mirror {
+        /// The registry as images name it, such as docker.io, or "*" for all others.
+        registry: String,
+        /// The mirrors' URLs. One with a path is used as written (override_path).
+        endpoints: Vec<String>,
+        /// A file with the CA of these mirrors.
+        ca_file: Option<String>,
+        /// A client certificate's file.
+        client_cert: Option<String>,
+        /// Its key's file.
+        client_key: Option<String>,
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Login {
+    /// The registry's or the mirror's host, with its port if it has one.
+    pub registry: String,
+    /// The user's name.
+    pub username: String,
+    /// The password.
+    pub password: Secret,
+}
+
+table! {
+    Addon {
+        /// A manifest, or a directory of them.
+        source: String,
+        /// The directory that they are installed in.
+        target: String = "/etc/kubernetes/manifests".into(),
+    }
+}
+
+table! {
+    Dns {
+        /// Name servers. A later layer replaces this list.
+        nameservers: Vec<String>,
+        /// Search domains. A later layer replaces this list.
+        domains: Vec<String>,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Strategy {
+    Raid0,
+    Raid10,
+    Mount,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Bind {
+    Kubelet,
+    Containerd,
+    PodLogs,
+}
+
+table! {
+    Storage {
+        /// How the disks are used. Without it they are left alone.
+        strategy: Option<Strategy>,
+        /// An array is mounted at 0 below this, and single disks at 1, 2 and so on.
+        mount_path: String = "/mnt/k8s-disks".into(),
+        /// Directories that stay off the array. A later layer replaces this list.
+        disabled_mounts: Vec<Bind>,
+    }
+}
+
+table! {
+    Apply {
+        /// The deadline for the Node to register or be Ready.
+        timeout: Span = Span::secs(300),
+        /// The deadline for containerd, and then kubelet, to become healthy.
+        health_timeout: Span = Span::secs(90),
+        /// How many health checks in a row kubelet must pass. 0 turns the check off, and rollback with it.
+        count: u32 = 5,
+        /// The time between those checks.
+        interval: Span = Span::secs(1),
+        /// The deadline for finding the CA by its hash.
+        discovery_timeout: Span = Span::secs(60),
+        /// The deadline for pulling images.
+        pull_timeout: Span = Span::secs(300),
+        /// How long to wait for another nodestrap to finish.
+        lock_timeout: Span = Span::secs(300),
+    }
+}

@@ -1,0 +1,290 @@
+//! One source's values with the line of each, and the merging of several such layers.
+
+use super::{Config, check, nodeconfig};
+use crate::model::error::{bad, nearest};
+use crate::model::{limits, secret};
+use anyhow::Result;
+use serde_json::{Map, Value};
+use std::collections::BTreeMap;
+use toml::de::{DeTable, DeValue};
+
+#[derive(Clone, Debug, Default)]
+pub struct Layer {
+    pub source: String,
+    pub value: Value,
+    /// By key, as `a.b[0].c`.
+    pub lines: BTreeMap<String, usize>,
+    pub warnings: Vec<String>,
+}
+
+/// Where each merged value was set.
+#[derive(Clone, Debug, Default)]
+pub struct Origins {
+    by_key: BTreeMap<String, String>,
+    pub sources: Vec<String>,
+    pub merged: Value,
+    pub warnings: Vec<String>,
+}
+
+impl Origins {
+    pub fn of(&self, key: &str) -> Option<&str> {
+        self.by_key.get(key).map(String::as_str)
+    }
+}
+
+/// A key below another, quoted where TOML would need it.
+pub fn join(parent: &str, key: &str) -> String {
+    let bare = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    let key = if bare { key.to_owned() } else { Value::from(key).to_string() };
+    if parent.is_empty() { key } else { format!("{parent}.{key}") }
+}
+
+impl Layer {
+    pub fn from_toml(source: &str, text: &str) -> Result<Self> {
+        let starts: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
+        let line_of = |offset: usize| starts.partition_point(|&start| start < offset) + 1;
+        let table = DeTable::parse(text).map_err(|error| {
+            let (line, cause) = (line_of(error.span().map_or(0, |span| span.start)), error.message());
+            let hint = match text.lines().nth(line - 1).unwrap_or_default() {
+                _ if cause.contains("recurs") => format!(" (the limit is {} levels)", limits::NESTING),
+                text if text.contains(['“', '”', '‘', '’']) => {
+                    "; use straight quotes, not typographic ones".into()
+                }
+                text if text.contains('\u{a0}') => "; the line holds a no-break space".into(),
+                _ => String::new(),
+            };
+            bad!("{source}:{line}: not valid TOML: {cause}{hint}")
+        })?;
+        let mut layer = Self { source: source.into(), ..Self::default() };
+        layer.value = layer.convert(&DeValue::Table(table.into_inner()), "", 0, &line_of)?;
+        layer.checked()
+    }
+
+    fn convert(&mut self, value: &DeValue, key: &str, depth: usize, line_of: &dyn Fn(usize) -> usize) -> Result<Value> {
+        if depth > limits::NESTING {
+            return Err(bad!("{}: nested deeper than the limit of {} levels", self.origin(key), limits::NESTING));
+        }
+        let mut child = |key: String, offset, value| {
+            self.lines.insert(key.clone(), line_of(offset));
+            self.convert(value, &key, depth + 1, line_of)
+        };
+        let converted = match value {
+            DeValue::String(text) => Some(text.as_ref().into()),
+            DeValue::Boolean(flag) => Some((*flag).into()),
+            DeValue::Datetime(time) => Some(time.to_string().into()),
+            DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix()).ok().map(Into::into),
+            DeValue::Float(number) => {
+                number.as_str().parse().ok().and_then(serde_json::Number::from_f64).map(Into::into)
+            }
+            DeValue::Array(items) => {
+                let items = items.iter().enumerate();
+                Some(
+                    items
+                        .map(|(index, item)| child(format!("{key}[{index}]"), item.span().start, item.get_ref()))
+                        .collect::<Result<_>>()?,
+                )
+            }
+            DeValue::Table(table) => {
+                let entries = table.iter().map(|(name, item)| {
+                    Ok((
+                        name.get_ref().to_string(),
+                        child(join(key, name.get_ref()), name.span().start, item.get_ref())?,
+                    ))
+                });
+                Some(entries.collect::<Result<Map<_, _>>>()?.into())
+            }
+        };
+        converted.ok_or_else(|| bad!("{}: {key}: the number is out of range", self.origin(key)))
+    }
+
+    /// `KEY=VALUE`. The value is read as TOML where the key takes that, and else as plain text.
+    pub fn from_setting(setting: &str) -> Result<Self> {
+        let quoted = |text: &str| toml::Value::from(text).to_string();
+        let is_key = |key: &str| DeTable::parse(&format!("{key} = 0")).is_ok_and(|table| !table.get_ref().is_empty());
+        let (key, value) =
+            setting.split_once('=').ok_or_else(|| bad!("--set takes KEY=VALUE, such as kubelet.image.tag=v1.9.8"))?;
+        // Label keys hold dots and a slash, which TOML wants quoted.
+        let key = match key.split_once(".labels.") {
+            Some((table, label)) if !label.starts_with(['"', '\'']) => format!("{table}.labels.{}", quoted(label)),
+            _ => key.to_owned(),
+        };
+        if !is_key(&key) || key.contains('\n') {
+            return Err(bad!("--set: {key:?} is not a key; put a part with unusual characters in double quotes"));
+        }
+        let read = |value: &str| Self::from_toml("--set", &format!("{key} = {value}"));
+        let typed = value.parse::<toml::Value>().ok().map(|_| read(value));
+        let mut layer = match typed {
+            Some(Ok(layer)) => layer,
+            Some(Err(error)) if value.starts_with(['[', '{']) => return Err(error),
+            _ => read(&quoted(value)).or_else(|error| read(&format!("[{}]", quoted(value))).map_err(|_| error))?,
+        };
+        layer.lines.clear();
+        Ok(layer)
+    }
+
+    fn origin(&self, key: &str) -> String {
+        match self.lines.get(key).filter(|_| self.source != "--set") {
+            Some(line) => format!("{}:{line}", self.source),
+            None => self.source.clone(),
+        }
+    }
+
+    /// Refuses unknown keys and values of the wrong type.
+    pub fn checked(self) -> Result<Self> {
+        use serde_path_to_error::Segment;
+        let Err(error) = serde_path_to_error::deserialize::<_, Config>(&self.value) else { return Ok(self) };
+        let (mut key, mut last) = (String::new(), "");
+        for segment in error.path() {
+            match segment {
+                Segment::Seq { index } => key += &format!("[{index}]"),
+                Segment::Map { key: name } => (key, last) = (join(&key, name), name),
+                _ => {}
+            }
+        }
+        let (origin, cause) = (self.origin(&key), error.inner().to_string());
+        let known = || cause.split_once("`, expected").map_or("", |(_, list)| list).split('`').skip(1).step_by(2);
+        let expected = cause.rsplit_once(", expected ").map_or("", |(_, expected)| expected);
+        let expected = match expected {
+            "a sequence" => "a list in [brackets]",
+            "u32" => "a whole number, without quotes",
+            "a boolean" => "true or false, without quotes",
+            "a string" => "text; put the value in quotes",
+            _ if expected == "a map" || expected.starts_with("struct") => "a table",
+            _ => expected,
+        };
+        Err(match nearest(last, known()) {
+            Some(near) if cause.starts_with("unknown field") => {
+                bad!("{origin}: unknown key `{key}`; the nearest known key is `{near}`")
+            }
+            // The value is left out: it may be a secret, and 1.30 would be shown as 1.3.
+            _ if cause.starts_with("invalid type") => bad!("{origin}: {key}: expected {expected}"),
+            _ => bad!("{origin}: {key}: {}", secret::redact(&cause)),
+        })
+    }
+}
+
+/// Lists append, except where a list is one value.
+fn appends(key: &str) -> bool {
+    const WHOLE: [&str; 6] =
+        ["kubelet.config.", "containerd.config.", "containerd.base-runtime-spec.", "cluster.exec.", "dns.", "storage."];
+    !WHOLE.iter().any(|prefix| key.starts_with(prefix))
+}
+
+/// `from` is the value's key in its layer and `to` its key in the result; they differ where a list was appended to.
+fn merge_value(
+    slot: &mut Value,
+    value: &Value,
+    [from, to]: [&str; 2],
+    layer: &Layer,
+    origins: &mut BTreeMap<String, String>,
+) {
+    origins.insert(to.into(), layer.origin(from));
+    match value {
+        Value::Object(table) => {
+            if !slot.is_object() {
+                *slot = Map::new().into();
+            }
+            for (name, item) in table {
+                merge_value(&mut slot[name], item, [&join(from, name), &join(to, name)], layer, origins);
+            }
+        }
+        Value::Array(items) => {
+            let mut list = match slot.take() {
+                Value::Array(earlier) if appends(to) => earlier,
+                _ => Vec::new(),
+            };
+            for (index, item) in items.iter().enumerate() {
+                let mut merged = Value::Null;
+                merge_value(
+                    &mut merged,
+                    item,
+                    [&format!("{from}[{index}]"), &format!("{to}[{}]", list.len())],
+                    layer,
+                    origins,
+                );
+                list.push(merged);
+            }
+            *slot = list.into();
+        }
+        _ => *slot = value.clone(),
+    }
+}
+
+/// Merges without checking that the whole makes sense, since further layers may follow.
+pub fn merge_partial<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Result<Config> {
+    let mut origins = Origins { merged: Map::new().into(), ..Origins::default() };
+    for layer in layers {
+        merge_value(&mut origins.merged, &layer.value, ["", ""], layer, &mut origins.by_key);
+        origins.warnings.extend_from_slice(&layer.warnings);
+        if !origins.sources.contains(&layer.source) {
+            origins.sources.push(layer.source.clone());
+        }
+    }
+    nodeconfig::settle(&mut origins)?;
+    let config: Config =
+        serde::Deserialize::deserialize(&origins.merged).map_err(|error| bad!("the merged config: {error}"))?;
+    config.remember_secrets();
+    Ok(Config { origins, ..config })
+}
+
+pub fn merge<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Result<Config> {
+    let config = merge_partial(layers)?;
+    check::check(&config)?;
+    Ok(config)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn refusal(text: &str) -> String {
+        Layer::from_toml("a.toml", text).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn faults_name_their_file_and_line() {
+        assert_eq!(
+            refusal("[node]\n\nlables = {}"),
+            "a.toml:3: unknown key `node.lables`; the nearest known key is `labels`"
+        );
+        assert!(
+            refusal("[[images.rewrite]]\nfrom = 'a'\nTo = 'b'")
+                .starts_with("a.toml:3: unknown key `images.rewrite[0].To`")
+        );
+        assert_eq!(
+            refusal("[kubelet]\nversion = 1.30"),
+            "a.toml:2: kubelet.version: expected text; put the value in quotes"
+        );
+    }
+
+    #[test]
+    fn lists_append_outside_free_form_tables() {
+        let layer =
+            |name, n| Layer::from_toml(name, &format!("[kubelet]\nargs = ['--v={n}']\nconfig.list = [{n}]")).unwrap();
+        let config = merge(&[layer("a", 1), layer("b", 2)]).unwrap();
+        assert_eq!(config.origins.merged["kubelet"], json!({"args": ["--v=1", "--v=2"], "config": {"list": [2]}}));
+        assert_eq!(config.at("kubelet.args[1]"), "b:2: kubelet.args[1]");
+    }
+
+    #[test]
+    fn settings_take_the_type_of_their_key() {
+        for (setting, value) in [
+            ("kubelet.version=1.30", json!({"kubelet": {"version": "1.30"}})),
+            ("kubelet.config.maxPods=9", json!({"kubelet": {"config": {"maxPods": 9}}})),
+            ("kubelet.args=--v=2", json!({"kubelet": {"args": ["--v=2"]}})),
+            ("node.labels.a.test/b=true", json!({"node": {"labels": {"a.test/b": "true"}}})),
+        ] {
+            assert_eq!(Layer::from_setting(setting).unwrap().value, value);
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::model::seeded())]
+        #[test]
+        fn a_setting_s_text_stays_text(text in "x\\PC{0,20}(\n\\[a\\])?") {
+            let layer = Layer::from_setting(&format!("kubelet.environment.A={text}")).unwrap();
+            assert_eq!(layer.value, json!({"kubelet": {"environment": {"A": text}}}));
+        }
+    }
+}

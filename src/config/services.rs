@@ -1,0 +1,111 @@
+//! The keys of the long-running services.
+
+use super::table;
+use crate::model::{duration::Span, notice::Source, secret::Secret};
+use std::time::Duration;
+
+table! {
+    Proxy {
+        /// The address to serve probes on, unless systemd passes a socket.
+        listen: String = "127.0.0.1:3990".into(),
+        /// The API server.
+        upstream: String = "https://127.0.0.1:6443".into(),
+        /// The name expected in the API server's certificate. Default: the upstream's host.
+        server_name: Option<String>,
+        /// The file with the API server's CA.
+        ca_cert: String = "/etc/nodestrap/proxy/ca.crt".into(),
+        /// The file with the proxy's client certificate.
+        client_cert: String = "/etc/nodestrap/proxy/client.crt".into(),
+        /// The file with its key.
+        client_key: String = "/etc/nodestrap/proxy/client.key".into(),
+        /// How long the API server may take. Keep it above the 2 s of its own etcd check.
+        timeout: Span = Span::secs(5),
+        /// Pass the `verbose` parameter on.
+        allow_verbose: bool,
+        /// Pass on single checks, such as /readyz/etcd.
+        allow_single_checks: bool,
+        /// A certificate's file; with it the listener speaks TLS.
+        tls_cert: Option<String>,
+        /// The file with that certificate's key.
+        tls_key: Option<String>,
+        /// An address to serve Prometheus metrics on.
+        metrics_listen: Option<String>,
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    Ignore,
+    Report,
+    Cordon,
+    Drain,
+}
+
+table! {
+    Agent {
+        /// Default: the kubelet's own.
+        kubeconfig: Option<String>,
+        /// What to do on a spot terminate, stop or hibernate notice.
+        spot: Action = Action::Drain,
+        /// What to do on a rebalance recommendation.
+        rebalance: Action = Action::Report,
+        /// What to do before scheduled maintenance.
+        maintenance: Action = Action::Drain,
+        /// What to do when Auto Scaling terminates the instance.
+        auto_scaling: Action = Action::Drain,
+        /// How long a cordon for a rebalance recommendation lasts if nothing follows.
+        rebalance_hold: Span = Span::secs(1200),
+        /// How long before maintenance starts the action is taken.
+        maintenance_lead: Span = Span::secs(900),
+        /// How long a drain may take when the cloud sets no deadline.
+        drain_timeout: Span = Span::secs(600),
+        /// Close to a hard deadline, delete the pods that a disruption budget still holds.
+        delete_at_deadline: bool = true,
+        /// Label a draining node so that external load balancers drop it.
+        exclude_from_load_balancers: bool = true,
+        /// The lifecycle hook to complete. Default: the group's only termination hook.
+        lifecycle_hook: Option<String>,
+        /// The time between polls for the spot notice. The other notices are asked for at every tenth poll.
+        poll_interval: Span = Span(Duration::from_millis(700)),
+        /// How long metadata may fail before that is reported.
+        blind_after: Span = Span::secs(30),
+        /// An address to serve Prometheus metrics on.
+        metrics_listen: Option<String>,
+        /// Run once for each notice, beside the drain and never ahead of it.
+        hook: Vec<Hook>,
+    }
+}
+
+impl Agent {
+    pub fn action(&self, source: Source) -> Action {
+        match source {
+            Source::Spot => self.spot,
+            Source::Rebalance => self.rebalance,
+            Source::Maintenance => self.maintenance,
+            Source::AutoScaling => self.auto_scaling,
+        }
+    }
+}
+
+table! {
+    Hook {
+        /// A program and its arguments. The notice is in NODESTRAP_NOTICE, as JSON.
+        command: Vec<String>,
+        /// A URL to POST the notice to. It is treated as a secret.
+        url: Option<Secret>,
+        /// How long the hook may take.
+        timeout: Span = Span::secs(30),
+    }
+}
+
+table! {
+    Labeler {
+        /// Default: the pod's service account, else /etc/nodestrap/labeler.kubeconfig.
+        kubeconfig: Option<String>,
+        /// The region to ask. Default: AWS_REGION, else the one of each Node's zone.
+        region: Option<String>,
+    }
+}

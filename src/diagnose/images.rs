@@ -1,0 +1,109 @@
+//! Whether an image exists for a platform, asked the way containerd would ask: each mirror, then the registry.
+
+use crate::clients::{files::Root, http, registry::Registry, tls};
+use crate::config::{Config, Mirror};
+use crate::image::{Reference, reference::DOCKER_HUB, resolver::without_arch};
+use crate::model::{cert::Cert, error::describe, error::nearest};
+use crate::plan::images::{has_path, namespace};
+use anyhow::Result;
+
+pub enum Presence {
+    /// With the URL that has it.
+    Found(String),
+    /// With what does exist.
+    Missing(String),
+    Unknown(String),
+}
+
+fn connect(root: &Root, config: &Config, endpoint: &str, mirror: Option<(&Mirror, &str)>) -> Result<Registry> {
+    let endpoint = endpoint.trim_end_matches('/');
+    let mut builder = http::builder(&http::own_environment(
+        config.environment.get("containerd").or(config.environment.get("default")),
+    ));
+    if let Some((mirror, _)) = mirror {
+        for cert in
+            mirror.ca_file.as_ref().map(|path| Cert::bundle(&root.required(path)?)).transpose()?.unwrap_or_default()
+        {
+            builder = builder.tls_certs_merge([reqwest::Certificate::from_der(&cert.der)?]);
+        }
+        if let (Some(cert), Some(key)) = (&mirror.client_cert, &mirror.client_key) {
+            let (cert, key) = (root.required(cert)?, root.required(key)?);
+            tls::identity(&cert, &key)?;
+            builder = builder.identity(reqwest::Identity::from_pem(format!("{cert}\n{key}").as_bytes())?);
+        }
+    }
+    let host = endpoint.split('/').nth(2).unwrap_or_default().replace("registry-1.docker.io", DOCKER_HUB);
+    let login = config
+        .images
+        .auth
+        .iter()
+        .rfind(|login| login.registry == host)
+        .map(|login| (login.username.clone(), login.password.expose().into()));
+    let base = if has_path(endpoint) { endpoint.into() } else { format!("{endpoint}/v2") };
+    Ok(Registry::new(builder.build()?, base, mirror.map(|(_, registry)| registry.into()), login))
+}
+
+pub async fn check(root: &Root, config: &Config, image: &Reference, arch: &str) -> Presence {
+    let registry = image.registry.as_str();
+    let has_own = config.images.mirror.iter().any(|mirror| namespace(mirror) == registry);
+    let mirrors =
+        config.images.mirror.iter().filter(|mirror| namespace(mirror) == if has_own { registry } else { "_default" });
+    let mut places: Vec<_> = mirrors
+        .flat_map(|mirror| mirror.endpoints.iter().map(move |endpoint| (endpoint.clone(), Some((mirror, registry)))))
+        .collect();
+    places.push((format!("https://{}", if registry == DOCKER_HUB { "registry-1.docker.io" } else { registry }), None));
+    // containerd falls back to plain HTTP for this machine, and for no other.
+    if ["localhost", "127.", "[::1]"].iter().any(|local| registry.starts_with(local)) {
+        places.push((format!("http://{registry}"), None));
+    }
+    let (mut missing, mut failures) = (None, Vec::new());
+    for (endpoint, mirror) in places {
+        let ask = async {
+            let place = connect(root, config, &endpoint, mirror)?;
+            let architectures = place.architectures(image).await?;
+            anyhow::Ok((place, architectures))
+        };
+        match ask.await {
+            Ok((place, Some(architectures))) if architectures.iter().any(|known| known == arch) => {
+                return Presence::Found(place.base);
+            }
+            // containerd takes the first manifest that it finds, and looks no further.
+            Ok((place, Some(others))) => {
+                return Presence::Missing(format!(
+                    "it is not built for {arch}, only for {}{}",
+                    others.join(", "),
+                    suggest(&place, image, arch).await
+                ));
+            }
+            Ok((place, None)) if missing.is_none() => {
+                missing = Some(format!("it is not at {endpoint}{}", suggest(&place, image, arch).await))
+            }
+            Ok(_) => {}
+            Err(error) => failures.push(format!("{endpoint}: {}", describe(&error))),
+        }
+    }
+    match missing {
+        Some(text) => Presence::Missing([text].into_iter().chain(failures).collect::<Vec<_>>().join("; ")),
+        None => Presence::Unknown(failures.join("; ")),
+    }
+}
+
+async fn suggest(place: &Registry, image: &Reference, arch: &str) -> String {
+    let (tags, wanted) = (place.tags(image).await.unwrap_or_default(), image.version());
+    let mut related: Vec<&str> = tags
+        .iter()
+        .map(String::as_str)
+        .filter(|tag| *tag != wanted && without_arch(tag) == without_arch(wanted))
+        .collect();
+    related.sort_by_key(|tag| (!tag.ends_with(arch), *tag));
+    if !related.is_empty() {
+        return format!("; these tags exist: {} (see [[images.arch-rule]])", related.join(", "));
+    }
+    let renamed = Reference { path: format!("{}-{arch}", without_arch(&image.path)), ..image.clone() };
+    if renamed != *image && place.architectures(&renamed).await.is_ok_and(|found| found.is_some()) {
+        return format!("; {renamed} exists (see [[images.arch-rule]])");
+    }
+    nearest(wanted, tags.iter().map(String::as_str).filter(|tag| *tag != wanted))
+        .map(|tag| format!("; the nearest tag is {tag}"))
+        .unwrap_or_default()
+}

@@ -1,0 +1,151 @@
+//! `[host[:port]/]path[:tag][@digest]`, normalised as the container tools do.
+
+pub const DOCKER_HUB: &str = "docker.io";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Reference {
+    pub registry: String,
+    pub path: String,
+    pub tag: Option<String>,
+    pub digest: Option<String>,
+}
+
+impl Reference {
+    /// The registry and the path.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.registry, self.path)
+    }
+
+    /// What a registry is asked for.
+    pub fn version(&self) -> &str {
+        self.digest.as_deref().or(self.tag.as_deref()).unwrap_or("latest")
+    }
+}
+
+impl std::str::FromStr for Reference {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        parse(text)
+            .map_err(|cause| format!("{:?} is not an image reference: {cause}", crate::model::text::excerpt(text, 400)))
+    }
+}
+
+fn parse(text: &str) -> Result<Reference, &'static str> {
+    if text.contains("://") {
+        return Err("leave out the scheme");
+    }
+    if text.len() == 64 && is_lower_hex(text) {
+        return Err("64 hex digits are an image's ID, not its name");
+    }
+    let (rest, digest) = text.split_once('@').map_or((text, None), |(rest, digest)| (rest, Some(digest)));
+    let (name, tag) = match rest.rsplit_once(':') {
+        Some((name, tag)) if !tag.contains('/') => (name, Some(tag)),
+        _ => (rest, None),
+    };
+    let (registry, path) = match name.split_once('/') {
+        Some(("index.docker.io", path)) => (DOCKER_HUB, path),
+        Some((host, path)) if looks_like_host(host) => (host, path),
+        _ => (DOCKER_HUB, name),
+    };
+    let library = if registry == DOCKER_HUB && !path.contains('/') { "library/" } else { "" };
+    // The tools also let a dotted first part that is only a valid path component stand as the host.
+    if !is_host(registry) && !is_component(registry) {
+        return Err("the registry must be a host name or address, with an optional port");
+    }
+    if !path.split('/').all(is_component) {
+        return Err("the path takes lower-case letters and digits, joined by `/`, `.`, `_` or `-`");
+    }
+    if library.len() + path.len() > 255 {
+        return Err("the path is longer than 255 characters");
+    }
+    if !tag.is_none_or(is_tag) {
+        return Err("a tag takes up to 128 letters, digits, `_`, `.` and `-`, and does not start with `.` or `-`");
+    }
+    if !digest.is_none_or(is_digest) {
+        return Err("a digest is `sha256:` and 64 lower-case hex digits");
+    }
+    let (tag, digest) = (tag.map(Into::into), digest.map(Into::into));
+    Ok(Reference { registry: registry.into(), path: format!("{library}{path}"), tag, digest })
+}
+
+pub fn looks_like_host(text: &str) -> bool {
+    text == "localhost" || text.contains(|c: char| c == '.' || c == ':' || c.is_ascii_uppercase())
+}
+
+pub fn is_host(text: &str) -> bool {
+    let host = match text.rsplit_once(':') {
+        Some((host, port)) if !port.is_empty() && port.bytes().all(|byte| byte.is_ascii_digit()) => host,
+        _ => text,
+    };
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && label.trim_matches('-') == label
+            && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+    };
+    match host.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')) {
+        Some(address) => !address.is_empty() && address.chars().all(|c| c.is_ascii_hexdigit() || c == ':'),
+        None => host.split('.').all(is_label),
+    }
+}
+
+pub fn is_component(text: &str) -> bool {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    text.starts_with(plain)
+        && text.ends_with(plain)
+        && text.split(plain).all(|joint| matches!(joint, "." | "_" | "__") || joint.bytes().all(|byte| byte == b'-'))
+}
+
+pub fn is_tag(text: &str) -> bool {
+    (1..=128).contains(&text.len())
+        && !text.starts_with(['.', '-'])
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+}
+
+pub fn is_digest(text: &str) -> bool {
+    text.split_once(':').is_some_and(|(algorithm, hex)| {
+        is_lower_hex(hex) && matches!((algorithm, hex.len()), ("sha256", 64) | ("sha384", 96) | ("sha512", 128))
+    })
+}
+
+fn is_lower_hex(text: &str) -> bool {
+    text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+impl std::fmt::Display for Reference {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}/{}", self.registry, self.path)?;
+        self.tag.iter().try_for_each(|tag| write!(formatter, ":{tag}"))?;
+        self.digest.iter().try_for_each(|digest| write!(formatter, "@{digest}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn references_are_normalised_or_refused() {
+        for (text, normal) in [
+            ("index.docker.io/nginx", "docker.io/library/nginx"),
+            ("calico/node:v3", "docker.io/calico/node:v3"),
+            ("localhost:5000", "docker.io/library/localhost:5000"),
+            ("Reg/a", "Reg/a"),
+            ("[::1]:5000/a__b--c:V_1", "[::1]:5000/a__b--c:V_1"),
+        ] {
+            assert_eq!(text.parse::<Reference>().unwrap().to_string(), normal);
+        }
+        for text in ["", "quay.io/A/b", "a:v1+x", "a___b", "a@sha256:00", "docker://a", "a b", &"f".repeat(64)] {
+            assert!(text.parse::<Reference>().is_err(), "{text}");
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::model::seeded())]
+        #[test]
+        fn a_normal_form_is_its_own(text in "[abA1._:/-]{1,9}") {
+            if let Ok(reference) = text.parse::<Reference>() {
+                assert_eq!(reference.to_string().parse(), Ok(reference));
+            }
+        }
+    }
+}

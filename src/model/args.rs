@@ -1,0 +1,76 @@
+//! kubelet's command line, read as kubelet reads it.
+
+use super::paths;
+
+/// The flags that take no separate value: a word after one of them is a stray argument.
+const SWITCHES: &str = "allow-privileged alsologtostderr anonymous-auth authentication-token-webhook cgroups-per-qos \
+    containerized contention-profiling cpu-cfs-quota enable-controller-attach-detach enable-debugging-handlers enable-server \
+    exit-on-lock-contention fail-cgroupv1 fail-swap-on keep-terminated-pod-volumes kernel-memcg-notification \
+    local-storage-capacity-isolation logtostderr make-iptables-util-chains protect-kernel-defaults register-node \
+    register-schedulable require-kubeconfig rotate-certificates rotate-server-certificates runonce seccomp-default \
+    serialize-image-pulls";
+
+pub fn is_switch(name: &str) -> bool {
+    SWITCHES.split_whitespace().any(|switch| switch == name)
+}
+
+#[derive(Clone, Debug)]
+pub struct Flag {
+    /// Without dashes, and with `-` for `_`.
+    pub name: String,
+    pub value: Option<String>,
+    /// Its place among the words.
+    pub index: usize,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Args {
+    pub flags: Vec<Flag>,
+    /// The places of words that are neither a flag nor a flag's value.
+    pub stray: Vec<usize>,
+}
+
+impl Args {
+    pub fn parse(words: impl IntoIterator<Item = String>) -> Self {
+        let (mut args, mut words) = (Self::default(), words.into_iter().enumerate().peekable());
+        while let Some((index, word)) = words.next() {
+            if !word.starts_with('-') || word.trim_matches('-').is_empty() {
+                args.stray.push(index);
+                continue;
+            }
+            let (name, value) = match word.trim_start_matches('-').split_once('=') {
+                Some((name, value)) => (name.replace('_', "-"), Some(value.to_owned())),
+                None => {
+                    let name = word.trim_start_matches('-').replace('_', "-");
+                    let value = words.next_if(|(_, next)| !is_switch(&name) && !next.starts_with("--"));
+                    (name, value.map(|(_, value)| value))
+                }
+            };
+            args.flags.push(Flag { name, value, index });
+        }
+        args
+    }
+
+    pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
+        self.flags.iter().filter(move |flag| flag.name == name).map(|flag| flag.value.as_deref().unwrap_or("true"))
+    }
+
+    /// The value in force, for a flag of which the last one wins.
+    pub fn last(&self, name: &str) -> Option<&str> {
+        self.all(name).last().filter(|value| !value.is_empty())
+    }
+
+    pub fn cert_dir(&self) -> String {
+        self.last("cert-dir")
+            .map_or_else(|| format!("{}/pki", paths::KUBELET_DATA), |directory| directory.trim_end_matches('/').into())
+    }
+
+    pub fn client_certificate(&self) -> String {
+        format!("{}/kubelet-client-current.pem", self.cert_dir())
+    }
+}
+
+/// The items of a comma-separated value.
+pub fn items(value: &str) -> impl Iterator<Item = &str> {
+    value.split(',').map(str::trim).filter(|item| !item.is_empty())
+}

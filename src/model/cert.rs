@@ -1,0 +1,82 @@
+//! What we need to know of X.509 certificates.
+
+use super::{error::bad, sha256, text};
+use anyhow::Result;
+use jiff::Timestamp;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use x509_parser::prelude::{FromDer, X509Certificate};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cert {
+    pub der: CertificateDer<'static>,
+    pub common_name: String,
+    pub not_before: Timestamp,
+    pub not_after: Timestamp,
+    /// `sha256:` and the hash of the public key, as kubeadm prints it.
+    pub pin: String,
+}
+
+impl Cert {
+    pub fn from_der(der: CertificateDer<'static>) -> Result<Self> {
+        let (_, parsed) = X509Certificate::from_der(&der).map_err(|error| bad!("a certificate is damaged: {error}"))?;
+        let time =
+            |time: x509_parser::time::ASN1Time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX);
+        Ok(Self {
+            common_name: parsed.subject().iter_common_name().find_map(|name| name.as_str().ok()).unwrap_or("").into(),
+            not_before: time(parsed.validity().not_before),
+            not_after: time(parsed.validity().not_after),
+            pin: format!("sha256:{}", sha256(parsed.public_key().raw)),
+            der: der.clone(),
+        })
+    }
+
+    /// Every certificate in a PEM text; at least one.
+    pub fn bundle(pem: &str) -> Result<Vec<Self>> {
+        let certs = CertificateDer::pem_slice_iter(tidy(pem).as_bytes())
+            .map(|der| Self::from_der(der.map_err(|error| bad!("its PEM is damaged: {error}"))?))
+            .collect::<Result<Vec<_>>>()?;
+        if certs.is_empty() {
+            return Err(bad!("it holds no PEM certificate (-----BEGIN CERTIFICATE-----)"));
+        }
+        Ok(certs)
+    }
+
+    /// The first certificate in a PEM text.
+    pub fn first(pem: &str) -> Result<Self> {
+        Ok(Self::bundle(pem)?.swap_remove(0))
+    }
+
+    /// As `bundle`, for PEM or the base64 of PEM.
+    pub fn from_data(data: &str) -> Result<Vec<Self>> {
+        match text::unbase64(data.as_bytes()) {
+            Some(pem) => Self::bundle(&text::decode(&pem)?),
+            None => Self::bundle(data),
+        }
+    }
+
+    /// False only when it is certain that `issuer` did not sign this.
+    pub fn may_be_signed_by(&self, issuer: &Self) -> bool {
+        use x509_parser::error::X509Error::SignatureUnsupportedAlgorithm;
+        let (Ok((_, this)), Ok((_, issuer))) =
+            (X509Certificate::from_der(&self.der), X509Certificate::from_der(&issuer.der))
+        else {
+            return true;
+        };
+        matches!(this.verify_signature(Some(issuer.public_key())), Ok(()) | Err(SignatureUnsupportedAlgorithm))
+    }
+}
+
+/// PEM without the indentation and trailing spaces that pasting adds.
+pub fn tidy(pem: &str) -> String {
+    pem.lines().flat_map(|line| [line.trim(), "\n"]).collect()
+}
+
+pub fn to_pem(certs: &[Cert]) -> String {
+    let mut pem = String::new();
+    for cert in certs {
+        pem += "-----BEGIN CERTIFICATE-----\n";
+        cert.der.chunks(48).for_each(|line| pem += &(text::base64(line) + "\n"));
+        pem += "-----END CERTIFICATE-----\n";
+    }
+    pem
+}

@@ -1,0 +1,47 @@
+//! Durations as users write them: `500ms`, `5s`, `1m 30s`.
+
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schemars(inline, with = "String", description = "")]
+pub struct Span(pub Duration);
+
+impl Span {
+    pub const fn secs(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+}
+
+impl std::str::FromStr for Span {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        // The cap keeps every sum of an instant and a span far from overflow.
+        match humantime::parse_duration(text.to_lowercase().trim()) {
+            Ok(duration) if duration <= Duration::from_secs(366 * 86400) => Ok(Self(duration)),
+            _ => Err(format!(
+                "{text:?} is not a duration of up to a year; write one such as \"500ms\", \"5s\" or \"2m\""
+            )),
+        }
+    }
+}
+
+impl TryFrom<String> for Span {
+    type Error = String;
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Span> for String {
+    fn from(span: Span) -> Self {
+        span.to_string()
+    }
+}
+
+impl std::fmt::Display for Span {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        humantime::format_duration(self.0).fmt(formatter)
+    }
+}

@@ -1,0 +1,285 @@
+//! The one list of findings. It feeds errors, `MESSAGE_ID`s, the journal catalog, the manual and `explain`.
+//!
+//! Codes are stable. The order is that of cause before symptom, and decides what `doctor` puts first.
+
+use super::Severity;
+use serde::{Deserialize, Serialize};
+
+macro_rules! codes {
+    ($($variant:ident $name:literal $severity:ident $meaning:literal $remedy:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum Code { $(#[serde(rename = $name)] $variant,)* }
+
+        impl Code {
+            pub const ALL: &[Code] = &[$(Code::$variant,)*];
+            pub fn name(self) -> &'static str { match self { $(Code::$variant => $name,)* } }
+            pub fn severity(self) -> Severity { match self { $(Code::$variant => Severity::$severity,)* } }
+            pub fn meaning(self) -> &'static str { match self { $(Code::$variant => $meaning,)* } }
+            pub fn remedy(self) -> &'static str { match self { $(Code::$variant => $remedy,)* } }
+        }
+    };
+}
+
+codes! {
+    ConfigInvalid "config-invalid" Error
+        "The config or another input is wrong."
+        "Correct it, and check it with `nodestrap config check`.";
+    StateDamaged "state-damaged" Error
+        "nodestrap's record of earlier changes cannot be read."
+        "Restore /var/lib/nodestrap/state.json from a backup, or move it away to start afresh without history or saved originals.";
+    StateNewer "state-newer" Error
+        "The state was written by a newer nodestrap."
+        "Install that release again.";
+    LockBusy "lock-busy" Error
+        "Another nodestrap is changing this node."
+        "Let it finish, or raise apply.lock-timeout.";
+    NodeadmEnabled "nodeadm-enabled" Error
+        "nodeadm manages this node too."
+        "Run `systemctl disable nodeadm-config.service nodeadm-run.service`, best when building the image.";
+    MetadataDisabled "metadata-disabled" Error
+        "The instance metadata service is switched off."
+        "Enable it (`aws ec2 modify-instance-metadata-options --http-endpoint enabled`) and unset AWS_EC2_METADATA_DISABLED, or set cloud.provider = \"none\".";
+    MetadataHopLimit "metadata-hop-limit" Error
+        "The metadata service takes requests, but its token never arrives."
+        "Run nodestrap in the host's network, or raise the instance's --http-put-response-hop-limit to 2.";
+    MetadataUnreachable "metadata-unreachable" Error
+        "The instance metadata service gives no usable answer."
+        "Check the network and firewall; off EC2, set cloud.provider = \"none\".";
+    Ec2ApiFailed "ec2-api-failed" Error
+        "A call to the EC2 or Auto Scaling API failed."
+        "Give the instance a role that allows the call, and a route to the API.";
+    SystemdUnreachable "systemd-unreachable" Error
+        "systemd does not answer on D-Bus."
+        "Run as root on a machine booted with systemd and dbus, or use --root to write files only.";
+    DiskFull "disk-full" Error
+        "A file system that the node needs is full or read-only."
+        "Free space on it, enlarge it, or mount it writable.";
+    InodesFull "inodes-full" Error
+        "A file system that the node needs has no inodes left."
+        "Remove small files from it, such as old logs and unused images.";
+    WriteFailed "write-failed" Error
+        "A file could not be written."
+        "Make the path a regular file on a writable disk with free space, and apply again as root.";
+    StorageFailed "storage-failed" Error
+        "The instance-store disks could not be prepared."
+        "Install mdadm and xfsprogs; if a disk holds data that can go, clear it with `wipefs -a`.";
+    SwapOn "swap-on" Error
+        "Swap is on, and kubelet refuses to run with it."
+        "Run `swapoff -a` and take swap out of /etc/fstab, or set kubelet.config.failSwapOn = false.";
+    CgroupV1 "cgroup-v1" Error
+        "The machine uses cgroup v1, which this kubelet refuses."
+        "Boot with systemd.unified_cgroup_hierarchy=1, or set kubelet.config.failCgroupV1 = false.";
+    PortTaken "port-taken" Error
+        "Another program holds a port that kubelet needs."
+        "Find it with `ss -ltnp` and stop it.";
+    UnitMasked "unit-masked" Error
+        "A unit that the node needs is masked."
+        "Run `systemctl unmask` on it and apply again.";
+    UnitMissing "unit-missing" Error
+        "A unit that the node needs is missing or does not load."
+        "Install its package, or run `nodestrap apply`; `systemd-analyze verify` shows what is wrong with a unit.";
+    ProgramMissing "program-missing" Error
+        "A program that the node needs is not installed."
+        "Install it, or name it in kubelet.path.";
+    KubeletHeld "kubelet-held" Error
+        "kubelet is held back, as the files in place may be another machine's or half written."
+        "Run `nodestrap apply`; once it succeeds, kubelet starts.";
+    ContainerdConfig "containerd-config" Error
+        "containerd cannot use its config."
+        "Correct containerd.config, or /etc/containerd/config.toml if nodestrap does not manage it.";
+    CriDisabled "cri-disabled" Error
+        "containerd runs without its CRI plugin."
+        "Take \"cri\" out of disabled_plugins, or see `journalctl -u containerd` for why the plugin did not load.";
+    ContainerdDown "containerd-down" Error
+        "containerd does not answer on its socket."
+        "Run `systemctl start containerd`, and see `journalctl -u containerd`.";
+    WrapperImage "wrapper-image" Error
+        "kubelet's own image cannot be fetched."
+        "Check kubelet.image.url and tag; rkt needs docker:// and --insecure-options=image for any registry but quay.io.";
+    KubeletFlag "kubelet-flag" Error
+        "kubelet does not accept one of its arguments."
+        "Remove or correct it; `systemctl cat kubelet` shows where it is set.";
+    KubeletLabel "kubelet-label" Error
+        "kubelet refuses one of its labels."
+        "Use a prefix outside kubernetes.io and k8s.io, or node.kubernetes.io; `nodestrap labeler` sets role labels.";
+    KubeletFeatureGate "kubelet-feature-gate" Error
+        "kubelet does not know one of its feature gates."
+        "Remove the gate; gates go away some releases after they become stable.";
+    KubeletConfigFile "kubelet-config-file" Error
+        "kubelet's config file is missing or does not parse."
+        "Correct kubelet.config and run `nodestrap apply`; on a kubeadm node, run `kubeadm join`.";
+    KubeletConfigValue "kubelet-config-value" Error
+        "A value in kubelet's config is not allowed."
+        "Correct the field that the message names, in kubelet.config or kubelet.args.";
+    CredentialsFile "credentials-file" Error
+        "A kubeconfig or CA file that kubelet needs is missing or damaged."
+        "Run `nodestrap apply` to write it again, or put the file in place.";
+    KernelFlag "kernel-flag" Error
+        "protectKernelDefaults is on, and a kernel setting differs from what kubelet wants."
+        "Set the sysctl that the message names; `nodestrap apply` does so when kubelet.config turns protectKernelDefaults on.";
+    CheckpointStale "checkpoint-stale" Error
+        "kubelet's CPU or memory manager state belongs to another policy."
+        "Drain the node, then delete the checkpoint file that the message names.";
+    CriUnreachable "cri-unreachable" Error
+        "kubelet cannot reach the container runtime."
+        "Start containerd with its CRI plugin, and check kubelet's runtime endpoint.";
+    UnitFatal "unit-fatal" Error
+        "kubelet or containerd exits, for a reason that nodestrap does not know."
+        "The quoted line is the program's own reason; `journalctl -u` with the unit's name shows what led to it.";
+    UnitCrashLoop "unit-crash-loop" Error
+        "kubelet or containerd keeps exiting."
+        "See `journalctl -b -u` with the unit's name.";
+    KubeletStopped "kubelet-stopped" Error
+        "kubelet is not running."
+        "Run `nodestrap apply` or `systemctl start kubelet`.";
+    ApiProxy "api-proxy" Error
+        "The HTTP proxy that kubelet uses for the API server does not work."
+        "Add the API server's name to NO_PROXY, or repair the proxy.";
+    ApiDns "api-dns" Error
+        "The API server's name does not resolve."
+        "Check cluster.api-server, /etc/resolv.conf and, for a private endpoint, the network's DNS settings.";
+    ApiUnreachable "api-unreachable" Error
+        "No connection can be made to the API server."
+        "Check cluster.api-server and its port, then routes, security groups and firewalls.";
+    ClockWrong "clock-wrong" Error
+        "This machine's clock is wrong."
+        "Set the time, and enable chrony or systemd-timesyncd.";
+    ApiWrongCa "api-wrong-ca" Error
+        "The API server's certificate is not from the configured CA."
+        "Give this cluster's CA in cluster.ca-data, ca-file or ca-hash.";
+    ApiWrongName "api-wrong-name" Error
+        "The API server's certificate does not cover the address in use."
+        "Use a name from the certificate in cluster.api-server, or add this one to the certificate.";
+    ApiCertExpired "api-cert-expired" Error
+        "The API server's certificate has expired."
+        "Renew it on the control plane; if the time shown is wrong, set this machine's clock.";
+    ApiTls "api-tls" Error
+        "The API server's address does not speak TLS as expected."
+        "Check the port in cluster.api-server, and any load balancer in between.";
+    ApiUnwell "api-unwell" Error
+        "The API server answers with errors."
+        "Look at the control plane; the node keeps trying.";
+    DiscoveryRefused "discovery-refused" Error
+        "The cluster does not show its CA to anonymous clients."
+        "Give the CA itself in cluster.ca-data, in place of ca-hash.";
+    TokenRejected "token-rejected" Error
+        "The bootstrap token is wrong or has expired."
+        "Create a new one (`kubeadm token create`) and put it in the config.";
+    ClientCertExpired "client-cert-expired" Error
+        "kubelet's client certificate has expired."
+        "Give the node a fresh bootstrap token and restart kubelet.";
+    ClientCertRejected "client-cert-rejected" Error
+        "The API server does not accept kubelet's credentials."
+        "They are revoked or from another cluster; run `nodestrap apply` with this cluster's CA and fresh credentials.";
+    ExecFailed "exec-failed" Error
+        "kubelet's credential plugin fails."
+        "Run the command by hand as root; on EKS, check that the instance has a role.";
+    EksRoleNotAdmitted "eks-role-not-admitted" Error
+        "The cluster has not been told to admit this instance's role."
+        "Create an access entry of type EC2_LINUX for the role, or add it to the aws-auth ConfigMap; also check cluster.eks-name.";
+    CsrForbidden "csr-forbidden" Error
+        "The bootstrap token may not ask for a certificate."
+        "Bind its group to the ClusterRole system:node-bootstrapper.";
+    CsrDenied "csr-denied" Error
+        "The node's certificate request was denied."
+        "Find out why from the approver, delete the request, and restart kubelet.";
+    CsrPending "csr-pending" Error
+        "The node's certificate request has not been approved and signed."
+        "Run `kubectl certificate approve`, or bind the token's group to the ClusterRole system:certificates.k8s.io:certificatesigningrequests:nodeclient.";
+    ApiForbidden "api-forbidden" Error
+        "kubelet's identity may not act as this node."
+        "Make the node's name match its credentials: the user must be system:node:NAME, in the group system:nodes.";
+    VersionSkew "version-skew" Error
+        "kubelet's version does not fit the API server's."
+        "Use a kubelet that is no newer than the API server, and at most three minor releases older.";
+    NameTaken "name-taken" Error
+        "The Node of this name belongs to another machine."
+        "Give this machine its own node.name, or delete the old Node.";
+    KubeletUnhealthy "kubelet-unhealthy" Error
+        "kubelet runs but does not report itself healthy."
+        "See `journalctl -b -u kubelet`.";
+    NodeNotRegistered "node-not-registered" Error
+        "kubelet has not registered its Node."
+        "Run `nodestrap doctor`, and see `journalctl -b -u kubelet`.";
+    CgroupDriver "cgroup-driver" Error
+        "kubelet and containerd use different cgroup drivers, so pods keep restarting."
+        "Make kubelet's cgroupDriver agree with containerd's SystemdCgroup.";
+    SandboxMissing "sandbox-missing" Error
+        "The sandbox image is not on the node, and no pod starts without it."
+        "Run `nodestrap image pull`; if that fails, correct images.sandbox or add a mirror.";
+    CniMissing "cni-missing" Error
+        "No network plugin is configured, so the Node stays NotReady."
+        "Install a CNI plugin in the cluster, and check that its pod runs on this node.";
+    NodeNotReady "node-not-ready" Error
+        "The Node is registered but not Ready."
+        "See its conditions with `kubectl describe node`.";
+    RolledBack "rolled-back" Error
+        "The new config broke the node, and the previous one is back."
+        "Correct the config and apply again.";
+    GenerationRejected "generation-rejected" Error
+        "This config was rolled back before, so it is not tried again."
+        "Correct the config, or run `nodestrap apply --force`.";
+    ApplyFailed "apply-failed" Error
+        "A command failed, for the reason given."
+        "Remove the cause and try again; `nodestrap doctor` looks further.";
+    DiskLow "disk-low" Warning
+        "A file system is nearly full, and kubelet will evict pods."
+        "Free space on it or enlarge it.";
+    ModuleMissing "module-missing" Warning
+        "A kernel module that pod networking or storage needs is not loaded."
+        "Run `nodestrap apply`, or `modprobe` it.";
+    SysctlWrong "sysctl-wrong" Warning
+        "A kernel setting that the node needs is not in force."
+        "Run `nodestrap apply`, and look in /etc/sysctl.d for a file that sets it back.";
+    ProxyInTheWay "proxy-in-the-way" Warning
+        "kubelet will reach the API server through an HTTP proxy."
+        "If that is not meant, add the API server's name to NO_PROXY; an address range does not match a name.";
+    SettingOverridden "setting-overridden" Warning
+        "nodestrap and another file set the same thing."
+        "Remove one of the two.";
+    ShutdownDelay "shutdown-delay" Warning
+        "logind allows less time for a shutdown than kubelet wants to give pods."
+        "Remove InhibitDelayMaxSec from the file that wins, or raise it there.";
+    SandboxUnpinned "sandbox-unpinned" Warning
+        "The sandbox image is not pinned, so kubelet may remove it when the disk fills."
+        "Use containerd 1.6.22 or later, and let it pull the image itself or through `nodestrap image pull`.";
+    PullFailed "pull-failed" Warning
+        "An image could not be pulled ahead of time."
+        "Run `nodestrap image check`.";
+    Drift "drift" Warning
+        "A file of nodestrap's was edited or removed."
+        "Move the change into the config; `nodestrap plan` shows it, and `apply` keeps a copy of the edited file.";
+    CredentialsSetAside "credentials-set-aside" Warning
+        "kubelet's credentials belong to another cluster, name or machine."
+        "They are set aside and the node joins afresh; `nodestrap rollback` brings back those of this machine.";
+    RunUndone "run-undone" Warning
+        "An earlier run was cut short, and its changes were undone."
+        "";
+    CertExpiring "cert-expiring" Warning
+        "A certificate is close to its end."
+        "Renew it.";
+    PlanNote "plan-note" Warning
+        "Something in the plan may not be what was meant."
+        "";
+    CheckIncomplete "check-incomplete" Warning
+        "A check could not be made."
+        "Run `nodestrap doctor` as root on the node.";
+    NoticesBlind "notices-blind" Warning
+        "The agent cannot read interruption notices."
+        "Check the metadata service; until it answers, an interruption comes without a drain.";
+    Notice "notice" Warning
+        "The cloud has announced an interruption."
+        "";
+    UpstreamUnwell "upstream-unwell" Warning
+        "The API server behind the health proxy is failing."
+        "See the API server's own log.";
+    AwaitingJoin "awaiting-join" Info
+        "The node is prepared, and kubelet waits for `kubeadm join`."
+        "Run `kubeadm join`.";
+    WarmPool "warm-pool" Info
+        "The instance is in a warm pool: it is prepared, and joins when it enters service."
+        "";
+    Applied "applied" Info
+        "`apply` reached its goal."
+        "";
+}

@@ -1,0 +1,30 @@
+//! Validated values and small pure helpers that every other layer shares.
+
+pub mod args;
+pub mod cert;
+pub mod duration;
+pub mod error;
+pub mod finding;
+pub mod json;
+pub mod kubeconfig;
+pub mod label;
+pub mod limits;
+pub mod notice;
+pub mod paths;
+pub mod proxy_env;
+pub mod secret;
+pub mod streak;
+pub mod text;
+pub mod version;
+
+/// Hex SHA-256.
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes))
+}
+
+/// The settings of every property test: quick, and the same cases on every run.
+#[cfg(test)]
+pub fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases: 512, rng_seed, failure_persistence: None, ..Default::default() }
+}

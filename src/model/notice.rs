@@ -1,0 +1,48 @@
+//! A cloud's word that this machine is about to change or go.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// Where notices come from. Each source is asked, and can fail, by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    Spot,
+    Rebalance,
+    Maintenance,
+    AutoScaling,
+}
+
+impl Source {
+    pub const ALL: [Self; 4] = [Self::Spot, Self::Rebalance, Self::Maintenance, Self::AutoScaling];
+
+    pub fn name(self) -> &'static str {
+        ["spot", "rebalance", "maintenance", "auto-scaling"][self as usize]
+    }
+
+    /// The reason on Events and on the Node's condition.
+    pub fn reason(self) -> &'static str {
+        ["SpotInterruption", "RebalanceRecommendation", "ScheduledMaintenance", "AutoScalingTermination"][self as usize]
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Notice {
+    pub source: Source,
+    /// The same on every sighting of this notice, and different for the next one.
+    pub id: String,
+    /// The cloud's word for what will happen, such as `terminate` or `system-reboot`.
+    pub event: String,
+    /// When it happens, if the cloud says.
+    pub time: Option<Timestamp>,
+    /// When a maintenance window closes.
+    pub until: Option<Timestamp>,
+}
+
+impl std::fmt::Display for Notice {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} notice: {}", self.source.name(), self.event)?;
+        self.time.map_or(Ok(()), |time| write!(formatter, " at {time:.0}"))
+    }
+}

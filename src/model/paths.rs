@@ -1,0 +1,51 @@
+//! Paths and unit names, as the node sees them.
+
+pub const KUBELET: &str = "kubelet.service";
+pub const CONTAINERD: &str = "containerd.service";
+pub const AGENT: &str = "nodestrap-agent.service";
+pub const SERVICE: &str = "nodestrap.service";
+pub const MODULES: &str = "systemd-modules-load.service";
+pub const SYSCTL: &str = "systemd-sysctl.service";
+pub const LOGIND: &str = "systemd-logind.service";
+pub const RESOLVED: &str = "systemd-resolved.service";
+
+pub const DROP_IN_NAME: &str = "20-nodestrap.conf";
+pub const KUBELET_UNIT: &str = "/etc/systemd/system/kubelet.service";
+pub const KUBELET_CONFIG: &str = "/etc/kubernetes/kubelet/config.json";
+pub const KUBELET_CONFIG_DIR: &str = "/etc/kubernetes/kubelet/config.json.d";
+pub const KUBELET_DATA: &str = "/var/lib/kubelet";
+pub const KUBECONFIG: &str = "/var/lib/kubelet/kubeconfig";
+pub const BOOTSTRAP_KUBECONFIG: &str = "/etc/kubernetes/bootstrap-kubelet.conf";
+pub const CA: &str = "/etc/kubernetes/pki/ca.crt";
+pub const WRAPPER: &str = "/usr/lib/coreos/kubelet-wrapper";
+
+pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
+pub const CONTAINERD_HOSTS: &str = "/etc/containerd/certs.d";
+pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
+pub const NVIDIA_RUNTIME: &str = "/usr/bin/nvidia-container-runtime";
+pub const ECR_PROVIDER: &str = "/etc/eks/image-credential-provider/ecr-credential-provider";
+pub const SYSCTL_FILE: &str = "/etc/sysctl.d/99-nodestrap.conf";
+pub const MODULES_FILE: &str = "/etc/modules-load.d/nodestrap.conf";
+
+pub const STATE_DIR: &str = "/var/lib/nodestrap";
+pub const AGENT_MEMORY: &str = "/var/lib/nodestrap/agent.json";
+pub const STATUS: &str = "/run/nodestrap/status.json";
+pub const NOTICES: &str = "/run/nodestrap/notices.json";
+/// While this exists kubelet does not start. It is under /run, so it cannot outlast a boot.
+pub const HOLD: &str = "/run/nodestrap/hold";
+
+/// The first line of each file of ours that can hold a comment.
+pub const HEADER: &str = "# Written by nodestrap. Edits are replaced by the next `nodestrap apply`.\n";
+
+/// Our drop-in for a unit.
+pub fn drop_in(unit: &str) -> String {
+    format!("/etc/systemd/system/{unit}.d/{DROP_IN_NAME}")
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+pub fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map(|(parent, _)| parent).filter(|parent| !parent.is_empty()).unwrap_or("/")
+}

@@ -1,0 +1,208 @@
+//! Secrets: a type that does not print, and the one filter for text that might hold some.
+
+use regex_lite::Regex;
+use serde::{Deserialize, Serialize};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+pub const MASK: &str = "<redacted>";
+
+static KNOWN: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+/// Text that must not be shown. It serialises as the mask.
+#[derive(Clone, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
+#[serde(from = "String")]
+#[schemars(inline, with = "String")]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        remember(&text);
+        Self(text)
+    }
+}
+
+impl Serialize for Secret {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(MASK)
+    }
+}
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(MASK)
+    }
+}
+
+/// Makes `redact` remove this exact text, wherever it later turns up. Very short text would mask ordinary words.
+pub fn remember(text: &str) {
+    let (text, mut known) = (text.trim(), KNOWN.lock().unwrap_or_else(PoisonError::into_inner));
+    if text.len() >= 6 && text != MASK && !known.iter().any(|secret| secret == text) {
+        known.push(text.to_owned());
+        known.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    }
+}
+
+const NAME_ENDINGS: [&str; 18] = [
+    "token",
+    "secret",
+    "password",
+    "passwd",
+    "passphrase",
+    "_pass",
+    "_pwd",
+    "credential",
+    "credentials",
+    "auth",
+    "authorization",
+    "key-data",
+    "_key",
+    "apikey",
+    "api-key",
+    "access-key",
+    "secretaccesskey",
+    "privatekey",
+];
+
+/// Whether a key or variable of this name holds a secret. `token-file` and `client-key` hold paths, and do not.
+pub fn is_secret_name(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let is_path = ["file", "path", "dir"].iter().any(|ending| name.ends_with(ending));
+    !is_path && (NAME_ENDINGS.iter().any(|ending| name.ends_with(ending)) || name.contains("_secret_"))
+}
+
+/// Whether this variable must stay out of files and properties that any user can read.
+pub fn is_secret_variable(name: &str, value: &str) -> bool {
+    is_secret_name(name) || (value.contains('@') && redact(value) != value)
+}
+
+/// Each pattern comes with a cheap test that spares most text the search; its group 1 is kept.
+static PATTERNS: LazyLock<Vec<(&str, Regex, String)>> = LazyLock::new(|| {
+    let names = NAME_ENDINGS.join("|");
+    let key = format!(r#"(?:{names}|_secret_\w*)"#);
+    let rule = |hint, pattern: &str, after: &str| {
+        (hint, Regex::new(pattern).expect("the patterns are fixed"), format!("${{1}}{MASK}{after}"))
+    };
+    vec![
+        rule("PRIVATE KEY", r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)", ""),
+        rule("@", r#"(://[^/\s:@"]*:)[^\s"]*@"#, "@"),
+        rule("@", r#"(://)[^/\s:@"]{16,}@"#, "@"),
+        rule("@", r#"(?i)(proxy\\?"?\s*[=:]\s*\\?"?[^/\s:@"]+:)[^/\s"]*@"#, "@"),
+        rule(".", r"(\b[a-z0-9]{6}\.)[a-z0-9]{16}\b", ""),
+        rule("k8s-aws-v1.", r"(k8s-aws-v1\.)[\w-]+", ""),
+        rule("eyJ", r"()\beyJ[\w-]{8,}\.[\w-]*\.[\w-]+", ""),
+        rule(" ", r"(\b(?:[Bb]earer|Basic) )[\w.~+/-]*[0-9A-Z][\w.~+/-]{6,}=*", ""),
+        rule("=", r#"(?i)([?&](?:x-amz-signature|signature|sig)=)[^\s&"]+"#, ""),
+        rule("hooks", r#"(://hooks\.[\w.]+/|/api/webhooks/)[^\s"]+"#, ""),
+        // "NAME=several words", as in a unit.
+        rule("=", &format!(r#"(?i)("[\w.-]*{key}=)(?:[^"\\\n]|\\.)+"#), ""),
+        // name = "text", "name": "text", name: 'text', and the same with escaped quotes.
+        rule("\"", &format!(r#"(?i)({key}"?[ \t]*[=:][ \t]*\[?")(?:[^"\\\n]|\\.)+"#), ""),
+        rule("\\\"", &format!(r#"(?i)({key}(?:\\")?[ \t]*[=:][ \t]*\\")[^"\\\n]+"#), ""),
+        rule("'", &format!(r#"(?i)({key}"?[ \t]*[=:][ \t]*\[?')[^'\n]+"#), ""),
+        // NAME=text and name: text on lines of their own, then name=text and --name text anywhere.
+        rule("", &format!(r#"(?im)(^[ \t+-]*[\w.-]*{key}(?:=|:[ \t]+))[^\s"'{{\[].*"#), ""),
+        rule("=", &format!(r#"(?i)({key}=)[^\s"'\\&]+"#), ""),
+        rule("--", r#"(?i)(--[\w-]*(?:token|password|secret)"?,?\s+"?)[^\s"'\\-][^\s"'\\]*"#, ""),
+    ]
+});
+
+/// Removes tokens, keys and passwords: those this process has seen, and whatever has their shape.
+pub fn redact(text: &str) -> String {
+    let mut text = text.to_owned();
+    for secret in KNOWN.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+        text = text.replace(secret, MASK);
+    }
+    let lower = text.to_lowercase();
+    let named = lower.contains("_secret_") || NAME_ENDINGS.iter().any(|name| lower.contains(name));
+    let shaped = ["private key", "@", "k8s-aws-v1.", "eyj", "bearer ", "basic ", "sig=", "signature=", "hooks"];
+    if !named && !shaped.iter().any(|mark| lower.contains(mark)) && !has_bootstrap_token(&text) {
+        return text;
+    }
+    for (hint, pattern, replacement) in PATTERNS.iter() {
+        if text.contains(hint) {
+            text = pattern.replace_all(&text, replacement.as_str()).into_owned();
+        }
+    }
+    text
+}
+
+fn has_bootstrap_token(text: &str) -> bool {
+    text.split('.').skip(1).any(|rest| rest.bytes().take_while(u8::is_ascii_alphanumeric).count() == 16)
+}
+
+/// `redact` for data: by key as well as by value, and the result is still the same shape.
+pub fn redact_json(value: &mut serde_json::Value) {
+    use serde_json::Value;
+    match value {
+        Value::String(text) => *text = redact(text),
+        Value::Array(items) => {
+            let mut after_flag = false;
+            for item in items {
+                let is_flag = item.as_str().is_some_and(|arg| arg.starts_with("--") && is_secret_name(arg));
+                if after_flag && item.is_string() && !is_flag {
+                    *item = MASK.into();
+                }
+                redact_json(item);
+                after_flag = is_flag;
+            }
+        }
+        Value::Object(map) => {
+            for (key, item) in map {
+                match item {
+                    Value::String(_) if is_secret_name(key) && !key.starts_with('/') => *item = MASK.into(),
+                    _ => redact_json(item),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_removed_in_every_shape() {
+        for text in [
+            "joining with abcdef.0123456789plant0 now",
+            "https://user:plant@proxy.example.test:3128",
+            "https://user:p@ss/plant@proxy.example.test",
+            "HTTPS_PROXY=user:plant@proxy.example.test:3128",
+            "Environment=\"DB_PASSWORD=two plant\"",
+            "AWS_SECRET_ACCESS_KEY=two plant",
+            "  password = \"a \\\" plant\"",
+            "auth = 'plant'",
+            "{\"token\": \"plant\"}",
+            r#"{"MESSAGE":"got {\"token\":\"plant\"}"}"#,
+            "+    client-key-data: plant",
+            "Authorization: Bearer Abc123plant",
+            "GET /x?X-Amz-Signature=plant&a=b",
+            "run --api-token plant --v=2",
+            "-----BEGIN EC PRIVATE KEY-----\nplant\n-----END EC PRIVATE KEY-----",
+            "k8s-aws-v1.plant",
+        ] {
+            let clean = redact(text);
+            assert!(!clean.contains("plant") && clean.contains(MASK), "{text} became {clean}");
+        }
+    }
+
+    #[test]
+    fn ordinary_text_is_kept() {
+        for text in [
+            "bootstrap-token-file = \"/etc/token\"",
+            "client-key = \"/etc/client.key\"",
+            "https://api.example.test:6443/x and docker.io/a@sha256:0123",
+            "the API server refused the token: create a new one",
+            "\"authorization\": {",
+        ] {
+            assert_eq!(redact(text), text);
+        }
+    }
+}
