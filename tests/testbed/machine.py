@@ -1,12 +1,13 @@
 """What the container and the guest have in common."""
 
 import functools
+import json
 import shlex
 from pathlib import Path
 from typing import Any
 
 from .paths import BINARY, REPOSITORY, require, scratch
-from .process import Argument, Process, Result, Service, run
+from .process import Argument, Process, Result, Service, run, wait_for
 
 
 @functools.cache
@@ -57,3 +58,7 @@ class Machine(Service):
 
     def journal(self, unit: str) -> str:
         return self.out(f"journalctl --sync; journalctl -o cat -u {unit}")
+
+    def verdict(self, timeout: float = 400) -> Any:
+        """The last verdict of this boot, once there is one."""
+        return wait_for("a verdict", lambda: json.loads(self.read("/run/nodestrap/status.json")), timeout, 1)
