@@ -1,0 +1,132 @@
+"""Whatever cuts a run short, the next one leaves wholly the old files or wholly the new.
+
+By default a share of the faults is tried. NODESTRAP_EXHAUSTIVE=1 tries them all, and 1,000 random kills.
+"""
+
+import os
+import random
+import subprocess
+import time
+from collections import Counter
+
+import pytest
+from scratch_node import ADDON, BASE, INVALID, MIRROR, ScratchNode, calls, cluster
+
+from testbed import BINARY
+
+EXHAUSTIVE = bool(os.environ.get("NODESTRAP_EXHAUSTIVE"))
+CHANGING = "trace=/^(write|f(data)?sync|(rename|unlink|mkdir|symlink)(at2?)?|rmdir|f?chmod(at)?|fchown)$"
+FAULTS = ["signal=KILL", "error=ENOSPC", "error=EIO"]
+
+
+def files(node):
+    """An empty directory that is left over does no harm, so directories are not compared."""
+    return {path: entry for path, entry in node.snapshot().items() if not entry[0].startswith("d")}
+
+
+class Change:
+    """One command, which can be run again and again from the same tree."""
+
+    def __init__(self, directory, name):
+        self.node = node = ScratchNode(directory).furnish()
+        self.config = BASE + cluster("new") + MIRROR.format("quay.io") + ADDON
+        self.command = name if name in ("rollback", "reset") else "apply"
+        self.pristine = files(node)
+        if name in ("apply", "rollback", "recovery"):
+            node.apply(BASE + cluster("old") + MIRROR.format("docker.io"))
+        if name in ("rollback", "reset"):
+            node.apply(self.config)
+        self.old = files(node)
+        if name == "recovery":
+            node.traced(["-e", "inject=/^unlink:signal=KILL:when=3"], "apply", config=self.config)
+            assert node.state()["pending"] and files(node) != self.old
+            self.config = INVALID
+        node.save()
+        result, log = node.traced(["-e", CHANGING], self.command, config=self.config)
+        assert result.returncode == (2 if name == "recovery" else 0), result.stderr
+        self.calls, self.new = list(calls(log)), files(node)
+        assert (self.old == self.new) == (name == "recovery")
+
+    def recover(self, turn):
+        """Check the tree that a run left, recover in one of three ways, and say which tree that gave."""
+        node = self.node
+        for path, entry in files(node).items():
+            is_whole = entry in (self.old.get(path), self.new.get(path)) or self.config == INVALID
+            assert is_whole or path.endswith(".nodestrap-new"), f"{path} is torn"
+        if turn % 5 == 4:
+            node.run("reset", config=INVALID)
+            assert files(node) == self.pristine
+            return "reset"
+        node.run(*(["rollback", 99] if turn % 2 else ["apply"]), config=INVALID, status=2)
+        assert not node.state().get("pending")
+        found = files(node)
+        if found == self.new:
+            return "new"
+        assert found == self.old
+        return "old"
+
+
+@pytest.mark.parametrize("name", ["first-apply", "apply", "rollback", "reset", "recovery"])
+def test_a_fault_at_each_call_that_changes_the_disk(tmp_path, name):
+    change, tally = Change(tmp_path, name), Counter()
+    assert {"write", "fsync"} <= {call for call, _, _ in change.calls}
+    cases = [(*call, fault) for call in change.calls for fault in FAULTS]
+    for turn, (call, number, line, fault) in enumerate(cases if EXHAUSTIVE else cases[::7]):
+        change.node.restore()
+        options = ["-e", f"trace={call}", "-e", f"inject={call}:{fault}:when={number}"]
+        result, log = change.node.traced(options, change.command, config=change.config)
+        try:
+            assert "(INJECTED)" in log or "killed by SIGKILL" in log
+            assert "panicked" not in result.stderr
+            if result.returncode == 0:
+                assert files(change.node) == change.new
+            elif fault == "error=ENOSPC" and ".nodestrap-new" in line and "/run/nodestrap" not in line:
+                assert "No space left on device" in result.stderr
+            tally[change.recover(turn)] += 1
+        except AssertionError as error:
+            error.add_note(f"with {fault} at {line}\n{result.stderr}")
+            raise
+    print(f"{name}: {len(change.calls)} calls, {tally.total()} faults: {dict(tally)}")
+
+
+def test_runs_killed_at_random_moments(tmp_path):
+    change, tally, chance = Change(tmp_path, "apply"), Counter(), random.Random(1)
+    node = change.node
+    command = [BINARY, *node.arguments("apply", config=change.config)]
+
+    def run_for(seconds):
+        node.restore()
+        node.arguments(config=change.config)
+        started = time.monotonic()
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+            if seconds is not None:
+                time.sleep(seconds)
+                process.kill()
+        return process.returncode, time.monotonic() - started
+
+    while tally["killed"] < (1000 if EXHAUSTIVE else 40):
+        if tally["runs"] % 20 == 0:  # the machine's load changes
+            length = min(run_for(None)[1] for _ in range(2))
+        tally["runs"] += 1
+        if run_for(chance.uniform(0, 1.1 * length))[0] != 0:
+            tally["killed"] += 1
+            tally["cut in mid-change"] += bool(node.state()["pending"])
+            tally["mixed before recovery"] += files(node) not in (change.old, change.new)
+            tally[change.recover(tally["killed"] % 4)] += 1
+    print(dict(tally))
+
+
+def test_old_contents_are_durable_before_the_first_file_changes_and_new_ones_before_the_commit(tmp_path):
+    lines = [line for _, _, line in Change(tmp_path, "apply").calls if "/run/nodestrap" not in line]
+
+    def last(call, text, before):
+        return max(i for i, line in enumerate(lines[:before]) if line.startswith(call) and text in line)
+
+    renames = [i for i, line in enumerate(lines) if line.startswith("rename")]
+    intent, first, *_, commit = renames
+    assert "state.json" in lines[intent] and "state.json" in lines[commit]
+    assert intent < last("fsync", "/var/lib/nodestrap>", first)
+    for index in renames:
+        staged, target = lines[index].split('"')[1:4:2]
+        assert last("write", f"<{staged}>", index) < last("fsync", f"<{staged}>", index)
+        assert index < last("fsync", f"<{os.path.dirname(target)}>", None if index == commit else commit)
