@@ -1,4 +1,4 @@
-"""`image rewrite` changes the text of images and nothing else. In these manifests `@` is a registry that must change."""
+"""`image rewrite` changes the text of images and nothing else. Here `@` marks a registry that must change."""
 
 import json
 import os
@@ -68,6 +68,11 @@ def test_one_bad_file_is_named_and_no_file_changes(node, content, said):
     error = rewrite(node, "--in-place", ".", status=2).stderr
     assert "bad.yaml" in error and said in error
     assert node.snapshot() == before and rewrite(node, ".", status=2).stdout == ""
+
+
+def test_istios_auto_is_no_image(node):
+    text, rules = "containers:\n- image: auto\n", RULES.replace("a.test", "docker.io")
+    assert node.run("image", "rewrite", config=rules, input=text).stdout == text
 
 
 def test_aliases_are_not_expanded(node):
