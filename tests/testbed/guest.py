@@ -38,11 +38,13 @@ class Guest(Machine):
         disks: int = 0,
         forward: Sequence[int] = (),
         memory_mib: int = 2048,
+        baked: Path | None = None,
     ) -> None:
         """cloud-init runs only if there is `user_data`, because it is the slowest part of a boot.
 
         `files` (by their path in the guest) are in place before cloud-init starts, and with `install` so are the
         binary and the units. `disks` counts 1 GiB NVMe instance stores. Ports in `forward` appear on our loopback.
+        `baked` is a disk from `bake`, to start from.
         """
         self.dir = scratch("guest")
         self.uuid = uuid
@@ -52,12 +54,13 @@ class Guest(Machine):
         if user_data is not None:
             self._files |= {f"{SEED}/meta-data": "instance-id: testbed\n", f"{SEED}/user-data": user_data}
         self._forward, self._memory = forward, memory_mib
+        self._base = ("qcow2", baked) if baked else ("raw", IMAGE / "disk.raw")
         self._qemu: Process | None = None
         self._master: Process | None = None
 
     def start(self) -> None:
         require(IMAGE / "built-by", "tests/testbed/install guest")
-        run("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", IMAGE / "disk.raw", self.dir / "disk.qcow2")
+        run("qemu-img", "create", "-f", "qcow2", "-F", self._base[0], "-b", self._base[1], self.dir / "disk.qcow2")
         with tarfile.open(self.dir / "files.tar", "w") as archive:
             for path, source in self._files.items():
                 entry = tarfile.TarInfo(path.lstrip("/"))
@@ -77,6 +80,12 @@ class Guest(Machine):
         self.power_cut()
         for disk in (self.dir / "disk.qcow2", self.dir / "files.tar", *self.disks):
             disk.unlink(missing_ok=True)
+
+    def bake(self) -> Path:
+        """Power off, and return the disk as an image for other guests."""
+        self.run("rm /opt/seeded; truncate --size=0 /etc/machine-id")
+        self.power_off()
+        return (self.dir / "disk.qcow2").rename(self.dir / "baked.qcow2")
 
     def blank_disks(self) -> None:
         """Empty the instance stores, as stopping an instance does."""
