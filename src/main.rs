@@ -1,5 +1,6 @@
 //! nodestrap turns a Linux machine into a Kubernetes node and keeps it one. docs/architecture.md is the map.
 
+mod agent;
 mod apply;
 mod cli;
 mod clients;
@@ -8,8 +9,10 @@ mod diagnose;
 mod facts;
 mod image;
 mod inputs;
+mod labeler;
 mod model;
 mod plan;
+mod proxy;
 mod simulator;
 mod unit;
 

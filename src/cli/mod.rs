@@ -5,9 +5,11 @@ mod config;
 mod history;
 mod image;
 mod image_check;
+mod labeler;
 mod log;
 mod output;
 mod plan;
+mod proxy;
 mod simulate;
 mod token;
 mod wait;
@@ -89,6 +91,12 @@ enum Command {
     /// Resolve, rewrite, check and pull images
     #[command(subcommand)]
     Image(image::Command),
+    /// Serve kube-apiserver's health endpoints to callers without credentials
+    Proxy(proxy::Proxy),
+    /// Keep the Node's labels true, and drain it before the instance goes
+    Agent,
+    /// On the control plane: set the role labels that a node may not give itself
+    Labeler(labeler::Labeler),
     /// Wait for a URL to answer with success several times in a row
     Wait(wait::Wait),
     /// Print an ExecCredential for an EKS cluster
@@ -162,6 +170,9 @@ async fn run(Cli { command, globals }: Cli) -> Result<Exit> {
         Command::Facts => plan::facts(&context).await,
         Command::Config(command) => command.run(&context).await,
         Command::Image(command) => command.run(&context).await,
+        Command::Proxy(proxy) => proxy.run(&context).await,
+        Command::Agent => crate::agent::run(&context.inputs).await.map(|()| Exit::Done),
+        Command::Labeler(labeler) => labeler.run(&context).await,
         Command::Wait(wait) => wait.run(&context).await,
         Command::Token(token) => token.run(&context).await,
         Command::Simulate(simulate) => simulate.run().await,

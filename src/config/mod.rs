@@ -13,6 +13,7 @@ use crate::model::{error::bad, secret, version::Version};
 use anyhow::Result;
 pub use keys::*;
 use layer::Origins;
+pub use services::{Action, Agent, Proxy};
 
 /// Declares a table of the config, in which every key is optional and an unknown one is an error.
 macro_rules! table {

@@ -25,9 +25,7 @@ impl Planner<'_> {
     pub(super) fn kubelet(&mut self) -> Result<()> {
         let (config, facts) = (self.config, self.facts);
         let mut node = node::describe(config, facts, Some(self.minor))?;
-        let hostname = self.theirs.last("hostname-override").unwrap_or(&facts.host.hostname);
-        let name = self.extra.last("hostname-override").or(node.name.as_deref()).unwrap_or(hostname);
-        self.plan.runtime.name = name.trim().to_lowercase();
+        self.plan.runtime.name = node::name_in_force(&node, &self.extra, &self.theirs, facts);
         if config.is_eks() && self.minor >= 35 && facts.host.nvidia_gpu {
             node.labels.insert("nvidia.com/gpu.present".into(), "true".into());
         }

@@ -2,8 +2,8 @@
 
 use crate::config::{Config, Marks, check::service_range, layer::join};
 use crate::facts::{Facts, Host, Instance};
-use crate::model::error::nearest;
 use crate::model::label::{self, Taint};
+use crate::model::{args::Args, error::nearest};
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -120,6 +120,18 @@ pub fn describe(config: &Config, facts: &Facts, minor: Option<u32>) -> Result<No
         node.labels.extend(role.map(|role| (role.into(), "true".into())));
     }
     Ok(node)
+}
+
+/// The name that kubelet ends up with, given the user's arguments and those of its unit.
+pub fn name_in_force(node: &Node, extra: &Args, theirs: &Args, facts: &Facts) -> String {
+    const FLAG: &str = "hostname-override";
+    extra
+        .last(FLAG)
+        .or(node.name.as_deref())
+        .or(theirs.last(FLAG))
+        .unwrap_or(&facts.host.hostname)
+        .trim()
+        .to_lowercase()
 }
 
 fn mark(node: &mut Node, table: &str, marks: &Marks, config: &Config, facts: &Facts, minor: Option<u32>) -> Result<()> {

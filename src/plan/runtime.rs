@@ -73,3 +73,19 @@ pub fn host_refusals(host: &Host, args: &Args, config: &Value, minor: u32) -> Ve
         .map(|(_, code)| code.found(code.meaning()))
         .collect()
 }
+
+/// The node's name, labels and kubeconfig where nothing has been applied, and so the rest of a plan does not matter.
+pub fn without_plan(config: &crate::config::Config, facts: &crate::facts::Facts) -> anyhow::Result<Runtime> {
+    let service = Service::merge(paths::KUBELET, &facts.files);
+    let settings = super::effective_config(&arguments(&service), &facts.files);
+    let mut runtime = Runtime::observe(&service, &settings, &facts.files, super::NEWEST);
+    let minor = config.kubelet_version().or(facts.host.kubelet_version).map(|version| version.minor);
+    let node = super::node::describe(config, facts, minor)?;
+    runtime.name =
+        super::node::name_in_force(&node, &Args::parse(config.kubelet.args.clone()), &arguments(&service), facts);
+    runtime.labels = node.labels;
+    if let Some(cluster) = &config.cluster {
+        runtime.kubeconfig = Some(cluster.kubeconfig.clone().unwrap_or_else(|| paths::KUBECONFIG.into()));
+    }
+    Ok(runtime)
+}
