@@ -63,11 +63,7 @@ HOSTILE = {
     "YAML block": (lambda: f"{HEAD}spec:\n" + "- " * 100_000 + "a", "64 levels"),
     "YAML aliases": (lambda: alias_bomb("a"), "250000 values"),
     "YAML aliases of a long text": (lambda: alias_bomb("a" * MIB), "limit"),
-    "YAML long key": (lambda: f"{HEAD}spec:
- kubelet:
-  config:
-   ? {'k' * MIB}
-   : [{'1,' * 999}]", "limit"),
+    "YAML long key": (lambda: f"{HEAD}spec:\n kubelet:\n  config:\n   ? {'k' * MIB}\n   : [{'1,' * 999}]", "limit"),
     "YAML documents": (lambda: f"{HEAD}---\n" * 60_000, "limit"),
     "long expression": (lambda: expression("1 + " * 100_000 + "1"), "500 characters"),
     "deep expression": (lambda: expression("(" * 200 + "1" + ")" * 200), "limit"),
