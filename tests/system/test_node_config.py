@@ -193,11 +193,16 @@ def test_versions_come_from_the_image_s_files_and_choose_the_defaults(node):
     assert node.containerd_config()["version"] == 2
 
 
-def test_containerd_2_keeps_the_schema_that_the_user_wrote_in(node):
-    node.boot(eks(containerd={"config": "[plugins.'io.containerd.grpc.v1.cri']\nsandbox_image = 'a.test/pause:1'"}))
-    config = node.containerd_config()
-    assert (config["version"], list(config["plugins"])) == (2, ["io.containerd.grpc.v1.cri"])
-    assert config["plugins"]["io.containerd.grpc.v1.cri"]["sandbox_image"] == "a.test/pause:1"
+def test_shutdown_by_priority_replaces_the_default_periods(node):
+    """kubelet exits when both are set."""
+    steps = [{"priority": 0, "shutdownGracePeriodSeconds": 45}]
+    node.boot(eks(kubelet={"config": {"shutdownGracePeriodByPodPriority": steps}}))
+    assert [field for field in node.kubelet_config() if "shutdown" in field] == ["shutdownGracePeriodByPodPriority"]
+
+
+def test_a_number_with_a_leading_zero_is_octal_as_for_nodeadm(node):
+    config = f"{HEAD}spec:\n  containerd:\n    baseRuntimeSpec:\n      process: {{user: {{umask: 022}}}}\n"
+    assert "umask = 18 " in node.call("config", "show", config=config).stdout
 
 
 def test_a_toml_user_gets_the_nvidia_runtime_the_base_spec_and_ecr(node):

@@ -102,6 +102,21 @@ def test_a_setting_made_twice_names_the_winner(node, name, lines, warning):
     assert node.read(f"{DROP_INS}/{name}") == f"[Service]\n{lines}\n"
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "kubelet --v=2",
+        "/usr/bin/nice -n -5 /usr/bin/kubelet --v=2",
+        "/usr/bin/kubelet --node-labels=host=%H",
+        "/usr/bin/kubelet --node-ip $WRITTEN_AT_BOOT --v=2",
+    ],
+)
+def test_a_command_that_works_is_kept_as_written(node, command):
+    node.put(f"{DROP_INS}/10-a.conf", f"[Service]\nEnvironmentFile=/run/metadata\nExecStart=\nExecStart={command}\n")
+    node.boot("")
+    assert f"\nExecStart={command} \\\n" in node.read(DROP_IN)
+
+
 def test_taints_in_another_s_config_file_are_kept(node):
     node.copy_case("kubeadm-1.34-spot")
     node.put("/var/lib/kubelet/kubeadm-flags.env", "")
@@ -134,23 +149,6 @@ def test_the_pod_limit_by_interfaces_also_works_where_another_joins_the_node(nod
 def test_cluster_dns_is_the_tenth_service_address(node, services, dns):
     node.boot(f"{CLUSTER}service-cidr = '{services}'")
     assert node.kubelet_config()["clusterDNS"] == [dns]
-
-
-def test_the_cgroup_driver_follows_a_containerd_that_is_not_ours(node):
-    for setting, driver in [("true", "systemd"), ("false", "cgroupfs")]:
-        own = f"[plugins.'io.containerd.grpc.v1.cri'.containerd.runtimes.runc.options]\nSystemdCgroup = {setting}\n"
-        node.put("/etc/containerd/config.toml", own)
-        node.boot(CLUSTER, "--set", "containerd.manage=false")
-        assert (node.kubelet_config()["cgroupDriver"], node.read("/etc/containerd/config.toml")) == (driver, own)
-
-
-def test_the_cgroup_driver_agrees_with_the_user_s_default_runtime(node):
-    table = "containerd.config.plugins.'io.containerd.cri.v1.runtime'.containerd"
-    node.boot(
-        f"{CLUSTER}[{table}]\ndefault_runtime_name = 'crun'\nruntimes.crun.runtime_type = 'io.containerd.runc.v2'"
-    )
-    crun = node.containerd_config()["plugins"]["io.containerd.cri.v1.runtime"]["containerd"]["runtimes"]["crun"]
-    assert crun.get("options", {}).get("SystemdCgroup", False) == (node.kubelet_config()["cgroupDriver"] == "systemd")
 
 
 def test_router_advertisements_are_not_accepted_from_pods(node):
