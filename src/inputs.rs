@@ -21,8 +21,8 @@ const NODEADM_DIRECTORY: &str = "/etc/eks/nodeadm.d";
 /// How far the default search goes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reach {
-    /// Only the files that this user may read, and never the network.
-    OwnFiles,
+    /// Only these tables, only of the files that this user may read, and never the network.
+    Tables(&'static [&'static str]),
     UserData,
     /// Also reads the instance's facts, in the same round trips as its user data.
     UserDataAndFacts,
@@ -33,6 +33,8 @@ pub struct Inputs {
     pub imds: Imds,
     /// The metadata service is the built-in one, so this counts as AWS.
     pub is_simulated: bool,
+    /// Shortens the waits for facts, for commands that only look.
+    pub patience: Option<std::time::Duration>,
     sources: Vec<String>,
     settings: Vec<Layer>,
     recorded: Option<Facts>,
@@ -58,6 +60,7 @@ impl Inputs {
             root,
             imds,
             is_simulated: false,
+            patience: None,
             sources,
             prefetched: None.into(),
         })
@@ -89,10 +92,13 @@ impl Inputs {
     /// `last` are layers from a command's own options.
     pub async fn config_with(&self, reach: Reach, last: &[Layer]) -> Result<Config> {
         let mut layers = Vec::new();
-        let so_far = |layers: &[Layer]| layer::merge_partial(layers.iter().chain(&self.settings));
+        let so_far = |layers: &[Layer]| {
+            layer::merge_partial(layers.iter().chain(&self.settings)).map(|config| self.hurried(config))
+        };
         for source in &self.sources {
             let found = match source.as_str() {
                 "-" => user_data::layers("standard input", &self.standard_input, Untyped::IsConfig)?,
+                USER_DATA if reach == Reach::Tables(&["apply"]) => continue,
                 USER_DATA => self.user_data(&so_far(&layers)?, reach, Untyped::IsConfig).await?,
                 source => self.named(source.strip_prefix("file://").unwrap_or(source))?,
             };
@@ -109,13 +115,28 @@ impl Inputs {
                 layers.extend(self.searched(place, &[".toml"], reach)?);
             }
             let config = so_far(&layers)?;
-            let asks = reach != Reach::OwnFiles && self.recorded.is_none() && self.imds.endpoint().is_some();
+            let asks = !matches!(reach, Reach::Tables(_)) && self.recorded.is_none() && self.imds.endpoint().is_some();
             if asks && config.cloud.user_data && self.is_aws(&config) {
                 layers.extend(self.user_data(&config, reach, Untyped::MayBeOther).await?);
             }
             layers.extend(self.searched(NODEADM_DIRECTORY, &[".yaml", ".yml", ".json"], reach)?);
         }
-        layer::merge(layers.iter().chain(&self.settings).chain(last))
+        layers.extend(self.settings.iter().chain(last).cloned());
+        if let Reach::Tables(wanted) = reach {
+            // The others may lack their part in a file that was passed over.
+            layers
+                .iter_mut()
+                .filter_map(|layer| layer.value.as_object_mut())
+                .for_each(|tables| tables.retain(|name, _| wanted.contains(&name.as_str())));
+        }
+        layer::merge(&layers).map(|config| self.hurried(config))
+    }
+
+    fn hurried(&self, mut config: Config) -> Config {
+        for span in [&mut config.cloud.timeout, &mut config.cloud.api_timeout, &mut config.apply.discovery_timeout] {
+            span.0 = span.0.min(self.patience.unwrap_or(span.0));
+        }
+        config
     }
 
     fn named(&self, path: &str) -> Result<Vec<Layer>> {
@@ -135,7 +156,7 @@ impl Inputs {
 
     fn searched(&self, place: &str, endings: &[&str], reach: Reach) -> Result<Vec<Layer>> {
         let allowed = |error: anyhow::Error| match is_denied(&error) {
-            true if reach == Reach::OwnFiles => {
+            true if matches!(reach, Reach::Tables(_)) => {
                 tracing::info!("{error}, so it is passed over");
                 Ok(Vec::new())
             }

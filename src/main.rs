@@ -6,6 +6,7 @@ mod cli;
 mod clients;
 mod config;
 mod diagnose;
+mod doctor;
 mod facts;
 mod image;
 mod inputs;

@@ -15,23 +15,7 @@ impl Agent<'_> {
         let (mut wanted, quiet, mut unsent) = (self.want.subscribe(), Quiet::default(), Vec::new());
         loop {
             let want = wanted.borrow_and_update().clone();
-            for notice in self.fresh.take() {
-                let mut payload = json!(notice);
-                payload["node"] = self.runtime.name.clone().into();
-                payload["instance-id"] = self.instance.as_ref().map(|instance| instance.instance_id.clone()).into();
-                // For chat services, which show this field.
-                payload["text"] = format!("{}: {notice}", self.runtime.name).into();
-                for (index, hook) in self.config.agent.hook.iter().cloned().enumerate() {
-                    let (payload, proxies) =
-                        (payload.clone(), http::own_environment(self.config.environment.get("default")));
-                    tokio::task::spawn_local(async move {
-                        run(&hook, &payload, &proxies)
-                            .await
-                            .unwrap_or_else(|error| tracing::warn!("agent.hook[{index}] failed: {}", describe(&error)));
-                    });
-                }
-                unsent.push(notice);
-            }
+            unsent.extend(self.fresh.take());
             let tell = async {
                 while let Some(notice) = unsent.last() {
                     self.event("Warning", notice.source.reason(), &notice.to_string()).await?;
@@ -46,6 +30,23 @@ impl Agent<'_> {
             };
             let pause = if quiet.check("report to the API server", tell.await).is_some() { 3600 } else { 3 };
             let _ = tokio::time::timeout(Duration::from_secs(pause), wanted.changed()).await;
+        }
+    }
+
+    /// Starts the hooks and does not wait for them.
+    pub(super) fn start_hooks(&self, notice: &Notice) {
+        let mut payload = json!(notice);
+        payload["node"] = self.runtime.name.clone().into();
+        payload["instance-id"] = self.instance.as_ref().map(|instance| instance.instance_id.clone()).into();
+        // For chat services, which show this field.
+        payload["text"] = format!("{}: {notice}", self.runtime.name).into();
+        for (index, hook) in self.config.agent.hook.iter().cloned().enumerate() {
+            let (payload, proxies) = (payload.clone(), http::own_environment(self.config.environment.get("default")));
+            tokio::task::spawn_local(async move {
+                run(&hook, &payload, &proxies)
+                    .await
+                    .unwrap_or_else(|error| tracing::warn!("agent.hook[{index}] failed: {}", describe(&error)));
+            });
         }
     }
 
@@ -79,7 +80,7 @@ impl Agent<'_> {
 
 async fn run(hook: &Hook, payload: &Value, proxies: &crate::model::proxy_env::Environment) -> Result<()> {
     if let [program, arguments @ ..] = hook.command.as_slice() {
-        process::run(
+        process::run_aloud(
             tokio::process::Command::new(program).args(arguments).env("NODESTRAP_NOTICE", payload.to_string()),
             hook.timeout.0,
         )

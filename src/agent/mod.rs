@@ -35,7 +35,7 @@ struct Agent<'a> {
     cordoned: Sender<bool>,
     /// Whether the wanted drain has left no pod.
     drained: Cell<bool>,
-    /// Notices that have yet to become Events and to run their hooks.
+    /// Notices that have yet to become Events.
     fresh: RefCell<Vec<Notice>>,
     counts: Rc<Counts>,
 }
@@ -106,7 +106,8 @@ pub async fn run(inputs: &Inputs) -> Result<()> {
             }
         };
         let counts = agent.counts.clone();
-        serve::metrics(agent.config.agent.metrics_listen.as_deref().and_then(listen_address), move || counts.render())?;
+        serve::metrics(agent.config.agent.metrics_listen.as_deref().and_then(listen_address), move || counts.render())
+            .unwrap_or_else(|error| tracing::warn!("going on without metrics: {}", describe(&error)));
         tracing::info!("looking after the Node {}", agent.runtime.name);
         supervisor::status("No notice");
         // Each job is polled only when it is woken itself.

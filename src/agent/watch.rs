@@ -22,6 +22,7 @@ impl Agent<'_> {
             .flatten()
             .and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let known = RefCell::new((Observed::new(), stored.unwrap_or_default()));
+        self.remember(&[], None);
         self.decide(&known);
         let sources = Source::ALL
             .into_iter()
@@ -84,10 +85,11 @@ impl Agent<'_> {
                 nodestrap_action = action,
                 "{notice}; the action is {action}"
             );
+            self.start_hooks(notice);
             self.counts.change("agent_notices_total", Some(nodestrap_source), |count| count + 1);
         }
         self.fresh.borrow_mut().extend(new);
-        if want.notices != self.want.borrow().notices || *memory != remembered || observed.is_empty() {
+        if want.notices != self.want.borrow().notices || *memory != remembered {
             self.remember(&want.notices, (*memory != remembered).then_some(memory));
         }
         self.want.send_if_modified(|old| std::mem::replace(old, want) != *old);

@@ -111,8 +111,17 @@ impl Proposal {
             .iter()
             .map(|(path, file)| (path.clone(), Owned { entry: own(file), restarts: file.restarts.clone() }))
             .collect();
-        let removals: Entries =
-            plan.identity.iter().filter(|_| why.is_some()).map(|path| (path.clone(), Entry::Absent)).collect();
+        // A kubeconfig that we wrote and kubelet is now to make must not give way to an older one.
+        let was_ours = |path: &String| {
+            state.current().is_some_and(|current| current.files.contains_key(path))
+                && files.contains_key(paths::BOOTSTRAP_KUBECONFIG)
+        };
+        let removals: Entries = plan
+            .identity
+            .iter()
+            .filter(|path| why.is_some() || was_ours(path))
+            .map(|path| (path.clone(), Entry::Absent))
+            .collect();
         let changes = Changes::between(root, state, &files, &removals)?;
         let taken = changes.list.iter().filter(|change| removals.contains_key(&change.path));
         let set_aside: Entries = taken.map(|change| (change.path.clone(), change.before.clone())).collect();

@@ -44,11 +44,17 @@ impl WayBack<'_> {
         let previous_is_good =
             !is_clone && (self.was_healthy || self.previous.is_some_and(|previous| previous.outcome == Outcome::Good));
         let earlier = store.state.last_good(&failed.machine).filter(|_| !previous_is_good).cloned();
-        let repeats_good = self.previous.is_some_and(|previous| previous.files == failed.files) && !self.was_healthy;
+        let way_back = if previous_is_good { self.previous } else { earlier.as_ref() };
+        let repeats_good = way_back.is_some_and(|good| good.files == failed.files) && !self.was_healthy;
         if (!previous_is_good && earlier.is_none()) || repeats_good {
             return Ok(None);
         }
-        tracing::warn!("generation {} does not work, so it is rolled back", failed.number);
+        let untried = self
+            .previous
+            .filter(|previous| previous.files == failed.files && !previous_is_good)
+            .map(|previous| previous.number);
+        let number = untried.unwrap_or(failed.number);
+        tracing::warn!("generation {number} does not work, so it is rolled back");
         store.restore()?;
         let result = match &earlier {
             None => {
@@ -65,7 +71,10 @@ impl WayBack<'_> {
         // If the node is no better without it, the config was not the cause and may be tried again.
         let outcome = if result.is_ok() { Outcome::RolledBack } else { Outcome::Undone };
         store.state.pending = None;
-        store.state.record(Generation { outcome, ..failed.clone() });
+        match store.state.current_mut().filter(|_| untried.is_some()) {
+            Some(current) => (current.outcome, current.reason) = (outcome, failed.reason.clone()),
+            None => store.state.record(Generation { outcome, ..failed.clone() }),
+        }
         store.save()?;
         let result = match earlier {
             Some(earlier) => go_to(store, &earlier, Some(self.systemd), self.limits, &changes.restarts).await.map(drop),
@@ -73,8 +82,7 @@ impl WayBack<'_> {
         };
         Ok(Some(match result {
             Ok(()) => {
-                let finding =
-                    Code::RolledBack.found(format!("generation {} was rolled back: {}", failed.number, cause.summary));
+                let finding = Code::RolledBack.found(format!("generation {number} was rolled back: {}", cause.summary));
                 Finding { evidence: cause.evidence.clone(), ..finding.remedy(&cause.remedy) }
             }
             Err(error) => {
@@ -124,6 +132,11 @@ async fn go_to(
         generation.outcome = if result.is_ok() { Outcome::Good } else { Outcome::Failed };
         generation.reason = result.as_ref().err().map(describe);
     }
+    if let Some(left) =
+        store.state.current_mut().filter(|left| left.files != target.files && left.outcome != Outcome::RolledBack)
+    {
+        left.outcome = Outcome::Withdrawn;
+    }
     store.commit(generation.clone(), &changes)?;
     result.map(|()| generation)
 }
@@ -167,20 +180,7 @@ pub async fn rollback(root: &Root, number: Option<u64>, limits: &Apply) -> Resul
     }
     let (mut store, systemd) = open(root, limits).await?;
     let target = choose(&store.state, number, &Machine { instance_id: None, dmi_uuid: host::dmi_uuid(root) })?;
-    let left = store.state.current;
-    let result = go_to(&mut store, &target, systemd.as_ref(), limits, &BTreeSet::new()).await;
-    if store.state.current != left {
-        let is_left =
-            |generation: &&mut Generation| Some(generation.number) == left && generation.files != target.files;
-        store
-            .state
-            .generations
-            .iter_mut()
-            .filter(is_left)
-            .for_each(|generation| generation.outcome = Outcome::Withdrawn);
-        store.save()?;
-    }
-    result
+    go_to(&mut store, &target, systemd.as_ref(), limits, &BTreeSet::new()).await
 }
 
 /// Returns the paths that were put back or removed.
@@ -197,18 +197,18 @@ pub async fn reset(root: &Root, limits: &Apply) -> Result<Vec<String>> {
         .flat_map(|current| current.files.values())
         .flat_map(|file| file.restarts.clone())
         .collect();
+    // The files come first: if they cannot be written, the node is left running.
+    store.begin(&changes)?;
     if let Some(systemd) = &systemd {
+        systemd.reload().await?;
         let started =
             [paths::KUBELET, paths::CONTAINERD].into_iter().filter(|unit| store.state.started.contains(*unit));
         for unit in [paths::AGENT].into_iter().chain(started) {
-            if systemd.state(unit).await?.is_loaded() {
+            if systemd.state(unit).await?.active != "inactive" {
                 systemd.run(Job::Stop, unit, limits.health_timeout.0).await?;
             }
             restarts.remove(unit);
         }
-    }
-    store.begin(&changes)?;
-    if systemd.is_some() {
         units::refresh(&restarts).await?;
     }
     // Removing the state is what ends the change.

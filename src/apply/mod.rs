@@ -59,8 +59,10 @@ pub async fn apply(inputs: &Inputs, options: &Options) -> Option<Verdict> {
             next: None,
         };
         let result = run.attempt().await;
-        if options.boot && !result.as_ref().is_ok_and(|applied| *applied) {
-            start_what_is_in_place(root).await.unwrap_or_else(|error| tracing::debug!("{}", describe(&error)));
+        if options.boot && last.is_none() && !result.as_ref().is_ok_and(|applied| *applied) {
+            start_what_is_in_place(root, result.as_ref().err().is_none_or(crate::model::error::is_bad_input))
+                .await
+                .unwrap_or_else(|error| tracing::warn!("cannot start kubelet: {}", describe(&error)));
         }
         supervisor::ready();
         let (ok, finding) = match result {
@@ -107,11 +109,23 @@ pub async fn apply(inputs: &Inputs, options: &Options) -> Option<Verdict> {
 }
 
 /// When the unit cannot apply, a machine that was a node before is still one. The hold keeps a clone from starting.
-async fn start_what_is_in_place(root: &Root) -> Result<()> {
-    if root.is_live() && State::load(root)?.current().is_some_and(|current| current.outcome != Outcome::Held) {
-        Systemd::connect().await?.queue(Job::Start, paths::KUBELET).await?;
+async fn start_what_is_in_place(root: &Root, has_bad_config: bool) -> Result<()> {
+    let state = State::load(root)?;
+    let Some(current) = state.current().filter(|current| root.is_live() && current.outcome != Outcome::Held) else {
+        return Ok(());
+    };
+    let systemd = Systemd::connect().await?;
+    // No later try will bring a config for disks that came back blank, so the last one counts.
+    let here = Machine { instance_id: None, dmi_uuid: host::dmi_uuid(root) };
+    if let Some(storage) =
+        current.runtime.storage.as_ref().filter(|_| !current.machine.differs_from(&here) && has_bad_config)
+    {
+        let _lock = Store::open(root, Duration::from_secs(60)).await?;
+        if storage::prepare(storage, &systemd).await? {
+            hold_kubelet(root, false)?;
+        }
     }
-    Ok(())
+    systemd.queue(Job::Start, paths::KUBELET).await.map(drop)
 }
 
 fn hold_kubelet(root: &Root, held: bool) -> Result<()> {
@@ -133,10 +147,11 @@ impl Run<'_> {
     /// Returns whether there was a config.
     async fn attempt(&mut self) -> Result<bool> {
         let root = self.root;
-        let lock_timeout = self.inputs.config(Reach::OwnFiles).await.unwrap_or_default().apply.lock_timeout.0;
+        let lock_timeout = self.inputs.config(Reach::Tables(&["apply"])).await.unwrap_or_default().apply.lock_timeout.0;
         let mut store = if root.exists(state::FILE) { Some(self.resume(lock_timeout).await?) } else { None };
         let config = self.inputs.config(Reach::UserDataAndFacts).await?;
         if config.origins.sources.is_empty() {
+            config.origins.warnings.iter().for_each(|warning| Code::PlanNote.found(warning).log());
             return Ok(false);
         }
         let systemd = if root.is_live() { Some(Systemd::connect().await?) } else { None };
@@ -211,20 +226,24 @@ impl Run<'_> {
             .as_ref()
             .is_some_and(|current| current.machine.differs_from(&here) || current.outcome == Outcome::Held);
         let storage = current.and_then(|current| current.runtime.storage).filter(|_| root.is_live());
-        if stays_held || store.state.pending.is_some() || storage.is_some() {
-            let was_held = root.exists(paths::HOLD);
+        let was_held = root.exists(paths::HOLD);
+        if let Some(storage) = storage {
             hold_kubelet(root, true)?;
-            if let Some(storage) = storage {
-                // The config may have been changed to mend this, so it does not end the run; kubelet stays held.
-                if let Err(error) = storage::prepare(&storage, &Systemd::connect().await?).await {
-                    tracing::warn!("{}", describe(&error));
-                    return store.recover().await.map(|()| store);
+            // Blank disks wait for the config, which may have changed while the instance was stopped. It may also
+            // mend a failure, so that does not end the run. Either way kubelet stays held.
+            if !storage::is_blank().await {
+                match storage::prepare(&storage, &Systemd::connect().await?).await {
+                    Ok(_) => hold_kubelet(root, was_held)?,
+                    Err(error) => tracing::warn!("{}", describe(&error)),
                 }
             }
-            store.restore()?;
-            hold_kubelet(root, stays_held || (was_held && store.state.pending.is_none()))?;
-            store.recover().await?;
         }
+        if let Some(pending) = &mut store.state.pending {
+            pending.held |= stays_held;
+        } else if stays_held {
+            hold_kubelet(root, true)?;
+        }
+        store.recover().await?;
         Ok(store)
     }
 

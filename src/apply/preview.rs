@@ -5,7 +5,7 @@ use super::{state, tree::Entry};
 use crate::config::Config;
 use crate::inputs::Inputs;
 use crate::model::finding::{Code, Finding};
-use crate::model::{paths, secret::redact};
+use crate::model::{paths, secret::redact_file};
 use anyhow::Result;
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -31,7 +31,7 @@ pub struct Shown {
 impl Preview {
     pub async fn make(inputs: &Inputs, config: &Config) -> Result<Self> {
         if config.origins.sources.is_empty() {
-            return Ok(Self::default());
+            return Ok(Self { findings: crate::plan::check_without_facts(config, false)?, ..Self::default() });
         }
         let readable = state::peek(&inputs.root)?;
         let mut not_compared: BTreeSet<String> =
@@ -59,7 +59,7 @@ fn show(change: &Change, is_identity: bool) -> Shown {
     let Change { before, after, .. } = change;
     // Masked before they are compared, so that no hunk can start in the middle of a key.
     let [old, new] =
-        [before, after].map(|entry| masked(&String::from_utf8_lossy(entry.contents().unwrap_or_default())));
+        [before, after].map(|entry| redact_file(&String::from_utf8_lossy(entry.contents().unwrap_or_default())));
     let diff = match () {
         () if is_identity || before.contents() == after.contents() => String::new(),
         () if old == new => "(only a secret differs)\n".into(),
@@ -80,11 +80,4 @@ fn show(change: &Change, is_identity: bool) -> Shown {
         (_, new) => new.map(|mode| format!("{mode:04o}")),
     };
     Shown { path: change.path.clone(), action, mode, drifted: change.drifted, diff }
-}
-
-/// A file's text without secrets. Any value in a manifest of a Secret may be one, so none of such a file is shown.
-pub fn masked(text: &str) -> String {
-    let holds_secret = text.lines().any(|line| line.replace(['"', '\'', ' ', ',', '-', '\r'], "") == "kind:Secret")
-        || text.contains("\"kind\":\"Secret\"");
-    if holds_secret { "(a manifest with a Secret in it; not shown)\n".into() } else { redact(text) }
 }

@@ -29,7 +29,7 @@ async fn pull(cri: &Cri, config: &Config, image: &str, deadline: Instant) -> Res
     }
     tracing::info!("pulling {image}");
     let (started, tries) = (Instant::now(), Cell::new(0));
-    let login = login(config, image).map(|login| (login.username.as_str(), login.password.expose()));
+    let login = login(config, image).map(|login| [&login.registry, &login.username, login.password.expose()]);
     let attempt = || async {
         tries.set(tries.get() + 1);
         cri.pull(image, login).await.map_err(|error| match cri::code_of(&error) {

@@ -3,7 +3,7 @@
 use super::tree::Entry;
 use crate::clients::files::{Root, Staged};
 use crate::facts::node_files::Originals;
-use crate::model::{error::describe, finding::Code, limits, paths};
+use crate::model::{finding::Code, limits, paths};
 use crate::plan::Runtime;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -102,9 +102,28 @@ pub struct Pending {
     /// What each path that is about to change holds.
     pub before: Entries,
     pub restarts: BTreeSet<String>,
+    /// kubelet was held back before the change, and must be again if it is undone.
+    #[serde(default)]
+    pub held: bool,
+}
+
+impl Generation {
+    /// Without its files, which hold secrets.
+    pub fn summary(&self, is_current: bool) -> serde_json::Value {
+        let Self { number, time, boot_id, sources, changed, outcome, reason, restores, .. } = self;
+        serde_json::json!({
+            "number": number, "current": is_current, "time": time, "boot-id": boot_id, "sources": sources,
+            "changed": changed, "verdict": outcome, "reason": reason, "restores": restores,
+        })
+    }
 }
 
 impl State {
+    pub fn summary(&self) -> serde_json::Value {
+        let all = self.generations.iter().map(|generation| generation.summary(Some(generation.number) == self.current));
+        serde_json::json!({"generations": all.collect::<Vec<_>>()})
+    }
+
     pub fn load(root: &Root) -> Result<Self> {
         let damaged = |why: String| Code::StateDamaged.found(format!("{FILE} is damaged: {why}"));
         let Some(bytes) = root.bytes(FILE, &limits::STATE)? else {
@@ -219,10 +238,7 @@ pub fn open_directory(root: &Root) -> std::io::Result<File> {
 /// The state for a command that only looks: none if this user may not read it.
 pub fn peek(root: &Root) -> Result<Option<State>> {
     match State::load(root) {
-        Err(error) if crate::clients::files::is_denied(&error) => {
-            tracing::debug!("{}", describe(&error));
-            Ok(None)
-        }
+        Err(error) if crate::clients::files::is_denied(&error) => Ok(None),
         state => state.map(Some),
     }
 }

@@ -17,6 +17,13 @@ const LIMIT: Duration = Duration::from_secs(600);
 const BINDS: [(Bind, &str); 3] =
     [(Bind::Kubelet, paths::KUBELET_DATA), (Bind::Containerd, "/var/lib/containerd"), (Bind::PodLogs, "/var/log/pods")];
 
+/// Whether there are disks and all are blank, as after a stop and start.
+pub async fn is_blank() -> bool {
+    let disks = disks().await.unwrap_or_default();
+    futures_util::future::join_all(disks.iter().map(|disk| require_blank(disk))).await.iter().all(Result::is_ok)
+        && !disks.is_empty()
+}
+
 /// Returns whether anything was newly mounted.
 pub async fn prepare(storage: &Storage, systemd: &Systemd) -> Result<bool> {
     prepare_disks(storage, systemd)
@@ -28,7 +35,9 @@ async fn run(program: &str, arguments: &[&str]) -> Result<String> {
     process::run(Command::new(program).args(arguments), LIMIT).await
 }
 
-fn disks() -> Result<Vec<String>> {
+async fn disks() -> Result<Vec<String>> {
+    // At boot a disk's link may not be there yet. Without udevadm there is nothing to wait for.
+    let _ = run("udevadm", &["settle", "--timeout=30"]).await;
     let links = Root::default()
         .list("/dev/disk/by-id")?
         .into_iter()
@@ -76,9 +85,7 @@ fn is_mount_point(path: &str) -> bool {
 }
 
 async fn prepare_disks(storage: &Storage, systemd: &Systemd) -> Result<bool> {
-    // At boot a disk's link may not be there yet. Without udevadm there is nothing to wait for.
-    let _ = run("udevadm", &["settle", "--timeout=30"]).await;
-    let (disks, base) = (disks()?, storage.mount_path.trim_end_matches('/'));
+    let (disks, base) = (disks().await?, storage.mount_path.trim_end_matches('/'));
     let level = match storage.strategy {
         _ if disks.is_empty() => return Ok(false),
         Some(Strategy::Raid0) => "0",
@@ -96,6 +103,17 @@ async fn prepare_disks(storage: &Storage, systemd: &Systemd) -> Result<bool> {
     };
     let top = format!("{base}/0");
     let mut mounted = !is_mount_point(&top) && mount_device(&array(&disks, level).await?, &top, false).await?;
+    let root = Root::default();
+    let holders = root.list(&format!("/sys/block/{}/holders", paths::file_name(&disks[0])))?;
+    if let Some(other) = holders
+        .first()
+        .and_then(|array| root.value(&format!("{array}/md/level")))
+        .filter(|found| *found != format!("raid{level}"))
+    {
+        tracing::warn!(
+            "the array stays {other}, as it holds data; it becomes raid{level} once the disks are blank, after a stop and start"
+        );
+    }
     for (_, directory) in
         BINDS.iter().filter(|(bind, directory)| !storage.disabled_mounts.contains(bind) && !is_mount_point(directory))
     {
@@ -173,6 +191,11 @@ async fn mount_device(device: &str, directory: &str, is_disk: bool) -> Result<bo
 /// Moves a directory onto the array. The copy gets its name only when it is whole.
 async fn bind(directory: &str, on_array: &str) -> Result<()> {
     fs::create_dir_all(directory)?;
+    if Root::default().value("/proc/self/mounts").is_some_and(|mounts| mounts.contains(&format!(" {directory}/"))) {
+        tracing::warn!(
+            "running pods have volumes below {directory}, which moves to the array; drain or reboot this node"
+        );
+    }
     if !Path::new(on_array).exists() {
         let partial = format!("{on_array}.partial");
         let _ = fs::remove_dir_all(&partial);

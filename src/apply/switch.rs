@@ -33,6 +33,8 @@ impl Switch<'_> {
             store.state.current().filter(|current| !current.machine.differs_from(&generation.machine)).cloned();
         let is_new =
             !changes.list.is_empty() || previous.as_ref().is_none_or(|previous| previous.files != generation.files);
+        // Nobody waited for it, so this is the first run that can find it broken.
+        let is_untried = previous.as_ref().is_some_and(|previous| previous.outcome == Outcome::Written);
         let was_healthy = match systemd {
             Some(systemd) if is_new => {
                 units::is_healthy(
@@ -77,7 +79,7 @@ impl Switch<'_> {
             Err(error) => {
                 let cause = Code::ApplyFailed.or_within(&error);
                 let outage = self.outage(&cause).await;
-                if let Some(systemd) = systemd.filter(|_| is_new && outage.is_none()) {
+                if let Some(systemd) = systemd.filter(|_| (is_new || is_untried) && outage.is_none()) {
                     let way_back =
                         history::WayBack { previous: previous.as_ref(), was_healthy, limits: &config.apply, systemd };
                     if let Some(finding) = way_back.take(store, &generation, &changes, &cause).await? {

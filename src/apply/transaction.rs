@@ -55,6 +55,8 @@ impl Store {
     /// Puts the old files back, and returns the units that the change concerned. The change stays pending.
     pub fn restore(&mut self) -> Result<Option<std::collections::BTreeSet<String>>> {
         let Some(pending) = &self.state.pending else { return Ok(None) };
+        // No kubelet may start on files that are half put back.
+        super::hold_kubelet(&self.root, true)?;
         let mut differing = Entries::new();
         for (path, entry) in &pending.before {
             crate::clients::files::remove_if_present(&crate::clients::files::staging_path(&self.root.place(path)))?;
@@ -63,6 +65,7 @@ impl Store {
             }
         }
         tree::write(&self.root, &differing)?;
+        super::hold_kubelet(&self.root, pending.held)?;
         let restarts = pending.restarts.clone();
         self.tidy();
         Ok(Some(restarts))
@@ -82,8 +85,11 @@ impl Store {
         };
         let after = side(|change| &change.after);
         self.state.directories.extend(tree::missing_directories(&self.root, after.keys().map(String::as_str)));
-        self.state.pending =
-            Some(Pending { before: side(|change| &change.before), restarts: changes.restarts.clone() });
+        self.state.pending = Some(Pending {
+            before: side(|change| &change.before),
+            restarts: changes.restarts.clone(),
+            held: self.root.exists(paths::HOLD),
+        });
         self.save()?;
         tree::write(&self.root, &after).inspect_err(|_| {
             let undone = self.restore().and_then(|_| {
@@ -119,15 +125,21 @@ impl Store {
     pub fn commit(&mut self, generation: Generation, changes: &Changes) -> Result<()> {
         let mut next = self.state.clone();
         let previous = self.state.current();
-        // Credentials from before our time are originals too; later ones are only history.
-        let first_set_aside = generation.set_aside.keys().filter(|_| previous.is_none());
+        // Credentials that someone else's join made are originals too; those of our own joins are only history.
+        let has_joined = self.state.generations.iter().any(|earlier| {
+            earlier.files.contains_key(paths::BOOTSTRAP_KUBECONFIG)
+                && !matches!(earlier.outcome, Outcome::RolledBack | Outcome::Undone)
+        });
+        let first_set_aside = generation.set_aside.keys().filter(|_| !has_joined);
         for (path, found) in
             generation.files.keys().chain(first_set_aside).filter_map(|path| changes.found.get_key_value(path))
         {
             next.originals.entry(path.clone()).or_insert_with(|| found.clone());
         }
         let has_left = |path: &String| {
-            previous.is_some_and(|previous| previous.files.contains_key(path)) && !generation.files.contains_key(path)
+            previous.is_some_and(|previous| previous.files.contains_key(path))
+                && !generation.files.contains_key(path)
+                && !generation.set_aside.contains_key(path)
         };
         next.originals.retain(|path, _| !has_left(path));
         (next.current, next.pending) = (Some(generation.number), None);

@@ -26,8 +26,10 @@ pub async fn refresh(units: &BTreeSet<String>) -> Result<()> {
     systemd.reload().await?;
     side_effects(&systemd, units).await?;
     for unit in [paths::CONTAINERD, paths::KUBELET].into_iter().filter(|unit| units.contains(*unit)) {
-        if systemd.state(unit).await?.is_loaded() {
-            systemd.queue(Job::TryRestart, unit).await?;
+        let state = systemd.state(unit).await?;
+        if state.is_loaded() {
+            // One that the undone files made fail is not running, and must come back too.
+            systemd.queue(if state.has_crashed() { Job::Restart } else { Job::TryRestart }, unit).await?;
         }
     }
     Ok(())
@@ -170,7 +172,7 @@ impl<'a> Units<'a> {
             streak.record(health.is_ok());
             match health {
                 // One that has been up all along has nothing more to prove.
-                Ok(()) if watch.untouched && is_settled(&state) => break,
+                Ok(()) if watch.untouched && state.is_settled() => break,
                 Err(error) if Instant::now() >= watch.deadline => {
                     let summary =
                         format!("kubelet was not healthy within {}: {}", self.limits.health_timeout, describe(&error));
@@ -185,10 +187,6 @@ impl<'a> Units<'a> {
         }
         Ok(())
     }
-}
-
-fn is_settled(state: &UnitState) -> bool {
-    jiff::Timestamp::now().as_microsecond().saturating_sub_unsigned(state.started) > 30_000_000
 }
 
 /// Whether kubelet works right now.

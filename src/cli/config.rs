@@ -55,6 +55,9 @@ impl Command {
             Self::Show => {
                 let config = context.inputs.config(Reach::UserData).await?;
                 config.origins.warnings.iter().for_each(|warning| Code::PlanNote.found(warning).log());
+                show::nulls(&config)
+                    .iter()
+                    .for_each(|key| tracing::warn!("{key} is null, which TOML cannot say, so it is left out"));
                 context.print(Exit::Done, show::as_json(&config), || show::as_toml(&config))
             }
             Self::Schema => output::raw(json::pretty(&schema()).as_bytes()).map(|()| Exit::Done),

@@ -7,23 +7,13 @@ use crate::apply::state::{Generation, State};
 use crate::config::Apply;
 use crate::inputs::Reach;
 use anyhow::{Context as _, Result};
-use serde_json::{Value, json};
-
-/// A generation without its files, which hold secrets.
-pub fn summary(generation: &Generation, is_current: bool) -> Value {
-    let Generation { number, time, boot_id, sources, changed, outcome, reason, restores, .. } = generation;
-    json!({
-        "number": number, "current": is_current, "time": time, "boot-id": boot_id, "sources": sources,
-        "changed": changed, "verdict": outcome, "reason": reason, "restores": restores,
-    })
-}
+use serde_json::json;
 
 pub fn history(context: &Context) -> Result<Exit> {
     let state = State::load(&context.inputs.root).context("reading the history")?;
     let is_current = |generation: &Generation| Some(generation.number) == state.current;
-    let all: Vec<Value> =
-        state.generations.iter().map(|generation| summary(generation, is_current(generation))).collect();
-    context.print(Exit::Done, json!({"generations": all}), || {
+
+    context.print(Exit::Done, state.summary(), || {
         let describe = |generation: &Generation| {
             let (mark, verdict) =
                 (if is_current(generation) { " (current)" } else { "" }, output::plain(&json!(generation.outcome)));
@@ -35,7 +25,7 @@ pub fn history(context: &Context) -> Result<Exit> {
                 output::lines(generation.reason.iter().chain(&generation.changed).map(|line| format!("    {line}")));
             format!("{BOLD}{}{mark}{BOLD:#}  {:.0}  {verdict}  {from}\n{details}", generation.number, generation.time)
         };
-        if all.is_empty() {
+        if state.generations.is_empty() {
             "Nothing has been applied.\n".into()
         } else {
             state.generations.iter().map(describe).collect()
@@ -45,12 +35,12 @@ pub fn history(context: &Context) -> Result<Exit> {
 
 /// Going back must work whatever has become of the config, so it gives only the deadlines, and only if it can be read.
 async fn limits(context: &Context) -> Apply {
-    context.inputs.config(Reach::OwnFiles).await.unwrap_or_default().apply
+    context.inputs.config(Reach::Tables(&["apply"])).await.unwrap_or_default().apply
 }
 
 pub async fn rollback(context: &Context, number: Option<u64>) -> Result<Exit> {
     let generation = history::rollback(&context.inputs.root, number, &limits(context).await).await?;
-    context.print(Exit::Done, summary(&generation, true), || {
+    context.print(Exit::Done, generation.summary(true), || {
         let (restored, count) = (generation.restores.unwrap_or_default(), generation.changed.len());
         format!(
             "Rolled back to the files of generation {restored}, as generation {}. Files changed: {count}.\n",

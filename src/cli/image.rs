@@ -170,6 +170,9 @@ fn report(context: &Context, files: &[(String, Rewritten)], in_place: bool) -> R
             };
             stage().with_context(|| format!("cannot write {path}"))?;
         }
+        staged
+            .iter()
+            .try_for_each(|(target, file)| file.sync().with_context(|| format!("cannot write {}", target.display())))?;
         staged.into_iter().try_for_each(|(target, file)| {
             file.commit().with_context(|| format!("cannot write {}", target.display()))
         })?;

@@ -34,7 +34,7 @@ fn in_cluster() -> Option<Kubeconfig> {
 
 impl Labeler {
     pub async fn run(self, context: &Context) -> Result<Exit> {
-        let config = context.inputs.config(Reach::OwnFiles).await?;
+        let config = context.inputs.config(Reach::Tables(&["labeler", "environment"])).await?;
         let root = if self.kubeconfig.is_some() { Root::default() } else { context.inputs.root.clone() };
         let source = match (self.kubeconfig.or(config.labeler.kubeconfig.clone()), in_cluster()) {
             (None, Some(account)) => Source::Fixed(account.into()),

@@ -7,7 +7,6 @@ use tracing::{Event, Level, Subscriber, field::Field};
 use tracing_subscriber::{Layer, filter::Targets, layer::Context, prelude::*};
 
 pub fn init() {
-    let level = if std::env::var_os("NODESTRAP_DEBUG").is_some() { Level::DEBUG } else { Level::INFO };
     let journal = is_journal().then(|| tracing_journald::layer().ok()).flatten().map(|layer| {
         let priorities = tracing_journald::PriorityMappings {
             info: tracing_journald::Priority::Informational,
@@ -18,7 +17,7 @@ pub fn init() {
     let plain = journal.is_none().then_some(Plain);
     // Only our own events: a library's may hold a header or a body.
     tracing_subscriber::registry()
-        .with(Targets::new().with_target("nodestrap", level))
+        .with(Targets::new().with_target("nodestrap", Level::INFO))
         .with(journal)
         .with(plain)
         .init();

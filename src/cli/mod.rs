@@ -2,11 +2,14 @@
 
 mod apply;
 mod config;
+mod doctor;
 mod history;
 mod image;
 mod image_check;
 mod labeler;
 mod log;
+#[cfg(test)]
+mod manual;
 mod output;
 mod plan;
 mod proxy;
@@ -99,6 +102,25 @@ enum Command {
     Labeler(labeler::Labeler),
     /// Wait for a URL to answer with success several times in a row
     Wait(wait::Wait),
+    /// Show the node's state on one screen
+    Status,
+    /// Find out what is wrong with the node, root cause first; exits 1 on an error
+    Doctor {
+        /// Judge only this log, in journalctl's json, short, short-iso or cat format; - is standard input
+        #[arg(long, value_name = "FILE")]
+        journal: Option<String>,
+    },
+    /// Say what a finding's code means; without one, list them all
+    Explain {
+        /// A code such as swap-on, or its MESSAGE_ID
+        code: Option<String>,
+    },
+    /// Write config, facts, plan, units, logs and findings, without secrets, for a support ticket
+    Bundle {
+        /// The tar.gz to write
+        #[arg(long, value_name = "FILE")]
+        file: PathBuf,
+    },
     /// Print an ExecCredential for an EKS cluster
     Token(token::Token),
     /// Serve a scripted metadata service on loopback
@@ -160,6 +182,8 @@ async fn run(Cli { command, globals }: Cli) -> Result<Exit> {
     let mut inputs =
         Inputs::new(Root(globals.root), Imds::new(endpoint)?, globals.config, &globals.set, globals.facts.as_deref())?;
     inputs.is_simulated = globals.simulate.is_some();
+    inputs.patience =
+        matches!(command, Command::Doctor { .. } | Command::Bundle { .. }).then_some(crate::doctor::PATIENCE);
     let context = Context { inputs, format: globals.output };
     match command {
         Command::Plan(plan) => plan.run(&context).await,
@@ -174,6 +198,10 @@ async fn run(Cli { command, globals }: Cli) -> Result<Exit> {
         Command::Agent => crate::agent::run(&context.inputs).await.map(|()| Exit::Done),
         Command::Labeler(labeler) => labeler.run(&context).await,
         Command::Wait(wait) => wait.run(&context).await,
+        Command::Status => doctor::status(&context).await,
+        Command::Doctor { journal } => doctor::doctor(&context, journal.as_deref()).await,
+        Command::Explain { code } => doctor::explain(&context, code.as_deref()),
+        Command::Bundle { file } => doctor::bundle(&context, &file).await,
         Command::Token(token) => token.run(&context).await,
         Command::Simulate(simulate) => simulate.run().await,
     }

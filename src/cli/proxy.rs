@@ -1,7 +1,8 @@
 //! `proxy`, `proxy cert` and `proxy sidecar`.
 
 use super::{Context, Exit, output};
-use crate::clients::files::{Staged, read_input};
+use crate::apply::tree::{self, Contents, Entry};
+use crate::clients::files::read_input;
 use crate::config::layer::Layer;
 use crate::inputs::Reach;
 use crate::model::cert::{self, Cert};
@@ -9,8 +10,7 @@ use crate::model::{duration::Span, error::bad, json, limits, text};
 use crate::proxy::{self, mint, sidecar};
 use anyhow::{Context as _, Result};
 use serde_json::json;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
 
 #[derive(clap::Args)]
 
@@ -43,9 +43,8 @@ enum Command {
     Cert(Mint),
     /// Print kube-apiserver's static pod with the proxy added and its probes pointed at it
     Sidecar {
-        /// The manifest, or -
-        #[arg(default_value = "/etc/kubernetes/manifests/kube-apiserver.yaml")]
-        manifest: String,
+        /// The manifest, or - [default: /etc/kubernetes/manifests/kube-apiserver.yaml]
+        manifest: Option<String>,
         /// The proxy's image, before the image rules
         #[arg(long, value_name = "REF", default_value = concat!("localhost/nodestrap:", env!("CARGO_PKG_VERSION")))]
         image: String,
@@ -54,15 +53,15 @@ enum Command {
 
 #[derive(clap::Args)]
 struct Mint {
-    /// The cluster's CA
-    #[arg(long, value_name = "FILE", default_value = crate::model::paths::CA)]
-    ca_cert: String,
-    /// Its key
-    #[arg(long, value_name = "FILE", default_value = "/etc/kubernetes/pki/ca.key")]
-    ca_key: String,
-    /// Where to write ca.crt, client.crt and client.key
-    #[arg(long, value_name = "DIR", default_value = "/etc/nodestrap/proxy")]
-    dir: PathBuf,
+    /// The cluster's CA [default: /etc/kubernetes/pki/ca.crt]
+    #[arg(long, value_name = "FILE")]
+    ca_cert: Option<String>,
+    /// Its key [default: /etc/kubernetes/pki/ca.key]
+    #[arg(long, value_name = "FILE")]
+    ca_key: Option<String>,
+    /// Where to write ca.crt, client.crt and client.key [default: /etc/nodestrap/proxy]
+    #[arg(long, value_name = "DIR")]
+    dir: Option<String>,
     /// A group for single checks: system:monitoring, or one bound to a narrower role
     #[arg(long)]
     group: Option<String>,
@@ -78,14 +77,21 @@ impl Proxy {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         match self.command {
             Some(Command::Cert(mint)) => return mint.run(context),
-            Some(Command::Sidecar { manifest, image }) => return add_sidecar(context, &manifest, &image).await,
+            Some(Command::Sidecar { manifest, image }) => {
+                return add_sidecar(
+                    context,
+                    &given_or(context, manifest, "/etc/kubernetes/manifests/kube-apiserver.yaml"),
+                    &image,
+                )
+                .await;
+            }
             None => {}
         }
         let mut value =
             json!({"proxy": {"listen": self.listen, "upstream": self.upstream, "server-name": self.server_name}});
         json::drop_nulls(&mut value);
         let options = Layer { source: "the command line".into(), value, ..Layer::default() };
-        let mut settings = context.inputs.config_with(Reach::OwnFiles, &[options]).await?.proxy;
+        let mut settings = context.inputs.config_with(Reach::Tables(&["proxy"]), &[options]).await?.proxy;
         // Paths in the config are below --root, and those on the command line are not.
         let below = |path: &mut String| *path = context.inputs.root.place(path).to_string_lossy().into_owned();
         for (path, given) in [
@@ -107,30 +113,49 @@ fn read(path: &str) -> Result<String> {
     text::decode(&read_input(path, &limits::HOST_FILE)?).with_context(|| path.to_owned())
 }
 
+/// A path from the command line, or else a default one below `--root`.
+fn given_or(context: &Context, given: Option<String>, default: &str) -> String {
+    given.unwrap_or_else(|| context.inputs.root.place(default).to_string_lossy().into_owned())
+}
+
 impl Mint {
     fn run(self, context: &Context) -> Result<Exit> {
-        let ca = read(&self.ca_cert)?;
-        let (certificate, key) = mint::mint(&ca, &read(&self.ca_key)?, self.group.as_deref(), self.lifetime.0)?;
+        let ca = read(&given_or(context, self.ca_cert, crate::model::paths::CA))?;
+        let ca_key = read(&given_or(context, self.ca_key, "/etc/kubernetes/pki/ca.key"))?;
+        let directory =
+            std::path::absolute(given_or(context, self.dir, "/etc/nodestrap/proxy"))?.to_string_lossy().into_owned();
+        let (certificate, key) = mint::mint(&ca, &ca_key, self.group.as_deref(), self.lifetime.0)?;
+        // A renewal keeps the key readable by whoever could read the old one.
+        let old_group = std::fs::metadata(format!("{directory}/client.key"))
+            .ok()
+            .filter(|old| old.mode() & 0o040 != 0)
+            .map(|old| old.gid());
         let service_group = || Some(nix::unistd::Group::from_name(mint::USER).ok()??.gid.as_raw());
-        let reader = if self.for_sidecar { Some(sidecar::USER_ID) } else { service_group() }
+        let reader = self
+            .for_sidecar
+            .then_some(sidecar::USER_ID)
+            .or(old_group)
+            .or_else(service_group)
             .filter(|_| nix::unistd::geteuid().is_root());
-        let key_mode = if reader.is_some() { 0o640 } else { 0o600 };
+        if reader.is_none() {
+            tracing::warn!(
+                "only this user can read the key; run as root where the group {} exists, or with --for-sidecar",
+                mint::USER
+            );
+        }
         let files = [
             ("ca.crt", cert::to_pem(&Cert::bundle(&ca)?), 0o644),
-            ("client.key", key, key_mode),
+            ("client.key", key, if reader.is_some() { 0o640 } else { 0o600 }),
             ("client.crt", certificate.clone(), 0o644),
         ];
-        let write = || {
-            std::fs::DirBuilder::new().recursive(true).mode(0o755).create(&self.dir)?;
-            let staged = files.iter().map(|(name, text, mode)| {
-                Staged::write(&self.dir.join(name), text.as_bytes(), *mode, reader.map(|group| (0, group)))
-            });
-            staged.collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(Staged::commit)
-        };
-        write().with_context(|| format!("cannot write to {}", self.dir.display()))?;
+        let owner = reader.map(|group| (0, group));
+        let entries = files.map(|(name, text, mode)| {
+            (format!("{directory}/{name}"), Entry::File { contents: Contents(text.into()), mode, owner })
+        });
+        tree::write(&Default::default(), &entries.into())?;
         let end = Cert::first(&certificate)?.not_after;
-        context.print(Exit::Done, json!({"directory": self.dir, "expires": end}), || {
-            format!("Wrote ca.crt, client.crt and client.key to {}; valid until {end}.\n", self.dir.display())
+        context.print(Exit::Done, json!({"directory": directory, "expires": end}), || {
+            format!("Wrote ca.crt, client.crt and client.key to {directory}; valid until {end}.\n")
         })
     }
 }

@@ -36,6 +36,8 @@ struct Auth {
     username: String,
     #[prost(string, tag = "2")]
     password: String,
+    #[prost(string, tag = "4")]
+    server_address: String,
 }
 
 /// The request of both ImageStatus and PullImage.
@@ -92,9 +94,14 @@ impl Cri {
         Ok(within(QUICK, self.call::<ImageReply>("ImageService/ImageStatus", request)).await?.image)
     }
 
-    /// Takes as long as the download does: the caller sets the deadline.
-    pub async fn pull(&self, name: &str, login: Option<(&str, &str)>) -> Result<()> {
-        let auth = login.map(|(username, password)| Auth { username: username.into(), password: password.into() });
+    /// Takes as long as the download does: the caller sets the deadline. A login is a host, which alone gets
+    /// it, a user and a password.
+    pub async fn pull(&self, name: &str, login: Option<[&str; 3]>) -> Result<()> {
+        let auth = login.map(|[host, username, password]| Auth {
+            username: username.into(),
+            password: password.into(),
+            server_address: format!("https://{}", host.replace("docker.io", "registry-1.docker.io")),
+        });
         self.call("ImageService/PullImage", ImageRequest { image: Some(ImageSpec { image: name.into() }), auth }).await
     }
 

@@ -16,6 +16,8 @@ pub struct Imds {
     /// None when metadata is switched off.
     endpoint: Option<String>,
     token: Arc<Mutex<Option<HeaderValue>>>,
+    /// Why no token came before a deadline.
+    first_token: Arc<Mutex<Option<(Instant, crate::model::finding::Finding)>>>,
 }
 
 /// The endpoint that the SDKs' variables choose, or none if they switch metadata off.
@@ -41,7 +43,7 @@ pub fn variable(name: &str) -> Option<String> {
 
 impl Imds {
     pub fn new(endpoint: Option<String>) -> Result<Self> {
-        Ok(Self { client: http::direct()?, endpoint, token: Arc::default() })
+        Ok(Self { client: http::direct()?, endpoint, token: Arc::default(), first_token: Arc::default() })
     }
 
     pub fn endpoint(&self) -> Option<&str> {
@@ -101,7 +103,12 @@ impl Imds {
             // Reading the body of a 404 too is what lets the connection be used again.
             let (status, body) = (response.status(), http::body(response, &limits::METADATA_REPLY).await);
             match status {
-                StatusCode::OK => return body.map(Some).map_err(Attempt::Final),
+                StatusCode::OK => {
+                    // A reply that was cut off may come whole next time; one past the limit will not.
+                    return body.map(Some).map_err(|error| {
+                        if error.is::<reqwest::Error>() { Attempt::Again(error) } else { Attempt::Final(error) }
+                    });
+                }
                 StatusCode::NOT_FOUND => return Ok(None),
                 StatusCode::UNAUTHORIZED if refused.is_none() => refused = Some(token),
                 StatusCode::FORBIDDEN => {
@@ -120,6 +127,20 @@ impl Imds {
     }
 
     pub async fn get(&self, path: &str, deadline: Instant) -> Result<Option<Vec<u8>>> {
+        // Of many concurrent callers one waits for the token, so that all of them can name the cause if it never comes.
+        if let Some(endpoint) = self.endpoint() {
+            let mut failure = self.first_token.lock().await;
+            if let Some((_, finding)) = failure.as_ref().filter(|(until, _)| *until == deadline) {
+                return Err(finding.clone().into());
+            }
+            if let Err(error) = retry(deadline, || self.token(endpoint, None)).await {
+                return Err(failure
+                    .insert((deadline, Code::MetadataUnreachable.or_within(&self.explain(error))))
+                    .1
+                    .clone()
+                    .into());
+            }
+        }
         retry(deadline, || self.attempt(path)).await.map_err(|error| self.explain(error))
     }
 

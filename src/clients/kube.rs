@@ -141,9 +141,7 @@ impl Kube {
         let info = json!({"apiVersion": exec.api_version, "kind": "ExecCredential", "spec": {"interactive": false}});
         command.args(exec.args.iter().flatten()).envs(&self.environment).env("KUBERNETES_EXEC_INFO", info.to_string());
         for variable in exec.env.iter().flatten() {
-            if secret::is_secret_name(&variable.name) {
-                secret::remember(&variable.value);
-            }
+            secret::remember_variable(&variable.name, &variable.value);
             command.env(&variable.name, &variable.value);
         }
         let output = process::run(&mut command, Duration::from_secs(30)).await?;

@@ -21,3 +21,11 @@ pub async fn run(command: &mut Command, limit: Duration) -> Result<String> {
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
+
+/// For a user's own command: its output goes where ours does, and is never held in memory.
+pub async fn run_aloud(command: &mut Command, limit: Duration) -> Result<()> {
+    let status = command.stdin(Stdio::null()).env_remove("NOTIFY_SOCKET").kill_on_drop(true).status();
+    let status = super::within(limit, async { Ok(status.await?) }).await?;
+    anyhow::ensure!(status.success(), "it ended with {status}");
+    Ok(())
+}

@@ -50,6 +50,11 @@ impl UnitState {
         self.load == "loaded"
     }
 
+    /// Its process has been up for long enough to be past a failing start.
+    pub fn is_settled(&self) -> bool {
+        jiff::Timestamp::now().as_microsecond().saturating_sub_unsigned(self.started) > 30_000_000
+    }
+
     /// It exited by itself, and systemd has given up or waits to start it again.
     pub fn has_crashed(&self) -> bool {
         self.active == "failed" || self.sub.starts_with("auto-restart")

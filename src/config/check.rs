@@ -1,8 +1,8 @@
 //! What can be refused from the merged config alone, before any fact is known.
 
-use super::{Cluster, Config, Launcher, layer::join};
+use super::{Cluster, Config, Launcher, layer::join, layer::leaves};
 use crate::image::{Reference, reference};
-use crate::model::cert::Cert;
+use crate::model::{cert::Cert, secret::MASK};
 use crate::unit::{is_variable_name, words};
 use anyhow::Result;
 use std::net::{IpAddr, SocketAddr};
@@ -42,6 +42,14 @@ struct Checker<'a>(&'a Config);
 
 pub fn check(config: &Config) -> Result<()> {
     let checker = Checker(config);
+    if let Some((key, _)) = leaves("", &config.origins.merged)
+        .into_iter()
+        .find(|(_, value)| value.as_str().is_some_and(|text| text.contains(MASK)))
+    {
+        return Err(
+            config.wrong(&key, format!("it holds {MASK}, as `config show` prints it; put the real secret back"))
+        );
+    }
     config.cluster.iter().try_for_each(|cluster| checker.cluster(cluster))?;
     checker.kubelet()?;
     checker.images()?;
@@ -75,6 +83,17 @@ impl Checker<'_> {
 
     fn cluster(&self, cluster: &Cluster) -> Result<()> {
         let trust = self.one_of(&["ca-file", "ca-data", "ca-hash"])?;
+        // A NodeConfig's author knows its fields, not our keys.
+        let required = ["eks-name", "api-server", "ca-data", "service-cidr"].map(|key| format!("cluster.{key}"));
+        for key in required.iter().filter(|_| self.0.origins.is_from_nodeconfig("cluster")) {
+            let is_set = self.0.origins.of(key).is_some() || (key.ends_with("ca-data") && trust.is_some());
+            self.need(is_set, "cluster", &format!("{} is required", super::nodeconfig::field_of(key).unwrap_or(key)))?;
+        }
+        self.need(
+            cluster.eks_name.is_none() || cluster.service_cidr.is_some(),
+            "cluster",
+            "add service-cidr; on EKS it has no default",
+        )?;
         let login = self.one_of(&["bootstrap-token", "bootstrap-token-file", "eks-name", "kubeconfig", "exec"])?;
         self.need(
             login.is_some(),
@@ -198,6 +217,12 @@ impl Checker<'_> {
         for service in config.environment.keys() {
             let valid = service.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && service.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@:".contains(c));
+            let twin = format!("{service}.service");
+            self.need(
+                !config.environment.contains_key(&twin),
+                &join("environment", &twin),
+                "this service also has a table without `.service`; keep one",
+            )?;
             self.need(
                 valid,
                 &join("environment", service),

@@ -15,18 +15,24 @@ pub struct Layer {
     /// By key, as `a.b[0].c`.
     pub lines: BTreeMap<String, usize>,
     pub warnings: Vec<String>,
+    pub is_nodeconfig: bool,
 }
 
 /// Where each merged value was set.
 #[derive(Clone, Debug, Default)]
 pub struct Origins {
     by_key: BTreeMap<String, String>,
+    nodeconfigs: std::collections::BTreeSet<String>,
     pub sources: Vec<String>,
     pub merged: Value,
     pub warnings: Vec<String>,
 }
 
 impl Origins {
+    pub fn is_from_nodeconfig(&self, key: &str) -> bool {
+        self.of(key).is_some_and(|origin| self.nodeconfigs.contains(origin))
+    }
+
     pub fn of(&self, key: &str) -> Option<&str> {
         self.by_key.get(key).map(String::as_str)
     }
@@ -39,10 +45,59 @@ pub fn join(parent: &str, key: &str) -> String {
     if parent.is_empty() { key } else { format!("{parent}.{key}") }
 }
 
+/// Every value that is not a table or a list, with its key.
+pub fn leaves<'a>(key: &str, value: &'a Value) -> Vec<(String, &'a Value)> {
+    match value {
+        Value::Object(table) => table.iter().flat_map(|(name, item)| leaves(&join(key, name), item)).collect(),
+        Value::Array(items) => {
+            items.iter().zip(0..).flat_map(|(item, n)| leaves(&format!("{key}[{n}]"), item)).collect()
+        }
+        _ => vec![(key.into(), value)],
+    }
+}
+
+/// Whether data has few enough values, and short enough keys, for the source of each to be kept.
+fn is_within_limits(value: &Value, key_bytes: usize, values: &mut usize) -> bool {
+    *values += 1;
+    *values <= limits::CONFIG_VALUES
+        && key_bytes <= limits::KEY_BYTES
+        && match value {
+            Value::Object(table) => {
+                table.iter().all(|(name, item)| is_within_limits(item, key_bytes + name.len() + 1, values))
+            }
+            Value::Array(items) => items.iter().all(|item| is_within_limits(item, key_bytes, values)),
+            _ => true,
+        }
+}
+
+fn past_limits(source: &str) -> anyhow::Error {
+    bad!("{source}: past the limit of {} values, or of {} bytes in a key", limits::CONFIG_VALUES, limits::KEY_BYTES)
+}
+
+/// Refuses layers that are too large, all together.
+pub fn check_size<'a>(source: &str, values: impl IntoIterator<Item = &'a Value>) -> Result<()> {
+    let mut count = 0;
+    if values.into_iter().all(|value| is_within_limits(value, 0, &mut count)) {
+        Ok(())
+    } else {
+        Err(past_limits(source))
+    }
+}
+
 impl Layer {
     pub fn from_toml(source: &str, text: &str) -> Result<Self> {
         let starts: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
         let line_of = |offset: usize| starts.partition_point(|&start| start < offset) + 1;
+        // The parser's tree takes some hundred bytes for each value, so they are roughly counted first.
+        if text
+            .lines()
+            .filter(|line| !line.trim_start().starts_with('#'))
+            .map(|line| line.matches([',', '=', '[', '.']).count())
+            .sum::<usize>()
+            > 8 * limits::CONFIG_VALUES
+        {
+            return Err(past_limits(source));
+        }
         let table = DeTable::parse(text).map_err(|error| {
             let (line, cause) = (line_of(error.span().map_or(0, |span| span.start)), error.message());
             let hint = match text.lines().nth(line - 1).unwrap_or_default() {
@@ -63,6 +118,9 @@ impl Layer {
     fn convert(&mut self, value: &DeValue, key: &str, depth: usize, line_of: &dyn Fn(usize) -> usize) -> Result<Value> {
         if depth > limits::NESTING {
             return Err(bad!("{}: nested deeper than the limit of {} levels", self.origin(key), limits::NESTING));
+        }
+        if key.len() > limits::KEY_BYTES || self.lines.len() > limits::CONFIG_VALUES {
+            return Err(past_limits(&self.source));
         }
         let mut child = |key: String, offset, value| {
             self.lines.insert(key.clone(), line_of(offset));
@@ -142,6 +200,7 @@ impl Layer {
             }
         }
         let (origin, cause) = (self.origin(&key), error.inner().to_string());
+        let key = if self.is_nodeconfig { nodeconfig::with_field(&key) } else { key };
         let known = || cause.split_once("`, expected").map_or("", |(_, list)| list).split('`').skip(1).step_by(2);
         let expected = cause.rsplit_once(", expected ").map_or("", |(_, expected)| expected);
         let expected = match expected {
@@ -214,9 +273,13 @@ fn merge_value(
 pub fn merge_partial<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Result<Config> {
     let mut origins = Origins { merged: Map::new().into(), ..Origins::default() };
     for layer in layers {
-        merge_value(&mut origins.merged, &layer.value, ["", ""], layer, &mut origins.by_key);
+        // A layer without a value only carries a warning.
+        if !layer.value.is_null() {
+            merge_value(&mut origins.merged, &layer.value, ["", ""], layer, &mut origins.by_key);
+        }
         origins.warnings.extend_from_slice(&layer.warnings);
-        if !origins.sources.contains(&layer.source) {
+        origins.nodeconfigs.extend(layer.is_nodeconfig.then(|| layer.source.clone()));
+        if !layer.value.is_null() && !origins.sources.contains(&layer.source) {
             origins.sources.push(layer.source.clone());
         }
     }

@@ -37,6 +37,9 @@ impl Config {
     /// Where a key was set, and the key: the start of a message about it.
     pub fn at(&self, key: &str) -> String {
         match self.origins.of(key) {
+            Some(origin) if self.origins.is_from_nodeconfig(key) => {
+                format!("{origin}: {}", nodeconfig::with_field(key))
+            }
             Some(origin) => format!("{origin}: {key}"),
             None => key.to_owned(),
         }
@@ -107,12 +110,8 @@ impl Config {
 
     /// Lets the redaction filter know the secrets that have no type of their own.
     fn remember_secrets(&self) {
-        for (name, value) in self.environments().flat_map(|(_, table)| table) {
-            if secret::is_secret_name(name) {
-                secret::remember(value);
-            } else if let Some(password) = url::Url::parse(value).ok().as_ref().and_then(url::Url::password) {
-                secret::remember(password);
-            }
-        }
+        self.environments()
+            .flat_map(|(_, table)| table)
+            .for_each(|(name, value)| secret::remember_variable(name, value));
     }
 }

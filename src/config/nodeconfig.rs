@@ -17,7 +17,7 @@ pub fn looks_like(text: &str, is_config: bool) -> bool {
     let is_yaml = first.starts_with(['{', '%'])
         || first.starts_with("---")
         || first.split_once(':').is_some_and(|(key, _)| !key.contains(['=', '[']));
-    is_yaml && (is_config || (text.contains("node.eks.aws/") && text.contains("NodeConfig")))
+    is_yaml && (is_config || text.to_lowercase().contains("node.eks.aws/"))
 }
 
 pub fn layers(source: &str, text: &str) -> Result<Vec<Layer>> {
@@ -28,9 +28,14 @@ pub fn layers(source: &str, text: &str) -> Result<Vec<Layer>> {
         let mut import = Import { source, document, value: json!({}), warnings: Vec::new() };
         import.run()?;
         let unsupported = import.value.as_object_mut().and_then(|table| table.remove(UNSUPPORTED));
-        let mut layer =
-            Layer { source: import.source, value: import.value, warnings: import.warnings, ..Layer::default() }
-                .checked()?;
+        let mut layer = Layer {
+            source: import.source,
+            value: import.value,
+            warnings: import.warnings,
+            is_nodeconfig: true,
+            ..Layer::default()
+        }
+        .checked()?;
         unsupported.into_iter().for_each(|fields| layer.value[UNSUPPORTED] = fields);
         Ok(layer)
     };
@@ -80,6 +85,26 @@ const COPIED: [(&str, Shape, &str); 11] = [
     ("spec.instance.network.nameservers", TEXTS, "dns.nameservers"),
     ("spec.instance.network.domains", TEXTS, "dns.domains"),
 ];
+
+/// The NodeConfig field behind one of our keys.
+pub fn field_of(key: &str) -> Option<&'static str> {
+    const CONVERTED: [(&str, &str); 4] = [
+        ("spec.kubelet.flags", "kubelet.args"),
+        ("spec.containerd.config", "containerd.config"),
+        ("spec.instance.localStorage.strategy", "storage.strategy"),
+        ("spec.instance.localStorage.disabledMounts", "storage.disabled-mounts"),
+    ];
+    COPIED
+        .iter()
+        .map(|(field, _, ours)| (*field, *ours))
+        .chain(CONVERTED)
+        .find(|(_, ours)| key.starts_with(ours))
+        .map(|(field, _)| field)
+}
+
+pub fn with_field(key: &str) -> String {
+    field_of(key).map_or_else(|| key.into(), |field| format!("{key} (from {field})"))
+}
 
 type Shape = (fn(&Value) -> bool, &'static str);
 const TEXT: Shape = (Value::is_string, "text; put the value in quotes");

@@ -1,6 +1,6 @@
 //! The merged config as TOML, each value with its source and no secret in it.
 
-use super::{Config, layer::join};
+use super::{Config, layer::join, layer::leaves};
 use crate::model::{json, secret};
 use serde_json::{Value, json};
 
@@ -13,20 +13,15 @@ pub fn values(config: &Config) -> Value {
 }
 
 pub fn as_json(config: &Config) -> Value {
-    fn sources(config: &Config, key: &str, value: &Value, found: &mut Value) {
-        match value {
-            Value::Object(table) => {
-                table.iter().for_each(|(name, item)| sources(config, &join(key, name), item, found))
-            }
-            Value::Array(items) => {
-                items.iter().zip(0..).for_each(|(item, n)| sources(config, &format!("{key}[{n}]"), item, found))
-            }
-            _ => found[key] = config.origins.of(key).into(),
-        }
-    }
-    let (values, mut found) = (values(config), json!({}));
-    sources(config, "", &values, &mut found);
-    json!({"config": values, "sources": found})
+    let values = values(config);
+    let sources: Value =
+        leaves("", &values).into_iter().map(|(key, _)| (key.clone(), config.origins.of(&key))).collect();
+    json!({"config": values, "sources": sources})
+}
+
+/// The keys that a NodeConfig sets to null, which TOML cannot say.
+pub fn nulls(config: &Config) -> Vec<String> {
+    leaves("", &config.origins.merged).into_iter().filter(|(_, value)| value.is_null()).map(|(key, _)| key).collect()
 }
 
 pub fn as_toml(config: &Config) -> String {

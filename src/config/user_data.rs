@@ -19,8 +19,9 @@ pub enum Untyped {
 
 /// The layers in a config source, whatever its format and wrapping.
 pub fn layers(source: &str, bytes: &[u8], untyped: Untyped) -> Result<Vec<Layer>> {
-    let mut reader = Reader { layers: Vec::new(), unpacked: 0 };
+    let mut reader = Reader { layers: Vec::new(), unpacked: 0, parts: 0 };
     reader.read(source, bytes, untyped, 0)?;
+    super::layer::check_size(source, reader.layers.iter().map(|layer| &layer.value))?;
     Ok(reader.layers)
 }
 
@@ -28,6 +29,11 @@ struct Reader {
     layers: Vec<Layer>,
     /// Counted over all parts, so that many small bombs are no better than a large one.
     unpacked: usize,
+    parts: usize,
+}
+
+fn too_many_parts(source: &str) -> anyhow::Error {
+    bad!("{source}: more than the limit of {} parts", limits::PARTS)
 }
 
 fn is_mime(text: &str) -> bool {
@@ -40,6 +46,10 @@ fn is_mime(text: &str) -> bool {
 
 impl Reader {
     fn read(&mut self, source: &str, bytes: &[u8], untyped: Untyped, depth: usize) -> Result<()> {
+        self.parts += 1;
+        if self.parts > limits::PARTS + limits::WRAPPING {
+            return Err(too_many_parts(source));
+        }
         if depth > limits::WRAPPING {
             return Err(bad!("{source}: wrapped more deeply than the limit of {} layers", limits::WRAPPING));
         }
@@ -66,6 +76,9 @@ impl Reader {
             {
                 return Err(bad!("{source}: more than the limit of {} multipart sections", limits::NESTING));
             }
+            if message.windows(3).filter(|window| window == b"\n--").count() > 4 * limits::PARTS {
+                return Err(too_many_parts(source));
+            }
             let message = mailparse::parse_mail(message).map_err(|error| bad!("{source}: not valid MIME: {error}"))?;
             return self.message(source, &message, depth);
         }
@@ -79,6 +92,12 @@ impl Reader {
                 self.layers.extend(nodeconfig::layers(source, &text)?)
             }
             Ok(text) if untyped == Untyped::IsConfig => self.layers.push(Layer::from_toml(source, &text)?),
+            Ok(text) if Layer::from_toml(source, &text).is_ok_and(|layer| !layer.lines.is_empty()) => {
+                let warning = format!(
+                    "{source} looks like a config, but counts only as a part of type {TOML_TYPE}; `nodestrap config user-data` wraps it"
+                );
+                self.layers.push(Layer { source: source.into(), warnings: vec![warning], ..Layer::default() });
+            }
             Ok(_) => {}
         }
         Ok(())

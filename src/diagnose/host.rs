@@ -12,9 +12,10 @@ pub fn wrong_sysctls(root: &Root) -> Vec<(String, String)> {
     let mut wrong = Vec::new();
     for (key, value) in text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(" = ")) {
         let path = format!("/proc/sys/{}", key.replace('.', "/"));
-        let files = match path.split_once("/*") {
-            Some((directory, rest)) => {
-                root.list(directory).unwrap_or_default().into_iter().map(|entry| entry + rest).collect()
+        let files = match path.split_once('*') {
+            Some((start, rest)) => {
+                let entries = root.list(paths::parent(start)).unwrap_or_default().into_iter();
+                entries.filter(|entry| entry.starts_with(start)).map(|entry| entry + rest).collect()
             }
             None => vec![path],
         };

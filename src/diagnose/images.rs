@@ -53,7 +53,7 @@ pub async fn check(root: &Root, config: &Config, image: &Reference, arch: &str) 
         .collect();
     places.push((format!("https://{}", if registry == DOCKER_HUB { "registry-1.docker.io" } else { registry }), None));
     // containerd falls back to plain HTTP for this machine, and for no other.
-    if ["localhost", "127.", "[::1]"].iter().any(|local| registry.starts_with(local)) {
+    if format!("http://{registry}").parse().is_ok_and(|url| crate::model::proxy_env::is_local(&url)) {
         places.push((format!("http://{registry}"), None));
     }
     let (mut missing, mut failures) = (None, Vec::new());

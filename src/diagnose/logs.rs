@@ -189,12 +189,16 @@ pub fn judge(log: &str) -> Vec<Finding> {
     findings
 }
 
+pub fn fatal_in(log: &str) -> Vec<Finding> {
+    fatal(&messages(log))
+}
+
 /// Why a unit of this machine last exited.
 pub async fn fatal_in_journal(unit: &str, since: Option<u64>) -> Option<Finding> {
     // systemd can tell of the exit before the journal has the last line.
     for pause in [0, 200, 500] {
         tokio::time::sleep(Duration::from_millis(pause)).await;
-        if let Some(finding) = fatal(&messages(&journal::read(&[unit], since, "cat").await.ok()?)).into_iter().next() {
+        if let Some(finding) = fatal_in(&journal::read(&[unit], since, "cat").await.ok()?).into_iter().next() {
             return Some(finding);
         }
     }

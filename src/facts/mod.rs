@@ -96,7 +96,7 @@ impl Facts {
     /// As JSON, with the secrets in files masked.
     pub fn public(&self) -> serde_json::Value {
         let mut json = serde_json::json!(self);
-        secret::redact_json(&mut json["files"]);
+        json["files"] = self.files.iter().map(|(path, text)| (path.clone(), secret::redact_file(text))).collect();
         json
     }
 

@@ -70,6 +70,11 @@ fn mask_templates(text: &str) -> String {
     masked
 }
 
+/// `auto` is Istio's, which its injector replaces.
+fn is_placeholder(text: &str) -> bool {
+    text.contains(['<', '{', '$', '%']) || text == "auto"
+}
+
 /// What a value is, told from the way that leads to it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Place {
@@ -149,7 +154,7 @@ impl Editor<'_> {
                 _ => node,
             };
             let (old, style) = match &source.kind {
-                Kind::Scalar { value, style } if !value.contains(['<', '{', '$', '%']) => (value.trim(), *style),
+                Kind::Scalar { value, style } if !is_placeholder(value) => (value.trim(), *style),
                 _ => {
                     let rest = self.original.get(source.bytes.start..).unwrap_or_default();
                     let line = rest.split('\n').next().unwrap_or_default();

@@ -124,9 +124,16 @@ impl Resolver {
     }
 
     fn pin(&self, Resolved { reference, steps }: &mut Resolved) {
+        // A pin holds for every spelling that an architecture rule makes of its name or tag.
+        let (full, style) = (reference.name(), self.arch_rule(&reference.name()).map(|rule| rule.style));
+        let plain_name = if style == Some(Style::NameSuffix) { without_arch(&full) } else { &full };
+        let plain_tag = reference
+            .tag
+            .as_deref()
+            .map(|tag| if style.is_some_and(|style| style != Style::NameSuffix) { without_arch(tag) } else { tag });
         let matching = self.pins.iter().filter(|(name, _)| {
-            (&name.registry, &name.path) == (&reference.registry, &reference.path)
-                && (name.tag.is_none() || name.tag == reference.tag)
+            [full.as_str(), plain_name].contains(&name.name().as_str())
+                && [None, reference.tag.as_deref(), plain_tag].contains(&name.tag.as_deref())
         });
         if let Some((_, pin)) =
             matching.max_by_key(|(name, _)| name.tag.is_some()).filter(|_| reference.digest.is_none())
@@ -137,12 +144,14 @@ impl Resolver {
         }
     }
 
+    fn arch_rule(&self, name: &str) -> Option<&ArchRule> {
+        self.arch_rules
+            .iter()
+            .rfind(|rule| rule.name == name || (rule.style == Style::NameSuffix && rule.name == without_arch(name)))
+    }
+
     fn add_architecture(&self, Resolved { reference, steps }: &mut Resolved) {
-        let name = reference.name();
-        let matches = |rule: &&ArchRule| {
-            rule.name == name || (rule.style == Style::NameSuffix && rule.name == without_arch(&name))
-        };
-        let Some(rule) = self.arch_rules.iter().rfind(matches).filter(|_| reference.digest.is_none()) else { return };
+        let Some(rule) = self.arch_rule(&reference.name()).filter(|_| reference.digest.is_none()) else { return };
         let suffixed = |text: &str| format!("{}-{}", without_arch(text), self.arch);
         match (rule.style, &reference.tag) {
             (Style::NameSuffix, _) => reference.path = suffixed(&reference.path),

@@ -91,9 +91,15 @@ impl Labeler {
             !knowledge.lifecycles.contains_key(id)
                 && knowledge.unknown.get(id).is_none_or(|(at, _)| *at <= Instant::now())
         };
-        for node in nodes.iter().filter(|node| is_due(&node.instance)) {
+        for node in nodes.iter().filter(|node| is_due(&node.instance)).collect::<Vec<_>>() {
             if let Some(region) = self.region.as_deref().or(node.region.as_deref()) {
                 by_region.entry(region).or_default().push(node.instance.clone());
+            } else if knowledge
+                .unknown
+                .insert(node.instance.clone(), (Instant::now() + LONGEST_PAUSE, LONGEST_PAUSE))
+                .is_none()
+            {
+                tracing::warn!("the provider ID of {} names no zone; set labeler.region", node.instance);
             }
         }
         // One region that fails does not keep the others from being asked.

@@ -65,15 +65,16 @@ pub fn yaml_documents(text: &str) -> Result<Vec<Value>> {
     let mut budget = serde_saphyr::Budget::default();
     budget.max_depth = limits::NESTING;
     budget.max_nodes = limits::YAML_NODES;
+    budget.max_documents = limits::PARTS;
     let mut options = serde_saphyr::Options::default();
     options.budget = Some(budget);
     // A snippet would quote the neighbouring lines, which may hold a secret.
     options.with_snippet = false;
     let documents: Vec<Value> = serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| {
-        let cause = excerpt(&error.to_string(), 300);
+        let cause = excerpt(&error.to_string().replace(", set DuplicateKeyPolicy in Options if acceptable", ""), 300);
         if ["budget", "limit"].iter().any(|word| cause.to_lowercase().contains(word)) {
-            let (depth, nodes) = (limits::NESTING, limits::YAML_NODES);
-            return bad!("past the limit of {depth} levels, or of {nodes} values with aliases expanded: {cause}");
+            let (depth, documents, nodes) = (limits::NESTING, limits::PARTS, limits::YAML_NODES);
+            return bad!("past the limit of {depth} levels, {documents} documents, or {nodes} values or 64 MiB with aliases expanded: {cause}");
         }
         bad!("not valid YAML: {cause}")
     })?;

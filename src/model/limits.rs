@@ -20,17 +20,33 @@ pub const REGISTRY_REPLY: Limit = Limit { what: "a registry or container runtime
 pub const API_REPLY: Limit = Limit { what: "a Kubernetes or AWS API reply", bytes: 32 * MIB };
 pub const HEALTH_REPLY: Limit = Limit { what: "a health reply", bytes: 64 * KIB };
 
+#[cfg(test)]
 pub const SIZES: [&Limit; 9] =
     [&CONFIG, &HOST_FILE, &MANIFEST, &STATE, &LOG, &METADATA_REPLY, &REGISTRY_REPLY, &API_REPLY, &HEALTH_REPLY];
 
-/// Levels of tables, maps and lists in TOML and YAML.
 pub const NESTING: usize = 64;
-/// Layers of base64, gzip and MIME around a config.
 pub const WRAPPING: usize = 12;
-/// Values in one YAML document of a manifest.
+pub const PARTS: usize = 1024;
+pub const CONFIG_VALUES: usize = 50_000;
+pub const KEY_BYTES: usize = 1024;
 pub const MANIFEST_NODES: usize = 8_000_000;
-/// Values in any other YAML input, after its aliases are expanded.
 pub const YAML_NODES: usize = 250_000;
+pub const EXPRESSION_BYTES: usize = 500;
+
+#[cfg(test)]
+pub const COUNTS: [(usize, &str); 8] = [
+    (NESTING, "Levels of tables, maps and lists in TOML and YAML, and multipart sections in MIME."),
+    (WRAPPING, "Layers of base64, gzip and MIME around a config."),
+    (PARTS, "MIME parts, or YAML documents, in one config source."),
+    (CONFIG_VALUES, "Values in one config source."),
+    (KEY_BYTES, "Bytes in a config key, with the tables above it."),
+    (MANIFEST_NODES, "Values in one document of a manifest. Its aliases are never expanded."),
+    (YAML_NODES, "Values in any other YAML input, with its aliases expanded; their text may take 64 MiB."),
+    (
+        EXPRESSION_BYTES,
+        "Bytes in kubelet.max-pods-expression, which may hold 24 brackets, 3 of them for lists or maps.",
+    ),
+];
 
 impl Limit {
     pub fn size(&self) -> String {

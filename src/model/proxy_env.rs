@@ -16,6 +16,11 @@ fn variable<'a>(environment: &'a Environment, name: &str) -> Option<&'a str> {
         .map(String::as_str)
 }
 
+pub fn is_local(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
 pub fn proxy_for(environment: &Environment, url: &Url) -> Option<Url> {
     let proxy = variable(environment, &format!("{}_proxy", url.scheme()))?;
     let (name, address) = match url.host()? {
@@ -35,8 +40,7 @@ pub fn proxy_for(environment: &Environment, url: &Url) -> Option<Url> {
             None => !host.is_empty() && name.ends_with(&format!(".{}", host.trim_start_matches(['*', '.']))),
         }
     };
-    let is_local = name == "localhost" || address.is_some_and(|address| address.is_loopback());
-    if is_local || variable(environment, "no_proxy").unwrap_or("").split(',').any(exempts) {
+    if is_local(url) || variable(environment, "no_proxy").unwrap_or("").split(',').any(exempts) {
         return None;
     }
     Url::parse(&if proxy.contains("://") { proxy.to_owned() } else { format!("http://{proxy}") }).ok()

@@ -48,6 +48,15 @@ pub fn remember(text: &str) {
     }
 }
 
+/// Remembers a variable's value if its name says that it is a secret, or else the password in it.
+pub fn remember_variable(name: &str, value: &str) {
+    if is_secret_name(name) {
+        remember(value);
+    } else if let Some(password) = url::Url::parse(value).ok().as_ref().and_then(url::Url::password) {
+        remember(password);
+    }
+}
+
 const NAME_ENDINGS: [&str; 18] = [
     "token",
     "secret",
@@ -130,6 +139,16 @@ pub fn redact(text: &str) -> String {
         }
     }
     text
+}
+
+/// `redact` for a whole file. Any value in a manifest of a Secret may be one, so none of such a file is kept.
+pub fn redact_file(text: &str) -> String {
+    let is_kind =
+        |line: &str| line.contains("Secret") && line.replace(['"', '\'', ' ', ',', '-', '\r'], "") == "kind:Secret";
+    if text.lines().any(is_kind) || text.contains("\"kind\":\"Secret\"") {
+        return format!("# {MASK}: this file holds a Secret\n");
+    }
+    redact(text)
 }
 
 fn has_bootstrap_token(text: &str) -> bool {

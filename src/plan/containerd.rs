@@ -220,6 +220,14 @@ impl Planner<'_> {
             name = "nvidia".into();
             runtime["options"]["BinaryName"] = paths::NVIDIA_RUNTIME.into();
         }
+        if let Some(chosen) =
+            Value::from(settings.config.clone())["plugins"][schema.runtime]["containerd"]["default_runtime_name"]
+                .as_str()
+                .filter(|chosen| *chosen != name)
+        {
+            name = chosen.into();
+            runtime["options"].as_object_mut().map(|options| options.remove("BinaryName"));
+        }
         // A runtime's table replaces the built-in one, so it must name its type.
         if config["plugins"][schema.runtime]["containerd"]["runtimes"][&name]["runtime_type"].is_null() {
             runtime["runtime_type"] = "io.containerd.runc.v2".into();

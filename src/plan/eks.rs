@@ -2,7 +2,7 @@
 
 use super::{Planner, kubelet::Additions};
 use crate::config::Config;
-use crate::model::{json, paths, text::excerpt};
+use crate::model::{json, limits, paths, text::excerpt};
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -10,14 +10,17 @@ const EXPRESSION: &str = "kubelet.max-pods-expression";
 const PROVIDER_CONFIG: &str = "/etc/eks/image-credential-provider/config.json";
 /// The stock unit of the EKS image does not start without this file.
 const STOCK_ENVIRONMENT: &str = "/etc/eks/kubelet/environment";
-const LONGEST_EXPRESSION: usize = 500;
 
 pub fn compile(config: &Config, expression: &str) -> Result<cel::Program> {
     // The parser recurses, and a macro over lists can take exponential time; sums and comparisons need neither.
-    if expression.len() > LONGEST_EXPRESSION || expression.matches(['(', '[', '{']).count() > 24 {
-        return Err(
-            config.wrong(EXPRESSION, format!("it is past the limit of {LONGEST_EXPRESSION} characters or 24 brackets"))
-        );
+    if expression.len() > limits::EXPRESSION_BYTES
+        || expression.matches(['[', '{']).count() > 3
+        || expression.matches(['(', '[', '{']).count() > 24
+    {
+        return Err(config.wrong(
+            EXPRESSION,
+            format!("it is past the limit of {} characters, 24 brackets or 3 lists", limits::EXPRESSION_BYTES),
+        ));
     }
     cel::Program::compile(expression)
         .map_err(|why| config.wrong(EXPRESSION, format!("not valid CEL: {}", excerpt(&why.to_string(), 200))))
@@ -125,8 +128,12 @@ impl Planner<'_> {
         let hosts = "dkr.ecr.*.amazonaws.com dkr-ecr.*.on.aws dkr.ecr.*.amazonaws.com.cn dkr-ecr.*.on.amazonwebservices.com.cn \
             dkr.ecr-fips.*.amazonaws.com dkr-ecr-fips.*.on.aws dkr.ecr.*.c2s.ic.gov dkr.ecr.*.sc2s.sgov.gov dkr.ecr.*.cloud.adc-e.uk \
             dkr.ecr.*.csp.hci.ic.gov dkr.ecr.*.amazonaws.eu";
-        let patterns: Vec<String> =
-            hosts.split_whitespace().map(|host| format!("*.{host}")).chain(["public.ecr.aws".into()]).collect();
+        let patterns: Vec<String> = hosts
+            .split_whitespace()
+            .map(|host| format!("*.{host}"))
+            .chain(["public.ecr.aws".into()])
+            .chain((self.minor >= 32).then(|| "ecr-public.aws.com".into()))
+            .collect();
         let version = if self.minor < 27 { "v1alpha1" } else { "v1" };
         let config = json!({
             "apiVersion": format!("kubelet.config.k8s.io/{version}"),

@@ -53,7 +53,12 @@ impl Planner<'_> {
             sysctls += "net.ipv4.ip_forward = 1\nnet.bridge.bridge-nf-call-iptables = 1\nnet.bridge.bridge-nf-call-ip6tables = 1\n";
             if cluster.service_cidr.as_ref().is_some_and(|range| range.contains(':')) {
                 // Forwarding alone would make the uplink ignore the router advertisements that give it its route.
-                sysctls += "net.ipv6.conf.*.accept_ra = 2\nnet.ipv6.conf.all.forwarding = 1\n";
+                // Only uplinks: on a pod's interface it would let the pod become the host's router.
+                sysctls.extend(
+                    ["eth", "eno", "enp", "ens", "enX"]
+                        .map(|prefix| format!("net.ipv6.conf.{prefix}*.accept_ra = 2\n")),
+                );
+                sysctls += "net.ipv6.conf.all.forwarding = 1\n";
             }
         }
         let is_ours = self.config.cluster.is_some() || users.contains_key("protectKernelDefaults");

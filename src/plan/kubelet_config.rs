@@ -44,8 +44,13 @@ fn cluster_dns(cluster: &Cluster) -> Option<IpAddr> {
 impl Planner<'_> {
     /// Plans the config, and returns the settings that kubelet will end up with.
     pub(super) fn kubelet_config(&mut self, ours: &mut Additions) -> Result<Value> {
-        let users = Value::from(self.config.kubelet.config.clone());
-        let has_users = !self.config.kubelet.config.is_empty();
+        self.plan.notes.extend(super::fields::check(self.config)?);
+        let mut users = json!({});
+        if self.config.wants_eni_limits() {
+            self.reserve_by_interfaces(&mut users)?;
+        }
+        json::merge(&mut users, &self.config.kubelet.config.clone().into());
+        let has_users = users != json!({});
         if has_users && !flags::accepts(self.minor, "config") {
             return Err(self.config.wrong(
                 "kubelet.config",
@@ -56,6 +61,11 @@ impl Planner<'_> {
             Args { flags: self.theirs.flags.iter().chain(&self.extra.flags).cloned().collect(), stray: Vec::new() };
         let mut settings = match &self.config.cluster {
             Some(cluster) => self.defaults(cluster, ours)?,
+            // Merely having a config file changes these defaults, and a kubelet that ran without one must keep them.
+            None if has_users && self.unit.exists && self.given("config").is_none() => {
+                self.note("kubelet ran without --config, so the file that it now gets keeps its old defaults: anonymous access and the read-only port");
+                json!({"readOnlyPort": 10255, "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}}, "authorization": {"mode": "AlwaysAllow"}})
+            }
             None => effective_config(&given, &self.facts.files),
         };
         json::merge(&mut settings, &users);
@@ -102,6 +112,8 @@ impl Planner<'_> {
         }
         if !self.config.is_eks() || !self.config.addon.is_empty() {
             config["staticPodPath"] = "/etc/kubernetes/manifests".into();
+            // Without the directory kubelet logs an error every second. It passes over names with a leading dot.
+            self.add("/etc/kubernetes/manifests/.nodestrap", paths::HEADER.into(), 0o644, &[])?;
         }
         if self.config.is_eks() {
             self.eks_defaults(&mut config, ours);
@@ -121,9 +133,7 @@ impl Planner<'_> {
                 );
             }
         }
-        if self.config.wants_eni_limits() {
-            self.reserve_by_interfaces(&mut config)?;
-        }
+
         if self.minor >= 27 {
             config["containerRuntimeEndpoint"] = format!("unix://{}", paths::CONTAINERD_SOCKET).into();
         } else if self.uses_containerd() && self.given("container-runtime-endpoint").is_none() {

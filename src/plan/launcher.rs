@@ -72,7 +72,7 @@ impl Planner<'_> {
             {
                 all.push(INSECURE);
             }
-            if !all.is_empty() {
+            if all.len() > usize::from(!theirs.is_empty()) {
                 launch.environment.insert(name.into(), all.join(" "));
             }
         }
@@ -141,7 +141,13 @@ impl Planner<'_> {
         mounts.extend([("/etc/machine-id", "ro"), ("/etc/os-release", "ro")].map(|(path, mode)| (path.into(), mode)));
         command.extend(mounts.iter().map(|(path, mode)| line(&["--volume", &format!("{path}:{path}:{mode}")])));
         // By name only, so that no value shows in a command line.
-        command.extend(ours.environment.keys().map(|name| line(&["--env", name])));
+        let tables =
+            ["default", "kubelet", paths::KUBELET].into_iter().filter_map(|name| self.config.environment.get(name));
+        let names: std::collections::BTreeSet<&String> =
+            tables.chain([&ours.environment]).flat_map(|table| table.keys()).collect();
+        command.extend(names.into_iter().map(|name| line(&["--env", name])));
+        // For logind. An image need not have the link from /var/run to /run.
+        command.push(line(&["--env", "DBUS_SYSTEM_BUS_ADDRESS=unix:path=/run/dbus/system_bus_socket"]));
         command.extend(settings.image.run_args.iter().map(|argument| line(&[argument])));
         let image = images::kubelet_image(self.config, self.facts, &self.resolver)?.to_string();
         command.push(line(&[&image]));

@@ -3,6 +3,7 @@
 mod containerd;
 mod drop_in;
 mod eks;
+mod fields;
 mod flags;
 mod host;
 pub mod images;
@@ -21,6 +22,7 @@ use crate::model::finding::{Code, Finding};
 use crate::model::{args::Args, error::bad, paths};
 use crate::unit::service::Service;
 use anyhow::Result;
+pub use containerd::sandbox_in;
 pub use flags::NEWEST;
 pub use kubelet_config::{effective_config, setting};
 pub use runtime::Runtime;
@@ -143,6 +145,7 @@ pub fn check_without_facts(config: &Config, is_last_word: bool) -> Result<Vec<Fi
     if is_last_word || minor.is_some() {
         notes.extend(flags::check(&words.collect::<Vec<_>>(), minor)?);
     }
+    notes.extend(fields::check(config)?);
     for lifecycle in ["spot", "on-demand"] {
         node::describe(config, &node::example_facts(lifecycle), for_labels)?;
     }

@@ -27,6 +27,8 @@ pub struct Certs {
     /// The files' texts at the last look, so that unchanged ones are not parsed, or complained of, again.
     seen: Vec<Option<String>>,
     warned: BTreeMap<&'static str, Timestamp>,
+    /// When a client certificate that came early becomes valid.
+    look_again: Option<Timestamp>,
 }
 
 fn roots(settings: &Settings, root: &Root) -> Result<Vec<Cert>> {
@@ -71,7 +73,7 @@ impl Certs {
     fn assemble(roots: Vec<Cert>, own: Pair, listener: Option<Pair>, seen: Vec<Option<String>>) -> Result<Self> {
         let client = tls::client(&roots, None, Some(own.key.clone()))?.into();
         let server = listener.as_ref().map(|pair| tls::server(pair.key.clone()).map(Arc::new)).transpose()?;
-        Ok(Self { roots, own, listener, client, server, seen, warned: BTreeMap::new() })
+        Ok(Self { roots, own, listener, client, server, seen, warned: BTreeMap::new(), look_again: None })
     }
 
     /// Returns whether anything new came into use.
@@ -82,11 +84,23 @@ impl Certs {
         }
         self.warn_of_expiry();
         let now = texts(settings, root);
-        if now == std::mem::replace(&mut self.seen, now.clone()) {
+        let is_due = self.look_again.take_if(|start| *start <= Timestamp::now()).is_some();
+        if now == std::mem::replace(&mut self.seen, now.clone()) && !is_due {
             return false;
         }
         let roots = or_old(roots(settings, root), &self.roots);
-        let own = or_old(pair(root, &settings.client_cert, &settings.client_key), &self.own);
+        let time = Timestamp::now();
+        let own = pair(root, &settings.client_cert, &settings.client_key).and_then(|new| {
+            let Cert { not_before, not_after, .. } = new.cert;
+            let old_is_valid = time < self.own.cert.not_after;
+            self.look_again = Some(not_before).filter(|start| old_is_valid && *start > time);
+            anyhow::ensure!(
+                !old_is_valid || (not_before..not_after).contains(&time),
+                "the new one is expired or not yet valid: it lasts from {not_before} to {not_after}"
+            );
+            Ok(new)
+        });
+        let own = or_old(own, &self.own);
         let listener = or_old(listener(settings, root), &self.listener);
         let chain = |pair: &Pair| pair.key.cert.clone();
         if roots == self.roots

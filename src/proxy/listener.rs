@@ -55,7 +55,7 @@ fn capacity() -> usize {
     usize::try_from(limit).unwrap_or(usize::MAX).saturating_sub(192).clamp(16, MOST_CONNECTIONS)
 }
 
-pub async fn serve(socket: TcpListener, proxy: Rc<Proxy>, stop: impl Future<Output = ()>) {
+pub(super) async fn serve(socket: TcpListener, proxy: Rc<Proxy>, stop: impl Future<Output = ()>) {
     let (connections, capacity) = (Rc::new(Connections::default()), capacity());
     // A task of its own takes turns with the connections' tasks, so a burst of callers cannot hold up the answers.
     let accepting = tokio::task::spawn_local({

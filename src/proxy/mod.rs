@@ -1,7 +1,7 @@
 //! Answers health probes by asking kube-apiserver with a client certificate. It can ask nothing else.
 
 mod certs;
-mod listener;
+pub mod listener;
 pub mod mint;
 mod route;
 pub mod sidecar;
@@ -13,7 +13,6 @@ use crate::config::{Proxy as Settings, check::listen_address};
 use anyhow::{Context, Result};
 use certs::Certs;
 use hyper::{Request, StatusCode, header};
-pub use listener::{HEADER_BYTES, HEADER_TIME, MOST_CONNECTIONS};
 use route::Route;
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 use upstream::Upstream;

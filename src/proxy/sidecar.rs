@@ -68,6 +68,18 @@ pub fn add(pod: &mut Value, image: &str, settings: &Settings) -> Result<()> {
             .chain(name.map(|name| format!("--server-name={name}"))),
     );
 
+    if settings.tls_cert.is_some() {
+        return Err(bad!("the sidecar serves kubelet's probes over plain HTTP; leave out proxy.tls-cert"));
+    }
+    // The container has no config, so the other keys go along as arguments.
+    let (own, default) = (json!(settings), json!(Settings::default()));
+    let changed = ["timeout", "allow-verbose", "allow-single-checks", "metrics-listen"]
+        .into_iter()
+        .filter(|key| own[key] != default[key]);
+    args.extend(changed.map(|key| {
+        format!("--set=proxy.{key}={}", own[key].as_str().map_or_else(|| own[key].to_string(), Into::into))
+    }));
+
     // Directories, not files: a file that is mounted by itself stays the old one after a rotation.
     let directories: BTreeSet<&str> = files.iter().map(|(_, path)| paths::parent(path)).collect();
     let mut mounts = Vec::new();

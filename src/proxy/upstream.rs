@@ -40,8 +40,8 @@ pub struct Upstream {
     flights: RefCell<BTreeMap<Cow<'static, str>, WeakShared<LocalBoxFuture<'static, Answer>>>>,
     varied: Semaphore,
     requests: Cell<u64>,
-    /// The last status of each plain path.
-    statuses: RefCell<BTreeMap<&'static str, StatusCode>>,
+    /// How each plain path last failed; none if it did not.
+    failures: RefCell<BTreeMap<&'static str, Option<String>>>,
 }
 
 /// Takes a flight off the list when it ends, however it ends.
@@ -68,7 +68,7 @@ impl Upstream {
             flights: RefCell::default(),
             varied: Semaphore::new(MOST_VARIED),
             requests: 0.into(),
-            statuses: RefCell::default(),
+            failures: RefCell::default(),
         })
     }
 
@@ -83,7 +83,7 @@ impl Upstream {
     }
 
     pub fn health(&self) -> Vec<(&'static str, bool)> {
-        self.statuses.borrow().iter().map(|(path, status)| (*path, status.is_success())).collect()
+        self.failures.borrow().iter().map(|(path, failure)| (*path, failure.is_none())).collect()
     }
 
     pub async fn ask(self: &Rc<Self>, target: Cow<'static, str>) -> Answer {
@@ -110,16 +110,14 @@ impl Upstream {
             }
             Err(_) => ((StatusCode::GATEWAY_TIMEOUT, "the API server did not answer in time\n".into()), None),
         };
-        if let Some(path) = plain.filter(|path| self.statuses.borrow_mut().insert(path, answer.0) != Some(answer.0)) {
-            match answer.0 {
-                status if status.is_success() => tracing::info!("{path} is healthy"),
-                status => Code::UpstreamUnwell
-                    .found(format!(
-                        "{path} gives {}: {}",
-                        status.as_u16(),
-                        cause.unwrap_or_else(|| failing_checks(&answer.1))
-                    ))
-                    .log(),
+        if let Some(path) = plain {
+            let failure = (!answer.0.is_success())
+                .then(|| format!("{}: {}", answer.0.as_u16(), cause.unwrap_or_else(|| failing_checks(&answer.1))));
+            if self.failures.borrow_mut().insert(path, failure.clone()).as_ref() != Some(&failure) {
+                match failure {
+                    Some(failure) => Code::UpstreamUnwell.found(format!("{path} gives {failure}")).log(),
+                    None => tracing::info!("{path} is healthy"),
+                }
             }
         }
         answer

@@ -1,0 +1,144 @@
+//! What only the running machine can tell: the units, the container runtime and logind.
+
+use super::View;
+use crate::clients::cri::{self, Cri};
+use crate::clients::systemd::Systemd;
+use crate::clients::{files::Root, http, journal, within};
+use crate::diagnose::logs;
+use crate::model::finding::{Code, Finding};
+use crate::model::{duration::Span, error::describe, paths};
+use anyhow::Result;
+use std::time::Duration;
+
+pub async fn check(systemd: &Systemd, root: &Root, view: &View) -> Result<Vec<Finding>> {
+    let containerd = async {
+        let Some(socket) = &view.runtime.socket else { return Ok(Vec::new()) };
+        let (found, runtime) = tokio::join!(unit(systemd, paths::CONTAINERD), runtime(root, view, socket));
+        Ok([found?.0, runtime].concat())
+    };
+    let (kubelet, containerd) = tokio::try_join!(kubelet(systemd, view), containerd)?;
+    Ok(kubelet.into_iter().chain(containerd).chain(shutdown_delay(systemd, root, view).await).collect())
+}
+
+/// The unit's findings, and whether it runs.
+async fn unit(systemd: &Systemd, name: &str) -> Result<(Vec<Finding>, bool)> {
+    let state = systemd.state(name).await?;
+    match state.load.as_str() {
+        "loaded" => {}
+        "masked" => return Ok((vec![Code::UnitMasked.found(format!("{name} is masked"))], false)),
+        load => return Ok((vec![Code::UnitMissing.found(format!("{name} does not load: {load}"))], false)),
+    }
+    // One that restarts every few seconds is often caught while it runs.
+    let is_looping = state.has_crashed() || (state.restarts > 0 && !state.is_settled());
+    let since = if is_looping { None } else { Some(state.started) };
+    let log = if is_looping || state.is_active() {
+        journal::read(&[name], since, "cat").await.unwrap_or_default()
+    } else {
+        String::new()
+    };
+    let mut findings = logs::fatal_in(&log);
+    if state.has_crashed() || (is_looping && !findings.is_empty()) {
+        findings.push(
+            Code::UnitCrashLoop
+                .found(format!("{name} keeps exiting: it is {} after {} restarts", state.active, state.restarts)),
+        );
+    } else if name == paths::KUBELET && state.active == "inactive" {
+        findings.push(Code::KubeletStopped.found("kubelet is not running"));
+    }
+    Ok((findings, state.is_active()))
+}
+
+async fn kubelet(systemd: &Systemd, view: &View) -> Result<Vec<Finding>> {
+    let health = async {
+        match &view.runtime.healthz {
+            Some(url) => http::probe(&http::direct()?, url, Duration::from_secs(3)).await,
+            None => Ok(()),
+        }
+    };
+    let (unit, health) = tokio::join!(unit(systemd, paths::KUBELET), health);
+    let (mut findings, is_running) = unit?;
+    findings.extend(
+        health.err().filter(|_| is_running).map(|error| {
+            Code::KubeletUnhealthy.found(format!("kubelet runs but is not healthy: {}", describe(&error)))
+        }),
+    );
+    Ok(findings)
+}
+
+async fn runtime(root: &Root, view: &View, socket: &str) -> Vec<Finding> {
+    let cri = Cri(socket.into());
+    let settings = match cri.settings().await {
+        Ok(settings) => settings,
+        Err(error) if crate::clients::files::is_denied(&error) => {
+            return vec![super::incomplete("containerd", &describe(&error))];
+        }
+        Err(error) if cri::code_of(&error) == Some(cri::UNIMPLEMENTED) => {
+            return vec![Code::CriDisabled.found("containerd runs without its CRI plugin")];
+        }
+        Err(error) => {
+            return vec![Code::ContainerdDown.found(format!("containerd does not answer: {}", describe(&error)))];
+        }
+    };
+    let mut findings = Vec::new();
+    let containerd = &settings["containerd"];
+    let options = &containerd["runtimes"][containerd["defaultRuntimeName"].as_str().unwrap_or("runc")]["options"];
+    let (theirs, ours) = (
+        if options["SystemdCgroup"] == true { "systemd" } else { "cgroupfs" },
+        view.setting("cgroup-driver", "cgroupDriver").unwrap_or_else(|| "cgroupfs".into()),
+    );
+    // containerd 2 tells a recent kubelet its driver, and names no sandbox image here.
+    let is_told =
+        settings["sandboxImage"].is_null() && view.runtime.kubelet_version.is_none_or(|version| version.minor >= 31);
+    if !containerd.is_null()
+        && !is_told
+        && ours != theirs
+        && view.args.last("config").is_none_or(|path| root.exists(path))
+    {
+        findings.push(
+            Code::CgroupDriver.found(format!("kubelet uses the cgroup driver {ours}, and containerd uses {theirs}")),
+        );
+    }
+    let from_file = root.value(paths::CONTAINERD_CONFIG).and_then(|text| crate::model::json::toml(&text).ok());
+    if let Some(sandbox) = settings["sandboxImage"].as_str().or(from_file.as_ref().and_then(crate::plan::sandbox_in)) {
+        let is_kept_by_flag = view.args.last("pod-infra-container-image").is_some();
+        findings.extend(match cri.image(sandbox).await {
+            Ok(None) => Some(Code::SandboxMissing.found(format!("the sandbox image {sandbox} is not on this node"))),
+            Ok(Some(image)) if !image.pinned && !is_kept_by_flag => {
+                Some(Code::SandboxUnpinned.found(format!("the sandbox image {sandbox} is not pinned")))
+            }
+            _ => None,
+        });
+    }
+    let directory = settings["cni"]["confDir"].as_str().unwrap_or("/etc/cni/net.d");
+    if root.list(directory).is_ok_and(|files| {
+        !files.iter().any(|file| [".conf", ".conflist", ".json"].iter().any(|ending| file.ends_with(ending)))
+    }) {
+        findings.push(Code::CniMissing.found(format!("there is no network config in {directory}")));
+    }
+    findings
+}
+
+async fn shutdown_delay(systemd: &Systemd, root: &Root, view: &View) -> Option<Finding> {
+    let wanted = view.settings["shutdownGracePeriod"].as_str()?.parse::<Span>().ok()?;
+    let allowed =
+        within(Duration::from_secs(1), systemd.shutdown_delay()).await.ok().filter(|allowed| *allowed < wanted.0)?;
+    let directories =
+        ["/etc", "/run", "/usr/local/lib", "/usr/lib"].map(|base| format!("{base}/systemd/logind.conf.d"));
+    let files: Vec<String> =
+        directories.iter().flat_map(|directory| root.list(directory).unwrap_or_default()).collect();
+    let sets_it = |path: &&String| {
+        root.value(path).is_some_and(|text| {
+            crate::unit::assignments(&text, "Login").iter().any(|(key, _)| key == "InhibitDelayMaxSec")
+        })
+    };
+    let winner = crate::unit::in_order(files.iter(), &directories)
+        .into_iter()
+        .rfind(sets_it)
+        .map_or("logind's default", String::as_str);
+    Some(
+        Code::ShutdownDelay.found(format!(
+            "kubelet wants {wanted} to shut down, but logind allows {}, as set by {winner}",
+            Span(allowed)
+        )),
+    )
+}
