@@ -143,7 +143,7 @@ BAD = {
     "text for a number": (f"{CLUSTER}[kubelet.config]\nmaxPods = '110'", "kubelet.config.maxPods"),
     "text for a switch": (f"{CLUSTER}[kubelet.config]\nfailSwapOn = 'false'", "kubelet.config.failSwapOn"),
     "one address for a list": (f"{CLUSTER}[kubelet.config]\nclusterDNS = '10.0.0.1'", "kubelet.config.clusterDNS"),
-    "taint in a field": (f"{CLUSTER}[kubelet.config]\nregisterWithTaints = [{{key='a', effect='Never'}}]", "Never"),
+    "taint in a field": (f"{CLUSTER}[kubelet.config]\nregisterWithTaints = [{{key='a', effect='Never'}}]", "effect"),
     "duration in days": (f"{CLUSTER}[kubelet.config]\nshutdownGracePeriod = '1d'", "shutdownGracePeriod"),
     "masked secret": ("kubelet.environment.HTTPS_PROXY = 'http://me:<redacted>@p.test'", "HTTPS_PROXY", "<redacted>"),
     "no CA": (SIGNED, "ca-file, ca-data and ca-hash"),

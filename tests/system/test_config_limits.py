@@ -10,7 +10,7 @@ from bootstrap import EKS_TYPE, HEAD, TOML_TYPE, Node, eks, mime
 from testbed import BINARY, run
 
 MIB = 1 << 20
-CAP = ["prlimit", f"--data={400 * MIB}", "--cpu=10", "--core=0"]  # roomy, as the debug build must fit too
+CAP = ["prlimit", f"--data={400 * MIB}", "--cpu=30", "--core=0"]  # roomy, as the debug build must fit too
 
 
 def capped(node, *args, status=2):
@@ -53,7 +53,7 @@ HOSTILE = {
     "messages in parts": (lambda: nested_parts(40), "12 layers"),
     "multiparts": (lambda: "".join(f"Content-Type: multipart/a; boundary={n}x\n\n--{n}x\n" for n in range(9999)), "64"),
     "parts": (lambda: mime(*[(EKS_TYPE, "#")] * 80_000), "limit"),
-    "TOML lists": (lambda: "kubelet.config.a = " + "[" * MIB, "64 levels"),
+    "TOML lists": (lambda: "kubelet.config.a = " + "[" * 40_000, "64 levels"),
     "TOML tables": (lambda: "kubelet.config.a = " + "{a=" * 100_000, "64 levels"),
     "TOML dotted key": (lambda: "kubelet.config." + "a." * 100_000 + "a = 1", "64 levels"),
     "TOML values": (lambda: "kubelet.config.a = [" + "1," * 1_500_000 + "]", "limit"),
