@@ -94,6 +94,12 @@ def test_an_expired_pair_does_not_replace_a_valid_one(bed):
         assert bed.client_in_use() == "first"
 
 
+def test_a_pair_that_is_not_yet_valid_comes_into_use_when_it_is(bed):
+    with bed.proxy(), load():
+        write_files(bed.dir, bed.ca, bed.ca.issue("early", days=(3.5 / 86400, 1)))
+        wait_for("the new pair", lambda: bed.client_in_use() == "early")
+
+
 def test_a_changed_ca_ends_the_trust_in_the_old_one(bed):
     new = Cert.authority("new")
     with bed.proxy():

@@ -1,6 +1,7 @@
 """What the proxy makes of the upstream's answers, and how it spares the upstream."""
 
 import re
+import time
 
 from proxy_bed import (
     OK,
@@ -122,6 +123,15 @@ def test_a_new_cause_behind_the_same_status_is_logged(bed):
         with Upstream(bed.ca, ("127.0.0.1", 6443), sans=["kubernetes"]):
             assert [get()[0] for _ in range(3)] == [502] * 3
     assert (proxy.output().count("refused"), proxy.output().count("not valid for name")) == (1, 1)
+
+
+def test_an_expired_server_is_logged_once_though_the_cause_holds_the_time(bed):
+    bed.upstream.use(bed.ca.issue("expired", sans=["127.0.0.1"], days=(-2, -1)), bed.ca)
+    with bed.proxy() as proxy:
+        assert get()[0] == 502
+        time.sleep(1.1)
+        assert get()[0] == 502
+    assert ["expired" in line for line in proxy.output().splitlines() if "/readyz" in line] == [True]
 
 
 def test_metrics_are_on_their_own_listener(bed):
