@@ -305,6 +305,19 @@ def test_a_clone_that_cannot_reach_metadata_does_not_start(node, imds):
     wait_for("the clone's own kubelet", lambda: node.running() == "i-0fedcba9876543210", 60)
 
 
+def test_a_bad_config_that_comes_with_a_stop_and_start_is_rolled_back(node, imds):
+    node.run("mount -t tmpfs tmpfs /sys/class")
+    node.put(DMI, "11111111-1111-1111-1111-111111111111\n")
+    node.configure("one", aws=True)
+    assert node.restart_unit()["ok"]
+    node.put(DMI, "22222222-2222-2222-2222-222222222222\n")
+    node.configure("exits", aws=True)
+    assert node.reboot()["finding"]["code"] == "rolled-back"
+    assert node.running() == "one"
+    assert node.reboot()["finding"]["code"] == "generation-rejected"
+    node.comes_to_run("one")
+
+
 def test_a_clone_stays_held_when_it_loses_systemd_in_its_first_apply(node, imds):
     clone(node, imds)
     node.run(f"mkdir /run/kubelet-copy; cp -a /var/lib/nodestrap /var/lib/kubelet {DROP_IN} /run/kubelet-copy/")
