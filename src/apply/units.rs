@@ -2,7 +2,7 @@
 
 use super::verdict::{Progress, Step};
 use crate::clients::systemd::{Job, Systemd, UnitState};
-use crate::clients::{cri, cri::Cri, files::Root, http, supervisor};
+use crate::clients::{cri, cri::Cri, files::Root, http, journal, supervisor};
 use crate::config::Apply;
 use crate::diagnose::{host, logs};
 use crate::model::finding::{Code, Finding};
@@ -223,6 +223,18 @@ impl Watch<'_> {
 
     /// The unit's own fatal line if it logged one, else `fallback`.
     async fn blame(&self, fallback: Finding) -> anyhow::Error {
-        Unwell(logs::fatal_in_journal(self.unit, self.since).await.unwrap_or(fallback)).into()
+        Unwell(fatal_in_journal(self.unit, self.since).await.unwrap_or(fallback)).into()
     }
+}
+
+/// Why a unit of this machine last exited.
+async fn fatal_in_journal(unit: &str, since: Option<u64>) -> Option<Finding> {
+    // systemd can tell of the exit before the journal has the last line.
+    for pause in [0, 200, 500] {
+        sleep(Duration::from_millis(pause)).await;
+        if let Some(finding) = logs::fatal_in(&journal::read(&[unit], since, "cat").await.ok()?).into_iter().next() {
+            return Some(finding);
+        }
+    }
+    None
 }

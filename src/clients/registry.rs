@@ -1,9 +1,12 @@
 //! Asks an OCI registry, or a mirror of one, what it holds.
 
+mod challenge;
+
 use super::http;
 use crate::image::Reference;
 use crate::model::{json, limits};
 use anyhow::{Context, Result, bail};
+use challenge::bearer_challenge;
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use serde_json::Value;
 use std::{cell::RefCell, collections::BTreeMap, time::Duration};
@@ -100,30 +103,5 @@ async fn read(response: Response) -> Result<Value> {
             bail!("{status}: the image does not exist, or needs a login in [[images.auth]]")
         }
         status => bail!("the registry answered {status}"),
-    }
-}
-
-/// The parameters of `Bearer a="b,c",d=e`.
-fn bearer_challenge(header: &str) -> Option<BTreeMap<String, String>> {
-    let (_, mut rest) = header.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))?;
-    let mut parameters = BTreeMap::new();
-    while let Some((name, after)) = rest.split_once('=') {
-        let value;
-        (value, rest) = match after.strip_prefix('"') {
-            Some(quoted) => quoted.split_once('"')?,
-            None => after.split_once(',').unwrap_or((after, "")),
-        };
-        parameters.insert(name.trim_matches([',', ' ']).to_lowercase(), value.to_owned());
-    }
-    Some(parameters)
-}
-
-#[cfg(test)]
-proptest::proptest! {
-    #![proptest_config(crate::model::seeded())]
-    #[test]
-    fn quoted_values_may_hold_commas(scope in "[a-z:,= ]{0,12}") {
-        let found = bearer_challenge(&format!("Bearer Realm=r, scope=\"{scope}\",service=\"s\"")).unwrap();
-        assert_eq!((&*found["realm"], &found["scope"], &*found["service"]), ("r", &scope, "s"));
     }
 }

@@ -132,6 +132,12 @@ impl Checker<'_> {
         };
         self.need(cluster.eks_name.as_deref().is_none_or(is_name), "cluster.eks-name", "give the cluster's name")?;
         self.need(cluster.exec.as_ref().is_none_or(|exec| !exec.command.is_empty()), "cluster.exec", "add command")?;
+        let is_known = |exec: &super::Exec| exec.api_version.starts_with("client.authentication.k8s.io/v1");
+        self.need(
+            cluster.exec.as_ref().is_none_or(is_known),
+            "cluster.exec.api-version",
+            "write client.authentication.k8s.io/v1 or its v1beta1",
+        )?;
         self.path("cluster.ca-file", cluster.ca_file.as_deref())?;
         self.path("cluster.bootstrap-token-file", cluster.bootstrap_token_file.as_deref())?;
         self.path("cluster.kubeconfig", cluster.kubeconfig.as_deref())

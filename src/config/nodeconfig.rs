@@ -136,10 +136,13 @@ impl Import {
     }
 
     fn run(&mut self) -> Result<()> {
+        let found = |field: &str| crate::model::text::excerpt(&self.document[field].to_string(), 60);
         if self.document["kind"] != "NodeConfig" || self.document["apiVersion"] != API_VERSION {
             return Err(bad!(
-                "{}: this is YAML, so it must have `apiVersion: {API_VERSION}` and `kind: NodeConfig`; nodestrap's own config is TOML",
-                self.source
+                "{}: this is YAML, so it must have `apiVersion: {API_VERSION}` and `kind: NodeConfig`, not {} and {}; nodestrap's own config is TOML",
+                self.source,
+                found("apiVersion"),
+                found("kind")
             ));
         }
         for (table, known) in FIELDS {

@@ -1,11 +1,9 @@
 //! Finds the cause in kubelet's and containerd's logs. A healthy kubelet logs many errors while it starts, so only
 //! what ends a run, or is never followed by success, counts.
 
-use crate::clients::journal;
 use crate::model::finding::{Code, Finding, rank};
 use crate::model::text::excerpt;
 use serde_json::Value;
-use std::time::Duration;
 
 /// What a fatal line holds, in lower case, and what that means. The first match wins.
 const CAUSES: [(&str, Code); 34] = [
@@ -191,18 +189,6 @@ pub fn judge(log: &str) -> Vec<Finding> {
 
 pub fn fatal_in(log: &str) -> Vec<Finding> {
     fatal(&messages(log))
-}
-
-/// Why a unit of this machine last exited.
-pub async fn fatal_in_journal(unit: &str, since: Option<u64>) -> Option<Finding> {
-    // systemd can tell of the exit before the journal has the last line.
-    for pause in [0, 200, 500] {
-        tokio::time::sleep(Duration::from_millis(pause)).await;
-        if let Some(finding) = fatal_in(&journal::read(&[unit], since, "cat").await.ok()?).into_iter().next() {
-            return Some(finding);
-        }
-    }
-    None
 }
 
 #[cfg(test)]

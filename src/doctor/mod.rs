@@ -34,7 +34,7 @@ impl View {
     pub fn read(root: &Root, state: &State) -> Result<Self> {
         let mut facts = Facts { host: facts::host::read(root), ..Facts::default() };
         let mut reader = Reader { root, originals: &Default::default(), facts: &mut facts };
-        let service = reader.service(paths::KUBELET)?;
+        let service = reader.service(paths::KUBELET)?.on_host(&reader.facts.host.hostname);
         reader.service(paths::CONTAINERD)?;
         let args = runtime::arguments(&service);
         reader.kubelet_config(&args)?;

@@ -77,7 +77,16 @@ impl Reader<'_> {
             self.read_for_systemd(path, false)?;
         }
         for path in Service::merge(name, &self.facts.files).environment_files {
-            self.read_for_systemd(path.trim_start_matches('-'), true)?;
+            let pattern = path.trim_start_matches('-');
+            let files = if pattern.contains('*') {
+                self.allowed(pattern, self.root.list(paths::parent(pattern)))?
+            } else {
+                vec![pattern.into()]
+            };
+            files
+                .iter()
+                .filter(|file| unit::matches(pattern, file))
+                .try_for_each(|file| self.read_for_systemd(file, true))?;
         }
         Ok(Service::merge(name, &self.facts.files))
     }
@@ -159,6 +168,16 @@ impl Reader<'_> {
         let named: Vec<&String> =
             cluster.chain(mirrors).flatten().filter(|path| !self.facts.files.contains_key(*path)).collect();
         masked.iter().chain(named).try_for_each(|path| self.read(path))?;
+        // Any other CA is copied in a clean form; this one kubelet reads as it is.
+        if config.cluster.as_ref().is_some_and(|cluster| cluster.ca_file.as_deref() == Some(paths::CA))
+            && let Some(bytes) = self.bytes(paths::CA)?
+            && !bytes.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"-----BEGIN CERTIFICATE-----"))
+        {
+            return Err(bad!(
+                "kubelet finds no certificate in {}; save it as PEM in plain UTF-8, unindented and without a byte order mark",
+                paths::CA
+            ));
+        }
         for addon in &config.addon {
             for path in self.allowed(&addon.source, self.root.manifests(&addon.source))? {
                 // Not decoded: a manifest keeps its line ends.

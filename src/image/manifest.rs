@@ -244,7 +244,7 @@ mod tests {
         #![proptest_config(crate::model::seeded())]
         #[test]
         fn without_a_matching_rule_no_byte_changes(
-            text in "(# [a-zé ]{0,9}\r?\n|---\n|k[a-z]{6}: [a-z]{1,4} ?\n|containers:\n(- image: +('x:1'|\"c.io/y\"|z/z)( # c)?\r?\n){1,3}---\n){0,6}"
+            text in "(# [a-zé ]{0,9}\r?\n|---\n|k[a-z]{6}: [a-z]{1,4} ?\n|containers:\n(- image: +('x:1'|\"c[.]io/y\"|z/z)( # c)?\r?\n){1,3}---\n){0,6}"
         ) {
             assert_eq!(rewritten(&text).unwrap().text, text);
         }

@@ -68,6 +68,8 @@ pub fn yaml_documents(text: &str) -> Result<Vec<Value>> {
     budget.max_documents = limits::PARTS;
     let mut options = serde_saphyr::Options::default();
     options.budget = Some(budget);
+    // As Kubernetes reads it: 0644 is octal.
+    options.legacy_octal_numbers = true;
     // A snippet would quote the neighbouring lines, which may hold a secret.
     options.with_snippet = false;
     let documents: Vec<Value> = serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| {
@@ -76,7 +78,7 @@ pub fn yaml_documents(text: &str) -> Result<Vec<Value>> {
             let (depth, documents, nodes) = (limits::NESTING, limits::PARTS, limits::YAML_NODES);
             return bad!("past the limit of {depth} levels, {documents} documents, or {nodes} values or 64 MiB with aliases expanded: {cause}");
         }
-        bad!("not valid YAML: {cause}")
+        bad!("not valid YAML: {cause}{}", if text.contains('\u{a0}') { "; the text holds a no-break space" } else { "" })
     })?;
     Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
 }

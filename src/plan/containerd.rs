@@ -28,7 +28,9 @@ const V3: Schema =
 /// The schema that a config's CRI settings are written in, if it has any.
 fn schema_of(config: &Value) -> Option<Schema> {
     let plugins = &config["plugins"];
-    let moved = ["containerd", "registry", "cni", "sandbox_image"].iter().any(|key| !plugins[GRPC][key].is_null());
+    // Schema 3 keeps only the streaming server's keys in the old table, and ignores the others there.
+    let stays = |key: &String| key.contains("stream") || key == "disable_tcp_service";
+    let moved = plugins[GRPC].as_object().is_some_and(|table| !table.keys().all(stays));
     if !plugins[IMAGES].is_null() || !plugins[RUNTIME].is_null() { Some(V3) } else { moved.then_some(V2) }
 }
 
@@ -75,10 +77,19 @@ pub fn sandbox_in(config: &Value) -> Option<&str> {
 }
 
 impl Planner<'_> {
+    pub(super) fn runtime_endpoint(&self) -> Result<String> {
+        let (users, own) = (Value::from(self.config.containerd.config.clone()), own_config(&self.facts.files)?);
+        let socket = [&users, &own]
+            .into_iter()
+            .find_map(|config| config["grpc"]["address"].as_str().filter(|path| !path.is_empty()));
+        Ok(format!("unix://{}", socket.unwrap_or(paths::CONTAINERD_SOCKET).trim_start_matches("unix://")))
+    }
+
     /// The driver for a kubelet whose config is ours.
     pub(super) fn cgroup_driver(&self) -> Result<&'static str> {
         let systemd = match self.config.manages_containerd() {
-            _ if !self.uses_containerd() => false,
+            // Docker's default before 1.24 is cgroupfs, and that of the other runtimes is systemd.
+            _ if !self.uses_containerd() => self.minor >= 24,
             true => systemd_cgroup(&self.config.containerd.config.clone().into()).unwrap_or(true),
             false => systemd_cgroup(&own_config(&self.facts.files)?).unwrap_or(false),
         };
@@ -140,6 +151,16 @@ impl Planner<'_> {
                     .remedy("Install containerd, or set containerd.manage = false."),
             );
         }
+        let flags = super::runtime::arguments(&unit);
+        if let Some(other) = flags.last("config").or(flags.last("c")).filter(|path| *path != paths::CONTAINERD_CONFIG) {
+            let summary =
+                format!("containerd's unit reads {other}, so nodestrap's {} has no effect", paths::CONTAINERD_CONFIG);
+            self.plan.notes.push(
+                Code::SettingOverridden
+                    .found(summary)
+                    .remedy("Point the unit at nodestrap's file, or set containerd.manage = false."),
+            );
+        }
         if self.facts.unreadable.contains(paths::CONTAINERD_CONFIG) {
             self.plan.uncertain.insert(paths::CONTAINERD_CONFIG.into());
         }
@@ -191,7 +212,11 @@ impl Planner<'_> {
         if driver.zip(users).is_some_and(|(kubelet, containerd)| kubelet != containerd) {
             return Err(self.config.wrong("containerd.config", "SystemdCgroup disagrees with kubelet's cgroupDriver, so pods would keep restarting; remove one of the two"));
         }
-        let mut runtime = json!({"options": {"SystemdCgroup": driver.or(systemd_cgroup(config)).unwrap_or(true)}});
+        // A kubelet that names no driver uses cgroupfs. One whose config is yet to come from kubeadm will use systemd.
+        let is_to_come =
+            !self.unit.exists || self.given("config").is_some_and(|path| !self.facts.files.contains_key(path));
+        let mut runtime =
+            json!({"options": {"SystemdCgroup": driver.or(systemd_cgroup(config)).unwrap_or(is_to_come)}});
         if self.config.is_eks() {
             let (images, cri) = (&["plugins", schema.images][..], &["plugins", schema.runtime][..]);
             let layers = if schema == V2 {

@@ -17,7 +17,22 @@ fn is_taint(value: &Value) -> bool {
 /// A test, the same in words, and the fields that must pass it.
 type Shape = (fn(&Value) -> bool, &'static str, &'static str);
 
-const SHAPES: [Shape; 7] = [
+/// Go's form, which has no days and no spaces.
+fn is_duration(value: &Value) -> bool {
+    let is_number = |c: char| c.is_ascii_digit() || c == '.';
+    value.as_str().is_some_and(|text| {
+        let has_units = text.split(is_number).all(|unit| ["", "ns", "us", "ms", "s", "m", "h"].contains(&unit));
+        text == "0" || (text.starts_with(is_number) && !text.ends_with(is_number) && has_units)
+    })
+}
+
+const SHAPES: [Shape; 8] = [
+    (
+        is_duration,
+        "a duration in quotes, such as \"90s\" or \"1h30m\"",
+        "evictionPressureTransitionPeriod imageMaximumGCAge imageMinimumGCAge nodeStatusUpdateFrequency \
+         runtimeRequestTimeout shutdownGracePeriod shutdownGracePeriodCriticalPods",
+    ),
     (
         Value::is_i64,
         "a whole number, without quotes",
@@ -35,9 +50,8 @@ const SHAPES: [Shape; 7] = [
         Value::is_string,
         "text, in quotes",
         "address cgroupDriver cgroupRoot clusterDomain containerLogMaxSize containerRuntimeEndpoint cpuManagerPolicy \
-         evictionPressureTransitionPeriod hairpinMode imageMaximumGCAge imageMinimumGCAge memoryManagerPolicy \
-         nodeStatusUpdateFrequency providerID reservedSystemCPUs resolvConf runtimeRequestTimeout shutdownGracePeriod \
-         shutdownGracePeriodCriticalPods staticPodPath tlsMinVersion topologyManagerPolicy",
+         hairpinMode memoryManagerPolicy providerID reservedSystemCPUs resolvConf staticPodPath tlsMinVersion \
+         topologyManagerPolicy",
     ),
     (
         |value| value.as_array().is_some_and(|items| items.iter().all(Value::is_string)),

@@ -75,11 +75,7 @@ fn lifetime(flag: &str) -> Option<(&str, u32, u32, &str)> {
 /// Checks words, each with where it comes from. Returns warnings, or the first thing that would make kubelet exit.
 pub fn check(words: &[(String, String)], minor: Option<u32>) -> Result<Vec<Finding>> {
     let parsed = Args::parse(words.iter().map(|(word, _)| word.clone()));
-    // A launcher script may take a word of its own, such as hyperkube's `kubelet`, before the flags.
-    let first_flag = parsed.flags.first().map_or(usize::MAX, |flag| flag.index);
-    if let Some(&index) =
-        parsed.stray.iter().find(|&&index| index > first_flag || words[index].1.contains("kubelet.args"))
-    {
+    if let Some(&index) = parsed.stray.first() {
         return Err(bad!(
             "{}: kubelet exits on a word that is not a flag or a flag's value; write --name=value, one in each item",
             words[index].1

@@ -57,11 +57,28 @@ impl Planner<'_> {
             .zip(0..)
             .map(|(word, n)| (word.clone(), config.at(&format!("kubelet.args[{n}]"))));
         let theirs = self.unit.arguments().into_iter().map(|argument| (argument.value, argument.file));
-        let mut words: Vec<_> = theirs.filter(|_| self.keeps_arguments()).collect();
-        // The user's words are also checked alone, so that a first one cannot pass as the value of the flag before it.
-        flags::check(&users.clone().collect::<Vec<_>>(), Some(self.minor))?;
-        words.extend(own.chain(users));
-        self.plan.notes.extend(flags::check(&words, Some(self.minor))?);
+        let theirs: Vec<_> = theirs.filter(|_| self.keeps_arguments()).collect();
+        // A file that is made at boot, or a specifier, may yet supply what seems to be wrong with their words.
+        let is_uncertain = theirs.iter().any(|(word, _)| word.contains('%'))
+            || self.unit.environment_files.iter().any(|path| !path.starts_with('-') && !facts.files.contains_key(path));
+        match flags::check(&theirs, Some(self.minor)) {
+            Err(error) if is_uncertain && !error.to_string().contains("was removed") => self.note(error.to_string()),
+            notes => self.plan.notes.extend(notes?),
+        }
+        // Each group is checked alone, so that its first word cannot pass as the value of the flag before it.
+        for words in [own.collect::<Vec<_>>(), users.collect()] {
+            self.plan.notes.extend(flags::check(&words, Some(self.minor))?);
+        }
+        if let Some(flag) = self.extra.flags.iter().find(|flag| flag.name == "config" && config.cluster.is_some()) {
+            let why = "with [cluster], kubelet's config file is nodestrap's; put the fields in kubelet.config";
+            return Err(config.wrong(&format!("kubelet.args[{}]", flag.index), why));
+        }
+        if config.node.labels.contains_key(crate::model::label::LIFECYCLE) && facts.aws.is_some() {
+            self.note(format!(
+                "the label {} in node.labels has no effect: on AWS it says what EC2 says",
+                crate::model::label::LIFECYCLE
+            ));
+        }
 
         ours.args.extend(config.kubelet.args.iter().cloned());
         // Last, because kubelet keeps only the last of these flags.

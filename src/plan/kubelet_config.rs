@@ -120,35 +120,44 @@ impl Planner<'_> {
         } else {
             config["rotateCertificates"] =
                 (cluster.bootstrap_token.is_some() || cluster.bootstrap_token_file.is_some()).into();
-            // A user's own grace period may be shorter than our critical share, or come by priority: either would be fatal.
-            let users = &self.config.kubelet.config;
-            if self.minor >= 21
-                && !users
-                    .keys()
-                    .any(|field| field.starts_with("shutdownGracePeriod") && !field.ends_with("CriticalPods"))
-            {
+            if self.minor >= 21 {
                 json::merge(
                     &mut config,
                     &json!({"shutdownGracePeriod": "30s", "shutdownGracePeriodCriticalPods": "10s"}),
                 );
             }
         }
-
+        // Our critical share would be fatal beside periods by priority, or a total that is no longer than it.
+        let users = &self.config.kubelet.config;
+        let seconds = |value: &Value| value.as_str()?.parse::<crate::model::duration::Span>().ok().map(|span| span.0);
+        let is_short = users
+            .get("shutdownGracePeriod")
+            .is_some_and(|total| seconds(total) <= seconds(&config["shutdownGracePeriodCriticalPods"]));
+        if is_short || users.contains_key("shutdownGracePeriodByPodPriority") {
+            json::merge(&mut config, &json!({"shutdownGracePeriod": null, "shutdownGracePeriodCriticalPods": null}));
+        }
         if self.minor >= 27 {
-            config["containerRuntimeEndpoint"] = format!("unix://{}", paths::CONTAINERD_SOCKET).into();
+            config["containerRuntimeEndpoint"] = self.runtime_endpoint()?.into();
         } else if self.uses_containerd() && self.given("container-runtime-endpoint").is_none() {
             ours.flag("container-runtime", "remote");
-            ours.flag("container-runtime-endpoint", format!("unix://{}", paths::CONTAINERD_SOCKET));
+            ours.flag("container-runtime-endpoint", self.runtime_endpoint()?);
         }
         Ok(config)
     }
 
     /// Before 1.24 kubelet can also use Docker by itself, and before 1.10 containerd's CRI plugin cannot serve it.
     pub(super) fn uses_containerd(&self) -> bool {
-        self.minor >= 24
-            || (self.minor >= 10
-                && self.config.manages_containerd()
-                && self.given("container-runtime") != Some("docker"))
+        let endpoint = self.given("container-runtime-endpoint").or(self
+            .config
+            .kubelet
+            .config
+            .get("containerRuntimeEndpoint")
+            .and_then(Value::as_str));
+        endpoint.is_none_or(super::runtime::is_containerd)
+            && (self.minor >= 24
+                || (self.minor >= 10
+                    && self.config.manages_containerd()
+                    && self.given("container-runtime") != Some("docker")))
     }
 }
 

@@ -73,7 +73,7 @@ struct Planner<'a> {
 
 pub fn plan(config: &Config, facts: &Facts) -> Result<Plan> {
     let version = config.kubelet_version().or(facts.host.kubelet_version);
-    let unit = Service::merge(paths::KUBELET, &facts.files);
+    let unit = Service::merge(paths::KUBELET, &facts.files).on_host(&facts.host.hostname);
     let mut planner = Planner {
         config,
         facts,

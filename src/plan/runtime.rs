@@ -55,7 +55,7 @@ impl Runtime {
             kubeconfig: args.last("kubeconfig").map(Into::into),
             bootstrap_kubeconfig: args.last("bootstrap-kubeconfig").map(Into::into),
             healthz: port.map(|port| format!("http://{}/healthz", SocketAddr::new(host, port))),
-            socket: (has_containerd && socket.contains("containerd")).then(|| socket.into()),
+            socket: (has_containerd && is_containerd(socket)).then(|| socket.into()),
             proxies: service.variables().into_iter().filter(|(name, _)| is_proxy_variable(name)).collect(),
             ..Self::default()
         }
@@ -76,7 +76,7 @@ pub fn host_refusals(host: &Host, args: &Args, config: &Value, minor: u32) -> Ve
 
 /// The node's name, labels and kubeconfig where nothing has been applied, and so the rest of a plan does not matter.
 pub fn without_plan(config: &crate::config::Config, facts: &crate::facts::Facts) -> anyhow::Result<Runtime> {
-    let service = Service::merge(paths::KUBELET, &facts.files);
+    let service = Service::merge(paths::KUBELET, &facts.files).on_host(&facts.host.hostname);
     let settings = super::effective_config(&arguments(&service), &facts.files);
     let mut runtime = Runtime::observe(&service, &settings, &facts.files, super::NEWEST);
     let minor = config.kubelet_version().or(facts.host.kubelet_version).map(|version| version.minor);
@@ -88,4 +88,9 @@ pub fn without_plan(config: &crate::config::Config, facts: &crate::facts::Facts)
         runtime.kubeconfig = Some(cluster.kubeconfig.clone().unwrap_or_else(|| paths::KUBECONFIG.into()));
     }
     Ok(runtime)
+}
+
+/// Whether a runtime endpoint is not that of one of the other runtimes.
+pub fn is_containerd(endpoint: &str) -> bool {
+    !["crio", "dockershim", "cri-dockerd"].iter().any(|other| endpoint.contains(other))
 }

@@ -64,3 +64,13 @@ pub fn assignments(text: &str, section: &str) -> Vec<(String, String)> {
 pub fn is_variable_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
+
+/// Whether a path is the one named, where the name may hold one `*`.
+pub fn matches(pattern: &str, path: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((start, end)) => {
+            path.strip_prefix(start).and_then(|rest| rest.strip_suffix(end)).is_some_and(|middle| !middle.contains('/'))
+        }
+        None => pattern == path,
+    }
+}

@@ -48,9 +48,11 @@ impl Service {
         }
         // Files beat every Environment=, wherever that stands.
         for path in service.environment_files.clone() {
-            let path = path.trim_start_matches('-');
-            for (name, value) in files.get(path).map(|text| env_file::parse(text)).unwrap_or_default() {
-                service.environment.insert(name, Setting { value, file: path.into() });
+            for (file, text) in files.iter().filter(|(file, _)| super::matches(path.trim_start_matches('-'), file)) {
+                let settings = env_file::parse(text)
+                    .into_iter()
+                    .map(|(name, value)| (name, Setting { value, file: file.clone() }));
+                service.environment.extend(settings);
             }
         }
         service
@@ -87,6 +89,20 @@ impl Service {
         program_of(&self.command.as_ref()?.value)
     }
 
+    /// Fills in the specifiers for the host's name, which are the ones that kubelet units use.
+    pub fn on_host(mut self, hostname: &str) -> Self {
+        let fill =
+            |text: &str| text.replace("%H", hostname).replace("%l", hostname.split('.').next().unwrap_or_default());
+        self.command
+            .iter_mut()
+            .for_each(|command| command.value = command.value.split("%%").map(fill).collect::<Vec<_>>().join("%%"));
+        self.environment
+            .values_mut()
+            .filter(|setting| self.files.contains(&setting.file))
+            .for_each(|setting| setting.value = fill(&setting.value));
+        self
+    }
+
     /// The arguments that the program receives, each with the file that it comes from.
     pub fn arguments(&self) -> Vec<Setting> {
         let Some(command) = &self.command else { return Vec::new() };
@@ -104,7 +120,12 @@ impl Service {
                 None => arguments.push(Setting { value: self.substitute(&text), file: command.file.clone() }),
             }
         }
-        arguments
+        // kubelet may be started through another program, such as nice or hyperkube, whose own words come first.
+        let is_direct = self.program().is_some_and(|program| program.contains("kubelet"));
+        let start = arguments.iter().position(|word| {
+            !is_direct && !word.value.starts_with('-') && crate::model::paths::file_name(&word.value) == "kubelet"
+        });
+        arguments.split_off(start.map_or(0, |index| index + 1))
     }
 
     /// Replaces `${NAME}` and `$$`.
