@@ -40,6 +40,8 @@ struct Metadata {
     uid: String,
     annotations: BTreeMap<String, IgnoredAny>,
     owner_references: Vec<Owner>,
+    /// When a pod that is already stopping will be killed.
+    deletion_timestamp: Option<jiff::Timestamp>,
 }
 
 #[derive(Deserialize)]
@@ -81,6 +83,7 @@ impl Agent<'_> {
         loop {
             let deadline = wanted.borrow_and_update().drain;
             self.drained.set(false);
+            self.counts.change("agent_pods_remaining", None, |_| 0);
             let drain = async {
                 match deadline {
                     Some(deadline) => self.drain(deadline).await,
@@ -142,7 +145,11 @@ impl Agent<'_> {
     }
 
     async fn evict(&self, pod: Pod, deadline: Deadline) {
-        let Metadata { name, namespace, uid, .. } = &pod.metadata;
+        let Metadata { name, namespace, uid, deletion_timestamp, .. } = &pod.metadata;
+        // A second request would cut it short, as its period counts from the first.
+        if deletion_timestamp.is_some_and(|end| !deadline.is_hard || end <= deadline.at) {
+            return;
+        }
         let (path, quiet) = (format!("/api/v1/namespaces/{namespace}/pods/{name}"), Quiet::default());
         loop {
             let (grace, is_late) =

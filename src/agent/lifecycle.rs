@@ -28,7 +28,8 @@ impl Agent<'_> {
     }
 
     async fn hold_then_complete(&self) -> Result<()> {
-        let Some(instance) = &self.instance else { return Ok(()) };
+        // A rehearsal has no group to tell.
+        let Some(instance) = self.instance.as_ref().filter(|_| !self.inputs.is_simulated) else { return Ok(()) };
         let (ec2, id) = (Ec2::new(&self.inputs.aws(&self.config), &instance.region).await?, &instance.instance_id);
         let mut hooks = retry(soon(), || ec2.termination_hooks(id)).await?;
         let named = self.config.agent.lifecycle_hook.as_ref();

@@ -148,7 +148,7 @@ impl<'a> Agent<'a> {
         };
         // What was applied is the truth about this node, whatever the config has become since.
         let (runtime, instance) = match state.current() {
-            Some(current) if current.machine.differs_from(&here) => {
+            Some(current) if !inputs.is_simulated && current.machine.differs_from(&here) => {
                 anyhow::bail!("this disk comes from another machine, and has not been applied here yet")
             }
             Some(current) => (current.runtime.clone(), instance),

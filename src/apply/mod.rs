@@ -161,6 +161,15 @@ impl Run<'_> {
             let state = store.as_ref().map_or(&blank, |store| &store.state);
             let (facts, plan) = self.plan(&config, state).await?;
             let proposal = Proposal::new(root, state, &config, &facts, &plan)?;
+            // The instance ID has shown this to be the same machine, so what is in place may run, and be gone back to.
+            let is_free = state.current().is_some_and(|current| {
+                current.machine.instance_id.is_some()
+                    && !current.machine.differs_from(&proposal.generation.machine)
+                    && current.outcome != Outcome::Held
+            });
+            if is_free && state.current().is_some_and(|current| current.runtime.storage.is_none()) {
+                hold_kubelet(root, false)?;
+            }
             self.judge(&proposal, state)?;
             let mut is_stale = store.is_none();
             let mut opened = match store.take() {
@@ -171,6 +180,9 @@ impl Run<'_> {
             opened.recover().await?;
             if let Some((storage, systemd)) = plan.runtime.storage.as_ref().zip(systemd.as_ref()) {
                 is_stale |= storage::prepare(storage, systemd).await?;
+                if is_free {
+                    hold_kubelet(root, false)?;
+                }
             }
             if !is_stale {
                 break (opened, facts, plan, proposal);

@@ -125,14 +125,12 @@ impl Store {
     pub fn commit(&mut self, generation: Generation, changes: &Changes) -> Result<()> {
         let mut next = self.state.clone();
         let previous = self.state.current();
-        // Credentials that someone else's join made are originals too; those of our own joins are only history.
-        let has_joined = self.state.generations.iter().any(|earlier| {
-            earlier.files.contains_key(paths::BOOTSTRAP_KUBECONFIG)
-                && !matches!(earlier.outcome, Outcome::RolledBack | Outcome::Undone)
-        });
-        let first_set_aside = generation.set_aside.keys().filter(|_| !has_joined);
-        for (path, found) in
-            generation.files.keys().chain(first_set_aside).filter_map(|path| changes.found.get_key_value(path))
+        // The earliest credentials that were set aside are originals too: they may be from before our time.
+        for (path, found) in generation
+            .files
+            .keys()
+            .chain(generation.set_aside.keys())
+            .filter_map(|path| changes.found.get_key_value(path))
         {
             next.originals.entry(path.clone()).or_insert_with(|| found.clone());
         }

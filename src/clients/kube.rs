@@ -70,6 +70,11 @@ impl Kube {
         Self { source, root: root.clone(), environment: environment.clone(), session: None.into() }
     }
 
+    /// Gets the credentials ready, without asking the server anything.
+    pub async fn sign_in(&self) -> Result<()> {
+        self.session().await.map(drop)
+    }
+
     async fn session(&self) -> Result<Session> {
         let mut slot = self.session.lock().await;
         if let Some(session) = slot.as_ref().filter(|session| session.read_at.elapsed() < REREAD) {

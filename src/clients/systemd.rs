@@ -77,7 +77,11 @@ pub struct Systemd {
 
 /// Bounds one call, and says which it was.
 async fn call<T>(what: &str, work: impl Future<Output = zbus::Result<T>>) -> Result<T> {
-    let result = within(CALL_TIMEOUT, async { Ok(work.await?) }).await;
+    call_within(CALL_TIMEOUT, what, work).await
+}
+
+async fn call_within<T>(limit: Duration, what: &str, work: impl Future<Output = zbus::Result<T>>) -> Result<T> {
+    let result = within(limit, async { Ok(work.await?) }).await;
     result.map_err(|error| {
         Code::SystemdUnreachable
             .found(format!("cannot {what} through systemd's D-Bus API: {}", describe(&error)))
@@ -97,7 +101,8 @@ impl Systemd {
     }
 
     pub async fn reload(&self) -> Result<()> {
-        call("reload units", self.manager.reload()).await
+        // It runs every generator again, which on a busy machine takes long.
+        call_within(Duration::from_secs(180), "reload units", self.manager.reload()).await
     }
 
     async fn properties(&self, service: &str, path: &str) -> zbus::Result<HashMap<String, OwnedVariant>> {

@@ -113,5 +113,8 @@ impl Config {
         self.environments()
             .flat_map(|(_, table)| table)
             .for_each(|(name, value)| secret::remember_variable(name, value));
+        for table in [&self.kubelet.config, &self.containerd.config].into_iter().filter(|table| !table.is_empty()) {
+            secret::redact_json(&mut table.clone().into());
+        }
     }
 }

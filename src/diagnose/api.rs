@@ -37,6 +37,15 @@ pub async fn check(root: &Root, runtime: &Runtime) -> Vec<Finding> {
         cert,
     };
     let walk = async {
+        if let Some(exec) = &way.config.exec {
+            let hung = |_| {
+                Code::ExecFailed.found(format!("the credential plugin {} gave no answer within {STEP:?}", exec.command))
+            };
+            tokio::time::timeout(STEP, way.client.sign_in())
+                .await
+                .map_err(hung)?
+                .map_err(|error| Code::CredentialsFile.or_within(&error))?;
+        }
         findings.extend(way.version().await?);
         if bootstrap.is_some() { way.request().await } else { way.node().await }
     };
@@ -80,6 +89,10 @@ impl Way<'_> {
             }
             Some(403) => forbidden.found(describe(&error)),
             Some(_) => Code::ApiUnwell.found(describe(&error)),
+            // It has just told its version, which takes no etcd.
+            None if path != "/version" && error.chain().count() == 1 => {
+                Code::ApiUnwell.found(format!("{server} is up, but gave {error} for {path}"))
+            }
             None => reach::explain(&error, server, &self.runtime.proxies),
         })
     }

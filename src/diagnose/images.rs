@@ -15,7 +15,7 @@ pub enum Presence {
     Unknown(String),
 }
 
-fn connect(root: &Root, config: &Config, endpoint: &str, mirror: Option<(&Mirror, &str)>) -> Result<Registry> {
+async fn connect(root: &Root, config: &Config, endpoint: &str, mirror: Option<(&Mirror, &str)>) -> Result<Registry> {
     let endpoint = endpoint.trim_end_matches('/');
     let mut builder = http::builder(&http::own_environment(
         config.environment.get("containerd").or(config.environment.get("default")),
@@ -40,7 +40,10 @@ fn connect(root: &Root, config: &Config, endpoint: &str, mirror: Option<(&Mirror
         .rfind(|login| login.registry == host)
         .map(|login| (login.username.clone(), login.password.expose().into()));
     let base = if has_path(endpoint) { endpoint.into() } else { format!("{endpoint}/v2") };
-    Ok(Registry::new(builder.build()?, base, mirror.map(|(_, registry)| registry.into()), login))
+    // Loading the system's CAs takes a while, and other images' requests are under way on this thread.
+    let client =
+        tokio::task::spawn_blocking(|| builder.connect_timeout(std::time::Duration::from_secs(10)).build()).await??;
+    Ok(Registry::new(client, base, mirror.map(|(_, registry)| registry.into()), login))
 }
 
 pub async fn check(root: &Root, config: &Config, image: &Reference, arch: &str) -> Presence {
@@ -59,7 +62,7 @@ pub async fn check(root: &Root, config: &Config, image: &Reference, arch: &str) 
     let (mut missing, mut failures) = (None, Vec::new());
     for (endpoint, mirror) in places {
         let ask = async {
-            let place = connect(root, config, &endpoint, mirror)?;
+            let place = connect(root, config, &endpoint, mirror).await?;
             let architectures = place.architectures(image).await?;
             anyhow::Ok((place, architectures))
         };

@@ -56,6 +56,10 @@ pub async fn gather(inputs: &Inputs) -> Result<(Vec<String>, Vec<u8>)> {
         }
         Err(error) => drop(texts.insert("units".into(), Err(error))),
     }
+    root.value(paths::CONTAINERD_CONFIG)
+        .and_then(|text| json::toml(&text).ok())
+        .iter_mut()
+        .for_each(secret::redact_json);
     texts.insert("containerd-config.toml".into(), root.required(paths::CONTAINERD_CONFIG));
     if root.is_live() {
         for unit in [paths::SERVICE, paths::AGENT, paths::KUBELET, paths::CONTAINERD] {

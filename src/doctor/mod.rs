@@ -99,7 +99,11 @@ pub async fn examine(inputs: &Inputs) -> Vec<Finding> {
     findings.extend(changes::drift(root, &state));
     let view = match View::read(root, &state) {
         Ok(view) => view,
-        Err(error) => return vec![Code::CheckIncomplete.or_within(&error)],
+        Err(error) => {
+            findings.push(Code::CheckIncomplete.or_within(&error));
+            rank(&mut findings);
+            return findings;
+        }
     };
     let running = async {
         if !root.is_live() {

@@ -110,7 +110,7 @@ impl Labeler {
                 Entry::Vacant(slot) => slot.insert(Ec2::new(&self.aws, region).await?),
             };
             for batch in ids.chunks(BATCH) {
-                match retry(Instant::now() + Duration::from_secs(60), || ec2.instances(batch)).await {
+                match retry(Instant::now() + Duration::from_secs(20), || ec2.instances(batch)).await {
                     Ok(found) => {
                         knowledge.lifecycles.extend(found.into_iter().map(|instance| (instance.id, instance.lifecycle)))
                     }

@@ -1,7 +1,9 @@
 //! Secrets: a type that does not print, and the one filter for text that might hold some.
 
+use super::proxy_env::is_proxy_variable;
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 pub const MASK: &str = "<redacted>";
@@ -50,9 +52,12 @@ pub fn remember(text: &str) {
 
 /// Remembers a variable's value if its name says that it is a secret, or else the password in it.
 pub fn remember_variable(name: &str, value: &str) {
+    let login = value.split_once("://").map_or(value, |(_, rest)| rest).rsplit_once('@').map(|(login, _)| login);
     if is_secret_name(name) {
         remember(value);
-    } else if let Some(password) = url::Url::parse(value).ok().as_ref().and_then(url::Url::password) {
+    } else if let Some((_, password)) =
+        login.filter(|_| value.contains("://") || is_proxy_variable(name)).and_then(|login| login.split_once(':'))
+    {
         remember(password);
     }
 }
@@ -87,7 +92,7 @@ pub fn is_secret_name(name: &str) -> bool {
 
 /// Whether this variable must stay out of files and properties that any user can read.
 pub fn is_secret_variable(name: &str, value: &str) -> bool {
-    is_secret_name(name) || (value.contains('@') && redact(value) != value)
+    is_secret_name(name) || (value.contains('@') && (is_proxy_variable(name) || redact(value) != value))
 }
 
 /// Each pattern comes with a cheap test that spares most text the search; its group 1 is kept.
@@ -111,9 +116,11 @@ static PATTERNS: LazyLock<Vec<(&str, Regex, String)>> = LazyLock::new(|| {
         // "NAME=several words", as in a unit.
         rule("=", &format!(r#"(?i)("[\w.-]*{key}=)(?:[^"\\\n]|\\.)+"#), ""),
         // name = "text", "name": "text", name: 'text', and the same with escaped quotes.
-        rule("\"", &format!(r#"(?i)({key}"?[ \t]*[=:][ \t]*\[?")(?:[^"\\\n]|\\.)+"#), ""),
+        rule("\"", &format!(r#"(?i)({key}"?[ \t]*[=:][ \t]*(?:\[\s*)?")(?:[^"\\\n]|\\.)+"#), ""),
         rule("\\\"", &format!(r#"(?i)({key}(?:\\")?[ \t]*[=:][ \t]*\\")[^"\\\n]+"#), ""),
         rule("'", &format!(r#"(?i)({key}"?[ \t]*[=:][ \t]*\[?')[^'\n]+"#), ""),
+        // A container's variable: the name on one line and the value on the next.
+        rule("value", &format!(r#"(?i)(name"?:\s*"?[\w.-]*{key}"?,?\s*"?value"?:\s*"?)[^\n"]+"#), ""),
         // NAME=text and name: text on lines of their own, then name=text and --name text anywhere.
         rule("", &format!(r#"(?im)(^[ \t+-]*[\w.-]*{key}(?:=|:[ \t]+))[^\s"'{{\[].*"#), ""),
         rule("=", &format!(r#"(?i)({key}=)[^\s"'\\&]+"#), ""),
@@ -155,28 +162,40 @@ fn has_bootstrap_token(text: &str) -> bool {
     text.split('.').skip(1).any(|rest| rest.bytes().take_while(u8::is_ascii_alphanumeric).count() == 16)
 }
 
-/// `redact` for data: by key as well as by value, and the result is still the same shape.
-pub fn redact_json(value: &mut serde_json::Value) {
-    use serde_json::Value;
+/// `redact` for data: by key as well as by value, and the result is still the same shape. What it masks by key is
+/// remembered.
+pub fn redact_json(value: &mut Value) {
+    fn mask(value: &mut Value) {
+        match value {
+            Value::String(text) => remember(&std::mem::replace(text, MASK.into())),
+            Value::Array(items) => items.iter_mut().for_each(mask),
+            _ => redact_json(value),
+        }
+    }
     match value {
         Value::String(text) => *text = redact(text),
         Value::Array(items) => {
-            let mut after_flag = false;
+            let mut previous = String::new();
             for item in items {
-                let is_flag = item.as_str().is_some_and(|arg| arg.starts_with("--") && is_secret_name(arg));
-                if after_flag && item.is_string() && !is_flag {
-                    *item = MASK.into();
+                let word = item.as_str().unwrap_or_default().to_owned();
+                let is_login =
+                    ["-u", "-U", "--user", "--proxy-user"].contains(&previous.as_str()) && word.contains(':');
+                let follows_flag = previous.starts_with("--")
+                    && !previous.contains('=')
+                    && is_secret_name(&previous)
+                    && !word.starts_with('-');
+                if is_login || follows_flag {
+                    mask(item)
+                } else {
+                    redact_json(item)
                 }
-                redact_json(item);
-                after_flag = is_flag;
+                previous = word;
             }
         }
         Value::Object(map) => {
             for (key, item) in map {
-                match item {
-                    Value::String(_) if is_secret_name(key) && !key.starts_with('/') => *item = MASK.into(),
-                    _ => redact_json(item),
-                }
+                remember_variable(key, item.as_str().filter(|_| is_proxy_variable(key)).unwrap_or_default());
+                if is_secret_name(key) && !key.starts_with('/') { mask(item) } else { redact_json(item) }
             }
         }
         _ => {}

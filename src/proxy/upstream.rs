@@ -113,7 +113,10 @@ impl Upstream {
         if let Some(path) = plain {
             let failure = (!answer.0.is_success())
                 .then(|| format!("{}: {}", answer.0.as_u16(), cause.unwrap_or_else(|| failing_checks(&answer.1))));
-            if self.failures.borrow_mut().insert(path, failure.clone()).as_ref() != Some(&failure) {
+            // Compared without the numbers in its cause, which may be the time.
+            let kind =
+                failure.as_ref().map(|text| format!("{}{}", answer.0, text.replace(|c: char| c.is_ascii_digit(), "")));
+            if self.failures.borrow_mut().insert(path, kind.clone()) != Some(kind) {
                 match failure {
                     Some(failure) => Code::UpstreamUnwell.found(format!("{path} gives {failure}")).log(),
                     None => tracing::info!("{path} is healthy"),

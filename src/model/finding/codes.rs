@@ -272,7 +272,7 @@ codes! {
         "";
     UpstreamUnwell "upstream-unwell" Warning
         "The API server behind the health proxy is failing."
-        "See the API server's own log.";
+        "For a certificate error, check proxy.server-name and proxy.ca-cert; otherwise see the API server's own log.";
     AwaitingJoin "awaiting-join" Info
         "The node is prepared, and kubelet waits for `kubeadm join`."
         "Run `kubeadm join`.";
