@@ -100,7 +100,10 @@ pub async fn run(inputs: &Inputs) -> Result<()> {
                 Err(error) if is_bad_input(&error) => return Err(error),
                 result => match quiet.check("start", result) {
                     Some(Some(agent)) => break agent,
-                    Some(None) => return Ok(tracing::info!("there is no config, so there is nothing to do")),
+                    Some(None) => {
+                        tracing::info!("there is no config, so there is nothing to do");
+                        return Ok(());
+                    }
                     None => tokio::time::sleep(Duration::from_secs(2)).await,
                 },
             }

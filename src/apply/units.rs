@@ -45,7 +45,8 @@ async fn side_effects(systemd: &Systemd, units: &BTreeSet<String>) -> Result<()>
         let state = systemd.state(unit).await?;
         match unit {
             paths::MODULES if state.is_loaded() => {
-                if !systemd.run(Job::Restart, unit, Duration::from_secs(60)).await? {
+                let is_done = systemd.run(Job::Restart, unit, Duration::from_secs(60)).await?;
+                if !is_done {
                     Code::ModuleMissing.found(format!("{unit} failed")).log();
                 }
             }

@@ -157,14 +157,14 @@ fn report(context: &Context, files: &[(String, Rewritten)], in_place: bool) -> R
             let mut stage = || {
                 // Through a link, so that it stays a link.
                 let (target, old) = (std::fs::canonicalize(path)?, std::fs::metadata(path)?);
-                if !staged.contains_key(&target) {
+                if let std::collections::btree_map::Entry::Vacant(slot) = staged.entry(target.clone()) {
                     let new = Staged::write(
                         &target,
                         file.text.as_bytes(),
                         old.mode() & 0o7777,
                         Some((old.uid(), old.gid())),
                     )?;
-                    staged.insert(target, new);
+                    slot.insert(new);
                 }
                 std::io::Result::Ok(())
             };

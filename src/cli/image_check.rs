@@ -24,7 +24,7 @@ pub async fn run(
         Presence::Missing(why) => (image.to_string(), "missing", why),
         Presence::Unknown(why) => (image.to_string(), "failed", why),
     };
-    let rows: Vec<Row> = futures_util::stream::iter(images).map(|image| row(image)).buffered(8).collect().await;
+    let rows: Vec<Row> = futures_util::stream::iter(images).map(&row).buffered(8).collect().await;
     print(context, if rows.iter().all(|(_, status, _)| *status == "ok") { Exit::Done } else { Exit::Failed }, rows)
 }
 

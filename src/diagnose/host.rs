@@ -56,7 +56,7 @@ pub fn disks(root: &Root, kubelet_data: &str) -> Vec<Finding> {
     let judge = |directory: &str| {
         let disk =
             statvfs(&root.follow(directory)).ok().filter(|disk| seen.insert((disk.filesystem_id(), disk.blocks())))?;
-        let percent = |free: u64, all: u64| (all > 0).then(|| free as f64 * 100.0 / all as f64).unwrap_or(100.0);
+        let percent = |free: u64, all: u64| if all > 0 { free as f64 * 100.0 / all as f64 } else { 100.0 };
         let (space, inodes) =
             (percent(disk.blocks_available(), disk.blocks()), percent(disk.files_available(), disk.files()));
         let megabytes = disk.blocks_available().saturating_mul(disk.fragment_size()) >> 20;

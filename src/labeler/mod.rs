@@ -137,7 +137,10 @@ impl Labeler {
             label::ROLES.iter().map(|(_, key)| (*key, (role == Some(key)).then_some("true"))).collect();
         match self.kube.patch_node(&node.name, &json!({"metadata": {"uid": node.uid, "labels": labels}})).await {
             Err(error) if !matches!(kube::status_of(&error), Some(404 | 409 | 422)) => Err(error),
-            _ => Ok(self.nodes.assume(node, role)),
+            _ => {
+                self.nodes.assume(node, role);
+                Ok(())
+            }
         }
     }
 }

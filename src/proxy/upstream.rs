@@ -129,10 +129,10 @@ impl Upstream {
     async fn exchange(&self, target: &str) -> Result<Answer> {
         let kept = self.idle.borrow_mut().pop().filter(|(_, since)| since.elapsed() < LONGEST_IDLE);
         // The server may have closed a kept connection meanwhile, which says nothing of its health.
-        if let Some((link, _)) = kept {
-            if let Ok(answer) = self.send(link, target).await {
-                return Ok(answer);
-            }
+        if let Some((link, _)) = kept
+            && let Ok(answer) = self.send(link, target).await
+        {
+            return Ok(answer);
         }
         // Boxed, so that the usual path does not carry the handshake's state around.
         Box::pin(async { self.send(self.connect().await?, target).await }).await
