@@ -145,6 +145,8 @@ BAD = {
     "one address for a list": (f"{CLUSTER}[kubelet.config]\nclusterDNS = '10.0.0.1'", "kubelet.config.clusterDNS"),
     "taint in a field": (f"{CLUSTER}[kubelet.config]\nregisterWithTaints = [{{key='a', effect='Never'}}]", "effect"),
     "duration in days": (f"{CLUSTER}[kubelet.config]\nshutdownGracePeriod = '1d'", "shutdownGracePeriod"),
+    "second config file": (f"{CLUSTER}[kubelet]\nargs = ['--config=/a']", "kubelet.args[0]", "kubelet.config"),
+    "plugin's version": (f"{API}ca-file = '/a'\nexec = {{command = 'a', api-version = 'v1'}}", "exec.api-version"),
     "masked secret": ("kubelet.environment.HTTPS_PROXY = 'http://me:<redacted>@p.test'", "HTTPS_PROXY", "<redacted>"),
     "no CA": (SIGNED, "ca-file, ca-data and ca-hash"),
     "two CAs": (f"{CLUSTER}ca-file = '/ca.pem'", "cluster.ca-data", "cluster.ca-file"),
