@@ -17,6 +17,11 @@ def rss_mib(pid: int, *, peak: bool = False) -> float:
     return int(_field(f"/proc/{pid}/status", "VmHWM" if peak else "VmRSS").split()[0]) / 1024
 
 
+def anonymous_mib(pid: int) -> float:
+    """The part of its resident memory that no file backs, so that the kernel cannot drop it."""
+    return int(_field(f"/proc/{pid}/status", "RssAnon").split()[0]) / 1024
+
+
 def cpu_seconds(pid: int) -> float:
     """User and system time of a live process with all its threads. /proc counts only whole ticks."""
     return time.clock_gettime(~pid << 3 | 2)  # what clock_getcpuclockid(3) returns
