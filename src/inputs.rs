@@ -2,9 +2,9 @@
 
 use crate::clients::files::{Root, is_denied, read_input};
 use crate::clients::{aws::Aws, http, imds::Imds};
-use crate::config::layer::{self, Layer};
 use crate::config::user_data::{self, Untyped};
 use crate::config::{Config, Provider};
+use crate::config::{layer::Layer, merge};
 use crate::facts::node_files::{Originals, Reader};
 use crate::facts::{Facts, Instance, cloud, host};
 use crate::model::{error::bad, limits, text};
@@ -93,7 +93,7 @@ impl Inputs {
     pub async fn config_with(&self, reach: Reach, last: &[Layer]) -> Result<Config> {
         let mut layers = Vec::new();
         let so_far = |layers: &[Layer]| {
-            layer::merge_partial(layers.iter().chain(&self.settings)).map(|config| self.hurried(config))
+            merge::merge_partial(layers.iter().chain(&self.settings)).map(|config| self.hurried(config))
         };
         for source in &self.sources {
             let found = match source.as_str() {
@@ -129,7 +129,7 @@ impl Inputs {
                 .filter_map(|layer| layer.value.as_object_mut())
                 .for_each(|tables| tables.retain(|name, _| wanted.contains(&name.as_str())));
         }
-        layer::merge(&layers).map(|config| self.hurried(config))
+        merge::merge(&layers).map(|config| self.hurried(config))
     }
 
     fn hurried(&self, mut config: Config) -> Config {

@@ -11,7 +11,7 @@ mod watch;
 use crate::apply::state;
 use crate::clients::kube::{Kube, Source as Login};
 use crate::clients::serve::{self, metric};
-use crate::clients::{http, supervisor};
+use crate::clients::{http, memory, supervisor};
 use crate::config::{Config, check::listen_address};
 use crate::inputs::{Inputs, Reach};
 use crate::model::{error::describe, error::is_bad_input, notice::Notice, paths};
@@ -112,7 +112,7 @@ pub async fn run(inputs: &Inputs) -> Result<()> {
         serve::metrics(agent.config.agent.metrics_listen.as_deref().and_then(listen_address), move || counts.render())
             .unwrap_or_else(|error| tracing::warn!("going on without metrics: {}", describe(&error)));
         tracing::info!("looking after the Node {}", agent.runtime.name);
-        supervisor::status("No notice");
+        memory::shed_start_up_pages();
         // Each job is polled only when it is woken itself.
         let jobs: [futures_util::future::LocalBoxFuture<()>; 6] = [
             Box::pin(agent.watch_notices()),

@@ -11,6 +11,7 @@ use anyhow::Result;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
+pub const PLUGIN_LIMIT: Duration = Duration::from_secs(25);
 const DIAGNOSE_EVERY: Duration = Duration::from_secs(10);
 
 /// Waits for the goal. A lesser goal than `registered` takes one look, and returns what is in the way without failing.
@@ -31,6 +32,8 @@ pub async fn follow(
     let (client, boot) =
         (Kube::new(Source::File(path.clone()), root, &runtime.proxies), crate::facts::host::boot_id(root));
     let look = async || {
+        // Apart from the request, whose short deadline would cut a slow plugin off every time.
+        let _ = within(PLUGIN_LIMIT, client.sign_in()).await;
         let node = within(Duration::from_secs(3), client.node(&runtime.name)).await;
         let mut moved = (node.is_ok() || node.as_ref().is_err_and(|error| kube::status_of(error) == Some(404)))
             && progress.reached(Step::Credentials);
@@ -41,7 +44,7 @@ pub async fn follow(
         }
         moved
     };
-    let obstacle = async || api::check(root, runtime).await.into_iter().find(Finding::is_error);
+    let obstacle = async || api::check(root, runtime, PLUGIN_LIMIT).await.into_iter().find(Finding::is_error);
     look().await;
     if goal < Wait::Registered {
         return Ok(if progress.furthest() < Some(Step::Ready) { obstacle().await } else { None });

@@ -179,7 +179,7 @@ pub async fn rollback(root: &Root, number: Option<u64>, limits: &Apply) -> Resul
         return Err(bad!("there is no generation to roll back from"));
     }
     let (mut store, systemd) = open(root, limits).await?;
-    let target = choose(&store.state, number, &Machine { instance_id: None, dmi_uuid: host::dmi_uuid(root) })?;
+    let target = choose(&store.state, number, &Machine::without_metadata(root))?;
     go_to(&mut store, &target, systemd.as_ref(), limits, &BTreeSet::new()).await
 }
 
@@ -203,7 +203,7 @@ pub async fn reset(root: &Root, limits: &Apply) -> Result<Vec<String>> {
         systemd.reload().await?;
         let started =
             [paths::KUBELET, paths::CONTAINERD].into_iter().filter(|unit| store.state.started.contains(*unit));
-        for unit in [paths::AGENT].into_iter().chain(started) {
+        for unit in [paths::SERVICE, paths::AGENT].into_iter().chain(started) {
             if systemd.state(unit).await?.active != "inactive" {
                 systemd.run(Job::Stop, unit, limits.health_timeout.0).await?;
             }

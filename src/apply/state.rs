@@ -89,6 +89,12 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// What the firmware tells. On Nitro its asset tag is the instance ID.
+    pub fn without_metadata(root: &Root) -> Self {
+        let instance_id = root.value("/sys/class/dmi/id/board_asset_tag").filter(|tag| tag.starts_with("i-"));
+        Self { instance_id, dmi_uuid: crate::facts::host::dmi_uuid(root) }
+    }
+
     /// The instance ID decides where both have one, since a stop and start may change the DMI.
     pub fn differs_from(&self, other: &Self) -> bool {
         let ids = self.instance_id.as_ref().zip(other.instance_id.as_ref());

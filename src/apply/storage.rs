@@ -11,7 +11,7 @@ use std::{fs, io::Read, os::unix::fs::MetadataExt, path::Path, time::Duration};
 use tokio::process::Command;
 
 const ARRAY_NAME: &str = "kubernetes";
-/// Tells a file system that we made from someone else's.
+
 const LABEL: &str = "nodestrap";
 const LIMIT: Duration = Duration::from_secs(600);
 const BINDS: [(Bind, &str); 3] =
@@ -79,6 +79,10 @@ async fn require_blank(disk: &str) -> Result<()> {
     Ok(())
 }
 
+async fn is_xfs(device: &str) -> Result<bool> {
+    Ok(probe(device).await?.get("TYPE").is_some_and(|kind| kind == "xfs"))
+}
+
 fn is_mount_point(path: &str) -> bool {
     let device = |path: &str| fs::metadata(path).map(|metadata| metadata.dev()).ok();
     device(path).is_some_and(|own| Some(own) != device(paths::parent(path)))
@@ -94,15 +98,21 @@ async fn prepare_disks(storage: &Storage, systemd: &Systemd) -> Result<bool> {
         }
         Some(Strategy::Raid10) => "10",
         _ => {
+            // All are looked at before the first is formatted.
+            for disk in &disks {
+                if !is_xfs(disk).await? {
+                    require_blank(disk).await?;
+                }
+            }
             let mut mounted = false;
             for (disk, number) in disks.iter().zip(1..) {
-                mounted |= mount_device(disk, &format!("{base}/{number}"), true).await?;
+                mounted |= mount_device(disk, &format!("{base}/{number}")).await?;
             }
             return Ok(mounted);
         }
     };
     let top = format!("{base}/0");
-    let mut mounted = !is_mount_point(&top) && mount_device(&array(&disks, level).await?, &top, false).await?;
+    let mut mounted = !is_mount_point(&top) && mount_device(&array(&disks, level).await?, &top).await?;
     let root = Root::default();
     let holders = root.list(&format!("/sys/block/{}/holders", paths::file_name(&disks[0])))?;
     if let Some(other) = holders
@@ -172,14 +182,12 @@ async fn array(disks: &[String], level: &str) -> Result<String> {
 }
 
 /// Mounts a device, after formatting it if it is blank. Returns whether it was not mounted before.
-async fn mount_device(device: &str, directory: &str, is_disk: bool) -> Result<bool> {
+async fn mount_device(device: &str, directory: &str) -> Result<bool> {
     if is_mount_point(directory) {
         return Ok(false);
     }
-    if probe(device).await?.get("TYPE").is_none_or(|kind| kind != "xfs") {
-        if is_disk || !probe(device).await?.is_empty() {
-            require_blank(device).await?;
-        }
+    if !is_xfs(device).await? {
+        anyhow::ensure!(probe(device).await?.is_empty(), "{device} holds data, and is never formatted");
         run("mkfs.xfs", &["-q", "-K", "-L", LABEL, device]).await?;
     }
     fs::create_dir_all(directory)?;

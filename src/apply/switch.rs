@@ -138,7 +138,7 @@ impl Switch<'_> {
         if cause.code != Code::KubeletUnhealthy {
             return None;
         }
-        let findings = crate::diagnose::api::check(self.root, &self.plan.runtime).await;
+        let findings = crate::diagnose::api::check(self.root, &self.plan.runtime, super::follow::PLUGIN_LIMIT).await;
         findings
             .into_iter()
             .find(|finding| matches!(finding.code, Code::ApiUnreachable | Code::ApiDns | Code::ApiUnwell))

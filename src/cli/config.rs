@@ -2,7 +2,7 @@
 
 use super::{Context, Exit, output};
 use crate::clients::files::read_input;
-use crate::config::{Config, layer, show, user_data};
+use crate::config::{Config, merge, show, user_data};
 use crate::inputs::Reach;
 use crate::model::finding::{Code, Finding};
 use crate::model::{error::bad, json, limits, text};
@@ -93,7 +93,7 @@ fn user_data(configs: &[String], others: &[String], gzip: bool) -> Result<Vec<u8
         layers.extend(user_data::layers(path, text.as_bytes(), user_data::Untyped::IsConfig)?);
         parts.push((user_data::TOML_TYPE, text));
     }
-    check_without_facts(&layer::merge(&layers)?, true)?.iter().for_each(Finding::log);
+    check_without_facts(&merge::merge(&layers)?, true)?.iter().for_each(Finding::log);
     let message = user_data::wrap(&parts.iter().map(|(kind, text)| (*kind, text.as_str())).collect::<Vec<_>>());
     let bytes = if gzip { user_data::gzip(message.as_bytes())? } else { message.into_bytes() };
     if bytes.len() > user_data::EC2_LIMIT {

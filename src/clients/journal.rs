@@ -10,5 +10,5 @@ pub async fn read(units: &[&str], since: Option<u64>, format: &str) -> Result<St
     command.args(["--boot", "--no-pager", "--quiet", "--all", "--lines=3000", "--output", format]);
     command.args(units.iter().map(|unit| format!("--unit={unit}")));
     command.args(since.map(|micros| format!("--since=@{}.{:06}", micros / 1_000_000, micros % 1_000_000)));
-    process::run(&mut command, Duration::from_secs(5)).await
+    process::run(&mut command, Duration::from_secs(7)).await
 }

@@ -9,6 +9,7 @@ pub mod http;
 pub mod imds;
 pub mod journal;
 pub mod kube;
+pub mod memory;
 pub mod notices;
 pub mod process;
 pub mod reach;

@@ -3,6 +3,7 @@
 pub mod check;
 pub mod keys;
 pub mod layer;
+pub mod merge;
 pub mod nodeconfig;
 pub mod services;
 pub mod show;
@@ -12,7 +13,7 @@ use crate::image::Resolver;
 use crate::model::{error::bad, secret, version::Version};
 use anyhow::Result;
 pub use keys::*;
-use layer::Origins;
+use merge::Origins;
 pub use services::{Action, Agent, Proxy};
 
 /// Declares a table of the config, in which every key is optional and an unknown one is an error.

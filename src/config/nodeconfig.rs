@@ -1,6 +1,6 @@
 //! Turns EKS's NodeConfig into layers of our own config.
 
-use super::layer::{Layer, Origins};
+use super::{layer::Layer, merge::Origins};
 use crate::model::error::{bad, nearest};
 use crate::model::json;
 use anyhow::{Context, Result};

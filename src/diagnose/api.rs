@@ -17,7 +17,8 @@ pub fn client_certificate(root: &Root, config: &Kubeconfig) -> Option<Cert> {
     Cert::first(&kube::pem(root, config.cert.as_ref()).ok()??).ok()
 }
 
-pub async fn check(root: &Root, runtime: &Runtime) -> Vec<Finding> {
+/// `plugin_limit` is how long a credential plugin may take.
+pub async fn check(root: &Root, runtime: &Runtime, plugin_limit: Duration) -> Vec<Finding> {
     let Some(path) = &runtime.kubeconfig else { return Vec::new() };
     let own = kube::load(root, path);
     let cert = own.as_ref().ok().and_then(|config| client_certificate(root, config));
@@ -39,9 +40,10 @@ pub async fn check(root: &Root, runtime: &Runtime) -> Vec<Finding> {
     let walk = async {
         if let Some(exec) = &way.config.exec {
             let hung = |_| {
-                Code::ExecFailed.found(format!("the credential plugin {} gave no answer within {STEP:?}", exec.command))
+                Code::ExecFailed
+                    .found(format!("the credential plugin {} gave no answer within {plugin_limit:?}", exec.command))
             };
-            tokio::time::timeout(STEP, way.client.sign_in())
+            tokio::time::timeout(plugin_limit, way.client.sign_in())
                 .await
                 .map_err(hung)?
                 .map_err(|error| Code::CredentialsFile.or_within(&error))?;

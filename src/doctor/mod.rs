@@ -5,7 +5,7 @@ pub mod status;
 mod units;
 
 use crate::apply::{changes, state, state::State};
-use crate::clients::{files::Root, files::is_denied, systemd::Systemd};
+use crate::clients::{files::Root, files::is_denied};
 use crate::diagnose::{api, host};
 use crate::facts::node_files::Reader;
 use crate::facts::{self, Facts};
@@ -80,13 +80,17 @@ fn incomplete(what: &str, cause: &str) -> Finding {
     Code::CheckIncomplete.found(format!("{what} could not be checked: {cause}"))
 }
 
-/// Runs one check to its end or its deadline.
+/// Runs one check to its end or its deadline. A node that could not be looked at is not called healthy.
 async fn bounded(what: &str, check: impl Future<Output = Result<Vec<Finding>>>) -> Vec<Finding> {
     match tokio::time::timeout(LIMIT, check).await {
         Ok(Ok(findings)) => findings,
         Ok(Err(error)) if is_denied(&error) => vec![incomplete(what, &describe(&error))],
         Ok(Err(error)) => vec![Code::CheckIncomplete.or_within(&error)],
-        Err(_) => vec![incomplete(what, &format!("no answer within {LIMIT:?}")).remedy("")],
+        Err(_) => vec![
+            incomplete(what, &format!("no answer within {LIMIT:?}"))
+                .severity(Severity::Error)
+                .remedy("The machine may be overloaded; try again."),
+        ],
     }
 }
 
@@ -105,12 +109,7 @@ pub async fn examine(inputs: &Inputs) -> Vec<Finding> {
             return findings;
         }
     };
-    let running = async {
-        if !root.is_live() {
-            return Ok(Vec::new());
-        }
-        units::check(&Systemd::connect().await?, root, &view).await
-    };
+    let running = async { if root.is_live() { units::check(root, &view).await } else { Vec::new() } };
     let way = async {
         // Credentials that this user may not read are not damaged ones.
         view.runtime
@@ -125,13 +124,10 @@ pub async fn examine(inputs: &Inputs) -> Vec<Finding> {
         let asked =
             tokio::time::timeout(Duration::from_secs(2), facts::host::version(root, "kubelet", program.as_ref())).await;
         runtime.kubelet_version = asked.ok().flatten().or(runtime.kubelet_version);
-        Ok(api::check(root, &runtime).await)
+        Ok(api::check(root, &runtime, PATIENCE).await)
     };
-    let (config, running, way) = tokio::join!(
-        bounded("the config", check_config(inputs, &state)),
-        bounded("the units", running),
-        bounded("the API server", way)
-    );
+    let (config, running, way) =
+        tokio::join!(bounded("the config", check_config(inputs, &state)), running, bounded("the API server", way));
     findings.extend([config, running, way, check_host(root, &view)].concat());
 
     // A node that waits on purpose lacks what a running one needs.
@@ -172,7 +168,9 @@ fn check_host(root: &Root, view: &View) -> Vec<Finding> {
 
 /// Whether the config can be read and planned, which takes metadata too, and what the plan has to say.
 async fn check_config(inputs: &Inputs, state: &State) -> Result<Vec<Finding>> {
-    let config = inputs.config(Reach::UserDataAndFacts).await?;
+    let mut config = inputs.config(Reach::UserDataAndFacts).await?;
+    // Starting kubelet only to ask its version would take seconds from a machine that is already struggling.
+    config.kubelet.version = config.kubelet_version().or_else(|| state.current()?.runtime.kubelet_version);
     if config.origins.sources.is_empty() {
         return inputs.instance(&config).await.map(|_| Vec::new());
     }

@@ -1,6 +1,6 @@
 //! What only the running machine can tell: the units, the container runtime and logind.
 
-use super::View;
+use super::{View, bounded};
 use crate::clients::cri::{self, Cri};
 use crate::clients::systemd::Systemd;
 use crate::clients::{files::Root, http, journal, within};
@@ -10,14 +10,22 @@ use crate::model::{duration::Span, error::describe, paths};
 use anyhow::Result;
 use std::time::Duration;
 
-pub async fn check(systemd: &Systemd, root: &Root, view: &View) -> Result<Vec<Finding>> {
-    let containerd = async {
-        let Some(socket) = &view.runtime.socket else { return Ok(Vec::new()) };
-        let (found, runtime) = tokio::join!(unit(systemd, paths::CONTAINERD), runtime(root, view, socket));
-        Ok([found?.0, runtime].concat())
-    };
-    let (kubelet, containerd) = tokio::try_join!(kubelet(systemd, view), containerd)?;
-    Ok(kubelet.into_iter().chain(containerd).chain(shutdown_delay(systemd, root, view).await).collect())
+/// Each part has its own deadline, so that a slow one does not take the others' findings with it.
+pub async fn check(root: &Root, view: &View) -> Vec<Finding> {
+    let connection = tokio::sync::OnceCell::new();
+    let systemd = || connection.get_or_try_init(Systemd::connect);
+    let socket = view.runtime.socket.as_deref();
+    let (kubelet, containerd, runtime, logind) = tokio::join!(
+        bounded("kubelet", async { kubelet(systemd().await?, view).await }),
+        bounded("containerd's unit", async {
+            Ok(if socket.is_some() { unit(systemd().await?, paths::CONTAINERD).await?.0 } else { Vec::new() })
+        }),
+        bounded("containerd", async {
+            Ok(if let Some(socket) = socket { runtime(root, view, socket).await } else { Vec::new() })
+        }),
+        bounded("logind", async { Ok(Vec::from_iter(shutdown_delay(systemd().await?, root, view).await)) }),
+    );
+    [kubelet, containerd, runtime, logind].concat()
 }
 
 /// The unit's findings, and whether it runs.
@@ -31,12 +39,9 @@ async fn unit(systemd: &Systemd, name: &str) -> Result<(Vec<Finding>, bool)> {
     // One that restarts every few seconds is often caught while it runs.
     let is_looping = state.has_crashed() || (state.restarts > 0 && !state.is_settled());
     let since = if is_looping { None } else { Some(state.started) };
-    let log = if is_looping || state.is_active() {
-        journal::read(&[name], since, "cat").await.unwrap_or_default()
-    } else {
-        String::new()
-    };
-    let mut findings = logs::fatal_in(&log);
+    let log =
+        if is_looping || state.is_active() { journal::read(&[name], since, "cat").await } else { Ok(String::new()) };
+    let mut findings = logs::fatal_in(log.as_deref().unwrap_or_default());
     if state.has_crashed() || (is_looping && !findings.is_empty()) {
         findings.push(
             Code::UnitCrashLoop
@@ -45,6 +50,7 @@ async fn unit(systemd: &Systemd, name: &str) -> Result<(Vec<Finding>, bool)> {
     } else if name == paths::KUBELET && state.active == "inactive" {
         findings.push(Code::KubeletStopped.found("kubelet is not running"));
     }
+    findings.extend(log.err().map(|error| super::incomplete(&format!("the log of {name}"), &describe(&error))));
     Ok((findings, state.is_active()))
 }
 

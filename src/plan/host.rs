@@ -22,9 +22,12 @@ impl Planner<'_> {
         };
         let (total, critical) = (period("shutdownGracePeriod")?, period("shutdownGracePeriodCriticalPods")?);
         if critical > total {
-            let why =
-                format!("kubelet exits if shutdownGracePeriodCriticalPods ({critical}s) is more than this; set both");
-            return Err(self.config.wrong("kubelet.config.shutdownGracePeriod", why));
+            let why = format!(
+                "kubelet exits if shutdownGracePeriodCriticalPods ({critical}s) is more than shutdownGracePeriod ({total}s); set both"
+            );
+            let is_set = self.config.kubelet.config.contains_key("shutdownGracePeriodCriticalPods");
+            let key = if is_set { "shutdownGracePeriodCriticalPods" } else { "shutdownGracePeriod" };
+            return Err(self.config.wrong(&format!("kubelet.config.{key}"), why));
         }
         let by_priority = json::items(&kubelet["shutdownGracePeriodByPodPriority"])
             .iter()

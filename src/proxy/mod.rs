@@ -8,7 +8,7 @@ pub mod sidecar;
 mod upstream;
 
 use crate::clients::serve::{self, Reply, metric, reply};
-use crate::clients::{files::Root, supervisor};
+use crate::clients::{files::Root, memory, supervisor};
 use crate::config::{Proxy as Settings, check::listen_address};
 use anyhow::{Context, Result};
 use certs::Certs;
@@ -41,6 +41,7 @@ pub async fn run(settings: Settings, root: &Root) -> Result<()> {
     tracing::info!("serving the health of {} on {}", proxy.settings.upstream, socket.local_addr()?);
     supervisor::ready();
     supervisor::feed_watchdog();
+    memory::shed_start_up_pages();
     let reload = async {
         loop {
             tokio::time::sleep(RELOAD_EVERY).await;

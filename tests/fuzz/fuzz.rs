@@ -48,7 +48,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 fn config(bytes: &[u8], text: &str) {
     let _ = layer::Layer::from_setting(text);
     let layers = user_data::layers("input", bytes, user_data::Untyped::IsConfig);
-    if let Ok(config) = layers.and_then(|layers| layer::merge(&layers)) {
+    if let Ok(config) = layers.and_then(|layers| config::merge::merge(&layers)) {
         config::show::as_toml(&config);
     }
 }
