@@ -27,6 +27,19 @@ def accelerator() -> list[str]:
     return ["-accel", "kvm", "-cpu", "host"] if hardware and os.access("/dev/kvm", os.W_OK) else ["-accel", "tcg"]
 
 
+def bake(deb: Path) -> Path:
+    """The guest's disk with a package installed in a chroot, as image builders do it."""
+    work = scratch("baked")
+    script = """cd "$0"; mkdir upper work root
+        mount -t overlay overlay -o "lowerdir=$1,upperdir=upper,workdir=work" root
+        cp "$2" root/root/baked.deb
+        chroot root env -i PATH=/usr/sbin:/usr/bin dpkg --install /root/baked.deb
+        mke2fs -q -t ext4 -d root disk.raw 6G"""
+    require(IMAGE / "built-by", "tests/testbed/install guest")
+    run("unshare", "--mount", "sh", "-ec", script, work, IMAGE / "root", deb, timeout=600)
+    return work / "disk.raw"
+
+
 class Guest(Machine):
     def __init__(
         self,
@@ -54,13 +67,13 @@ class Guest(Machine):
         if user_data is not None:
             self._files |= {f"{SEED}/meta-data": "instance-id: testbed\n", f"{SEED}/user-data": user_data}
         self._forward, self._memory = forward, memory_mib
-        self._base = ("qcow2", baked) if baked else ("raw", IMAGE / "disk.raw")
+        self._base = baked or IMAGE / "disk.raw"
         self._qemu: Process | None = None
         self._master: Process | None = None
 
     def start(self) -> None:
         require(IMAGE / "built-by", "tests/testbed/install guest")
-        run("qemu-img", "create", "-f", "qcow2", "-F", self._base[0], "-b", self._base[1], self.dir / "disk.qcow2")
+        run("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", self._base, self.dir / "disk.qcow2")
         with tarfile.open(self.dir / "files.tar", "w") as archive:
             for path, source in self._files.items():
                 entry = tarfile.TarInfo(path.lstrip("/"))
@@ -80,12 +93,6 @@ class Guest(Machine):
         self.power_cut()
         for disk in (self.dir / "disk.qcow2", self.dir / "files.tar", *self.disks):
             disk.unlink(missing_ok=True)
-
-    def bake(self) -> Path:
-        """Power off, and return the disk as an image for other guests."""
-        self.run("rm /opt/seeded; truncate --size=0 /etc/machine-id")
-        self.power_off()
-        return (self.dir / "disk.qcow2").rename(self.dir / "baked.qcow2")
 
     def blank_disks(self) -> None:
         """Empty the instance stores, as stopping an instance does."""
