@@ -7,7 +7,7 @@ use std::{ptr::NonNull, time::Duration};
 /// loop very little of it. The pages stay in the page cache, first in line to be reclaimed, and come back when used.
 pub fn shed_start_up_pages() {
     tokio::task::spawn_local(async {
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        tokio::time::sleep(Duration::from_secs(2)).await;
         let (Ok(program), Ok(maps)) = (std::env::current_exe(), std::fs::read_to_string("/proc/self/maps")) else {
             return;
         };
