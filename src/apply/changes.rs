@@ -51,6 +51,9 @@ impl Changes {
                 entry => entry?,
             };
             if let (Entry::Link { target }, true) = (&before, wanted.contains_key(path)) {
+                if target == "/dev/null" && path == paths::KUBELET_UNIT {
+                    return Err(Code::UnitMasked.found(format!("{} is masked", paths::KUBELET)).into());
+                }
                 let finding = Code::WriteFailed.found(format!(
                     "{path} is a symbolic link (to {target}), and nodestrap neither replaces nor follows one"
                 ));

@@ -62,7 +62,7 @@ codes! {
         "Make the path a regular file on a writable disk with free space, and apply again as root.";
     StorageFailed "storage-failed" Error
         "The instance-store disks could not be prepared."
-        "Install mdadm and xfsprogs; if a disk holds data that can go, clear it with `wipefs -a`.";
+        "Install mdadm and xfsprogs; if a disk holds data that can go, run `wipefs -a` on it and zero its first MiB with dd.";
     SwapOn "swap-on" Error
         "Swap is on, and kubelet refuses to run with it."
         "Run `swapoff -a` and take swap out of /etc/fstab, or set kubelet.config.failSwapOn = false.";
