@@ -175,7 +175,8 @@ def test_disks_are_set_up_once_and_keep_their_data(node, serve, strategy):
     else:
         stop_and_start(node)
     made = assert_ready_on(node, strategy)
-    node.run("; ".join(f"echo {path} >{path}/.mark" for path in MOUNTS[strategy]))
+    marked = [path for path in MOUNTS[strategy] if path != "/var/log/pods"]  # kubelet clears strays from there
+    node.run("; ".join(f"echo {path} >{path}/.mark" for path in marked))
 
     pids = node.show("kubelet containerd", "MainPID")
     assert json.loads(node.out("nodestrap apply --output json"))["changed"] == []
@@ -184,7 +185,7 @@ def test_disks_are_set_up_once_and_keep_their_data(node, serve, strategy):
     node.reboot()
     assert assert_ready_on(node, strategy) == made
     assert node.verdict()["changed"] == []
-    assert node.out("; ".join(f"cat {path}/.mark" for path in MOUNTS[strategy])).split() == MOUNTS[strategy]
+    assert node.out("; ".join(f"cat {path}/.mark" for path in marked)).split() == marked
 
 
 def test_blanked_disks_are_rebuilt_before_containerd_starts(node, plane):
