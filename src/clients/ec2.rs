@@ -21,6 +21,7 @@ pub struct EniLimits {
     pub addresses_per_interface: u32,
 }
 
+#[cfg_attr(not(feature = "ec2-api"), allow(dead_code))]
 pub struct LifecycleHook {
     pub group: String,
     pub name: String,
