@@ -40,7 +40,8 @@ impl Run<'_> {
         }
         let systemd = if root.is_live() { Some(Systemd::connect().await?) } else { None };
         // Taking the lock or mounting disks can change what the facts say, and then they are read again.
-        let (mut store, facts, plan, proposal) = loop {
+        let mut has_new_disks = false;
+        let (mut store, facts, plan, mut proposal) = loop {
             let blank = State::default();
             let state = store.as_ref().map_or(&blank, |store| &store.state);
             let (facts, plan) = self.plan(&config, state).await?;
@@ -63,7 +64,8 @@ impl Run<'_> {
             is_stale &= root.exists(state::FILE);
             opened.recover().await?;
             if let Some((storage, systemd)) = plan.runtime.storage.as_ref().zip(systemd.as_ref()) {
-                is_stale |= storage::prepare(storage, systemd).await?;
+                let mounted = storage::prepare(storage, systemd).await?;
+                (is_stale, has_new_disks) = (is_stale || mounted, has_new_disks || mounted);
                 if is_free {
                     hold_kubelet(root, false)?;
                 }
@@ -79,6 +81,15 @@ impl Run<'_> {
             .filter(|_| self.progress.is_loud())
             .for_each(|note| note.clone().severity(note.severity.max(Severity::Warning)).log());
 
+        // A file that went with blanked disks was not removed by anyone.
+        for change in proposal
+            .changes
+            .list
+            .iter_mut()
+            .filter(|change| has_new_disks && change.before == super::tree::Entry::Absent)
+        {
+            change.drifted = false;
+        }
         let changed = proposal.changes.paths();
         let switch = Switch {
             root,

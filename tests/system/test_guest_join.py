@@ -92,9 +92,9 @@ def test_logind_allows_the_grace_period_despite_the_distribution(node):
 
 
 def test_doctor_finds_nothing_wrong_until_a_later_logind_file_wins(node):
-    assert [
-        f for f in json.loads(node.out("nodestrap doctor --output json"))["findings"] if f["severity"] != "info"
-    ] == []
+    findings = json.loads(node.out("nodestrap doctor --output json"))["findings"]
+    # The guest's containerd is too old to pin an image.
+    assert [finding["code"] for finding in findings] == ["sandbox-unpinned"]
     later = "/etc/systemd/logind.conf.d/zzz-site.conf"
     node.put(later, SHORT_DELAY)
     report = node.run(f"trap 'rm {later}' EXIT; nodestrap doctor --output json", status=None).stdout
