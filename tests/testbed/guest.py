@@ -124,7 +124,7 @@ class Guest(Machine):
             *("-device", "virtio-rng-pci", "-nic", f"user,model=virtio-net-pci,ipv6=off{network}", *devices),
             log=self.dir / "console.log",
         )
-        qemu.wait_for("ssh", lambda: run(*self._ssh("-oConnectTimeout=4"), "true"), timeout, 0.3)
+        qemu.wait_for("ssh", lambda: run(*self._ssh("-oConnectTimeout=12"), "true"), timeout, 0.3)
         # One shared connection, because a key exchange under emulation is slow.
         self._master = Process(*self._ssh("-MN"), log=self.dir / "ssh.log")
         self._master.wait_for("the shared connection", (self.dir / "ssh.sock").exists, 60)
