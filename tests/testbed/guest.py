@@ -13,6 +13,8 @@ from .machine import Machine, product_files
 from .paths import TESTBED, require, scratch
 from .process import Argument, Process, run
 
+# On a busy host take 1: two emulated cores spend their time waiting for each other.
+CPUS = os.environ.get("GUEST_CPUS", "2")
 IMAGE = TESTBED / "guest"
 SEED = "/var/lib/cloud/seed/nocloud"
 KERNEL_ARGUMENTS = (
@@ -116,7 +118,7 @@ class Guest(Machine):
             devices += ["-device", f"nvme,drive=nvme{index},serial=AWS{index:017}"]
         # Flushes are honoured: without them qcow2 keeps its tables in memory, and a power cut loses synced data.
         self._qemu = qemu = Process(
-            *("qemu-system-x86_64", *accelerator(), "-smp", "2", "-m", str(self._memory), "-nodefaults", "-no-reboot"),
+            *("qemu-system-x86_64", *accelerator(), "-smp", CPUS, "-m", str(self._memory), "-nodefaults", "-no-reboot"),
             *("-display", "none", "-serial", "stdio", "-kernel", IMAGE / "vmlinuz", "-initrd", IMAGE / "initrd"),
             *("-append", KERNEL_ARGUMENTS + ("" if self._cloud_init else " cloud-init=disabled")),
             *("-drive", f"file={self.dir}/disk.qcow2,format=qcow2,if=virtio"),
