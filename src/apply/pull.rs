@@ -2,8 +2,10 @@
 
 use crate::clients::cri::{self, Cri};
 use crate::clients::{Attempt, process, retry};
-use crate::config::{Config, Login};
+use crate::config::Config;
+use crate::image::reference::server_of;
 use crate::model::{error::describe, finding::Code};
+use crate::plan::images;
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
 use std::{cell::Cell, time::Duration};
@@ -13,12 +15,11 @@ const AT_ONCE: usize = 4;
 const TRIES: u32 = 5;
 
 /// The login for an image's registry, or else for one of its mirrors.
-fn login<'a>(config: &'a Config, image: &str) -> Option<&'a Login> {
+fn login<'a>(config: &'a Config, image: &str) -> Option<[&'a str; 3]> {
     let registry = image.split('/').next()?;
-    let mirrors =
-        config.images.mirror.iter().filter(|mirror| mirror.registry == registry).flat_map(|mirror| &mirror.endpoints);
-    let mut hosts = [registry].into_iter().chain(mirrors.filter_map(|endpoint| endpoint.split('/').nth(2)));
-    hosts.find_map(|host| config.images.auth.iter().rfind(|login| login.registry == host))
+    let mirrors = images::endpoints(config, registry).into_iter().map(|(_, endpoint)| endpoint);
+    let login = [registry].into_iter().chain(mirrors).find_map(|place| images::login(config, place))?;
+    Some([server_of(&login.registry), &login.username, login.password.expose()])
 }
 
 /// Returns whether the image had to be fetched.
@@ -29,7 +30,7 @@ async fn pull(cri: &Cri, config: &Config, image: &str, deadline: Instant) -> Res
     }
     tracing::info!("pulling {image}");
     let (started, tries) = (Instant::now(), Cell::new(0));
-    let login = login(config, image).map(|login| [&login.registry, &login.username, login.password.expose()]);
+    let login = login(config, image);
     let attempt = || async {
         tries.set(tries.get() + 1);
         cri.pull(image, login).await.map_err(|error| match cri::code_of(&error) {
@@ -79,4 +80,22 @@ pub async fn own_image((client, image): &(Vec<String>, String), limit: Duration)
             Code::PullFailed.found(format!("cannot pull {image}: {}", describe(&error))).log();
         }
     }
+}
+
+#[test]
+fn a_login_is_given_only_for_its_own_host() {
+    let config = serde_json::from_value(serde_json::json!({"images": {
+        "mirror": [
+            {"registry": "*", "endpoints": ["https://open.test", "https://all.test:5000/v2/cache"]},
+            {"registry": "quay.io", "endpoints": ["https://open.test"]},
+        ],
+        "auth": (["index.docker.io", "docker.io.mirror.test", "all.test:5000"])
+            .map(|registry| serde_json::json!({"registry": registry, "username": "u", "password": "not-shown"})),
+    }}))
+    .unwrap();
+    let host = |image| login(&config, image).map(|[host, ..]| host);
+    assert_eq!(host("docker.io/library/a:1"), Some("registry-1.docker.io"));
+    assert_eq!(host("docker.io.mirror.test/a:1"), Some("docker.io.mirror.test"));
+    assert_eq!(host("ghcr.io/a:1"), Some("all.test:5000"));
+    assert_eq!(host("quay.io/a:1"), None);
 }

@@ -100,7 +100,7 @@ impl Cri {
         let auth = login.map(|[host, username, password]| Auth {
             username: username.into(),
             password: password.into(),
-            server_address: format!("https://{}", host.replace("docker.io", "registry-1.docker.io")),
+            server_address: format!("https://{host}"),
         });
         self.call("ImageService/PullImage", ImageRequest { image: Some(ImageSpec { image: name.into() }), auth }).await
     }

@@ -2,9 +2,9 @@
 
 use crate::clients::{files::Root, http, registry::Registry, tls};
 use crate::config::{Config, Mirror};
-use crate::image::{Reference, reference::DOCKER_HUB, resolver::without_arch};
+use crate::image::{Reference, reference::server_of, resolver::without_arch};
 use crate::model::{cert::Cert, error::describe, error::nearest};
-use crate::plan::images::{has_path, namespace};
+use crate::plan::images::{endpoints, has_path, login};
 use anyhow::Result;
 
 pub enum Presence {
@@ -32,13 +32,7 @@ async fn connect(root: &Root, config: &Config, endpoint: &str, mirror: Option<(&
             builder = builder.identity(reqwest::Identity::from_pem(format!("{cert}\n{key}").as_bytes())?);
         }
     }
-    let host = endpoint.split('/').nth(2).unwrap_or_default().replace("registry-1.docker.io", DOCKER_HUB);
-    let login = config
-        .images
-        .auth
-        .iter()
-        .rfind(|login| login.registry == host)
-        .map(|login| (login.username.clone(), login.password.expose().into()));
+    let login = login(config, endpoint).map(|login| (login.username.clone(), login.password.expose().into()));
     let base = if has_path(endpoint) { endpoint.into() } else { format!("{endpoint}/v2") };
     // Loading the system's CAs takes a while, and other images' requests are under way on this thread.
     let client =
@@ -48,13 +42,10 @@ async fn connect(root: &Root, config: &Config, endpoint: &str, mirror: Option<(&
 
 pub async fn check(root: &Root, config: &Config, image: &Reference, arch: &str) -> Presence {
     let registry = image.registry.as_str();
-    let has_own = config.images.mirror.iter().any(|mirror| namespace(mirror) == registry);
-    let mirrors =
-        config.images.mirror.iter().filter(|mirror| namespace(mirror) == if has_own { registry } else { "_default" });
-    let mut places: Vec<_> = mirrors
-        .flat_map(|mirror| mirror.endpoints.iter().map(move |endpoint| (endpoint.clone(), Some((mirror, registry)))))
-        .collect();
-    places.push((format!("https://{}", if registry == DOCKER_HUB { "registry-1.docker.io" } else { registry }), None));
+    let mirrors = endpoints(config, registry).into_iter();
+    let mut places: Vec<_> =
+        mirrors.map(|(mirror, endpoint)| (endpoint.to_owned(), Some((mirror, registry)))).collect();
+    places.push((format!("https://{}", server_of(registry)), None));
     // containerd falls back to plain HTTP for this machine, and for no other.
     if format!("http://{registry}").parse().is_ok_and(|url| crate::model::proxy_env::is_local(&url)) {
         places.push((format!("http://{registry}"), None));

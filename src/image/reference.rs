@@ -1,6 +1,12 @@
 //! `[host[:port]/]path[:tag][@digest]`, normalised as the container tools do.
 
-pub const DOCKER_HUB: &str = "docker.io";
+const DOCKER_HUB: &str = "docker.io";
+const DOCKER_HUB_SERVER: &str = "registry-1.docker.io";
+
+/// The host that answers for a registry.
+pub fn server_of(registry: &str) -> &str {
+    if ["index.docker.io", DOCKER_HUB].contains(&registry) { DOCKER_HUB_SERVER } else { registry }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Reference {

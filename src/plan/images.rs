@@ -1,9 +1,9 @@
 //! The node's images, its mirrors and its add-ons. Every name goes through the one resolver.
 
 use super::{Planner, containerd, node};
-use crate::config::{Config, Launcher, Mirror};
+use crate::config::{Config, Launcher, Login, Mirror};
 use crate::facts::Facts;
-use crate::image::{Reference, Resolver, manifest};
+use crate::image::{Reference, Resolver, manifest, reference::server_of};
 use crate::model::{cert::Cert, paths};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
@@ -97,12 +97,29 @@ pub fn needed(config: &Config, facts: &Facts, resolver: &Resolver) -> Result<BTr
 }
 
 /// The directory name under which containerd looks for a mirror's registry.
-pub fn namespace(mirror: &Mirror) -> &str {
+fn namespace(mirror: &Mirror) -> &str {
     match mirror.registry.as_str() {
         "*" => "_default",
         "index.docker.io" => "docker.io",
         registry => registry,
     }
+}
+
+/// The endpoints that containerd tries before a registry itself, in order: its own mirrors, or else those for all.
+pub fn endpoints<'a>(config: &'a Config, registry: &str) -> Vec<(&'a Mirror, &'a str)> {
+    let mirrors = &config.images.mirror;
+    let wanted = if mirrors.iter().any(|mirror| namespace(mirror) == registry) { registry } else { "_default" };
+    mirrors
+        .iter()
+        .filter(|mirror| namespace(mirror) == wanted)
+        .flat_map(|mirror| mirror.endpoints.iter().map(move |endpoint| (mirror, endpoint.as_str())))
+        .collect()
+}
+
+/// The login for a registry, or for the host of an endpoint's URL.
+pub fn login<'a>(config: &'a Config, place: &str) -> Option<&'a Login> {
+    let server = server_of(place.split('/').nth(2).unwrap_or(place));
+    config.images.auth.iter().rfind(|login| server_of(&login.registry) == server)
 }
 
 /// Whether an endpoint has a path, and so is used as written.
