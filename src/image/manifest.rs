@@ -216,6 +216,7 @@ mod tests {
             "\u{feff}# é a.io/x\r\nspec:\r\n  containers:\r\n  - image:   '@/x:1'  # a.io/x\r\n    args: [a.io/x]\r\n",
             "items:\n- spec: {jobTemplate: {spec: {initContainers: [{image: @/x}], ephemeralContainers: [{image: \"@/y\"}]}}}",
             "{\n\t\"containers\": [{\"image\":\"@/x\", \"env\": [{\"image\": \"a.io/x\"}]}]\n}",
+            "{\"containers\":[{\"image\":\"@/x\"}]}{}\r\n{\n \"é\": 1, \"containers\": [{\"image\": \"@/y\"}]\n}\n",
             "data: {extra: @/x, image: a.io/x}\n---\n---\nvolumes:\n- image: {reference: @/x}\n",
             "containers:\n- image: &i @/x\n- image: *i\n- image: >-\n    @/y\n- image: nginx\n- image:\n",
             "base: &b {image: @/x}\ncontainers:\n- <<: *b\n- *b\n",
@@ -237,6 +238,7 @@ mod tests {
         assert_eq!(result.placeholders, [(2, "<img>".to_owned()), (3, "{{ .Image }}".to_owned())]);
         let fault = |text| rewritten(text).err().unwrap().to_string();
         assert!(fault("containers:\n- image: a.io/X\n").starts_with("m.yaml:2: \"a.io/X\" is not an image"));
+        assert!(fault("{}\n{\n}\n{\"extra\": \"a.io/X\"}").starts_with("m.yaml:4: "));
         assert!(fault("a: b\n c: d\n").starts_with("m.yaml:2: not valid YAML"));
     }
 
