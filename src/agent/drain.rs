@@ -132,8 +132,8 @@ impl Agent<'_> {
                     self.event("Normal", "Drained", "nodestrap has drained the node").await.unwrap_or_default();
                 }
             }
-            by_uid
-                .retain(|uid, eviction| pods.iter().any(|pod| pod.metadata.uid == *uid) || (eviction.abort(), false).1);
+            let gone = by_uid.extract_if(.., |uid, _| pods.iter().all(|pod| pod.metadata.uid != *uid));
+            gone.for_each(|(_, eviction)| eviction.abort());
             for pod in pods {
                 if let std::collections::btree_map::Entry::Vacant(slot) = by_uid.entry(pod.metadata.uid.clone()) {
                     let (eviction, handle) = abortable(self.evict(pod, deadline));

@@ -37,12 +37,8 @@ impl Agent<'_> {
         let hook = match hooks.as_slice() {
             [hook] => hook,
             [] => {
-                {
-                    tracing::warn!(
-                        "the group has no such termination hook, so the instance may go before it is drained"
-                    );
-                    return Ok(());
-                };
+                tracing::warn!("the group has no such termination hook, so the instance may go before it is drained");
+                return Ok(());
             }
             // Another may belong to a job that still needs the instance.
             _ => bail!("the group has several termination hooks; name ours in agent.lifecycle-hook"),

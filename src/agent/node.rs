@@ -100,14 +100,11 @@ impl Agent<'_> {
                 result => {
                     result?;
                     let cordon = patch["spec"].get("unschedulable").map(|value| *value == true);
-                    tracing::info!(
-                        "{} {name}",
-                        cordon.map_or("updated the labels or annotations of", |on| if on {
-                            "cordoned"
-                        } else {
-                            "uncordoned"
-                        })
-                    );
+                    match cordon {
+                        Some(true) => tracing::info!("cordoned {name}"),
+                        Some(false) => tracing::info!("uncordoned {name}"),
+                        None => tracing::info!("updated the labels or annotations of {name}"),
+                    }
                     break cordon.unwrap_or(was_cordoned);
                 }
             }

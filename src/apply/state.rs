@@ -200,7 +200,9 @@ impl State {
 }
 
 /// Held for as long as it lives.
-pub struct Lock(#[allow(dead_code)] File);
+pub struct Lock {
+    _directory: File,
+}
 
 impl Lock {
     /// Makes the state's directory if need be, and locks it. `waiting` is called once if someone else has it.
@@ -212,7 +214,7 @@ impl Lock {
             match directory.try_lock() {
                 // `reset` may have removed the directory while we waited for it.
                 Ok(()) if std::os::unix::fs::MetadataExt::nlink(&directory.metadata()?) == 0 => continue,
-                Ok(()) => return Ok(Self(directory)),
+                Ok(()) => return Ok(Self { _directory: directory }),
                 Err(fs::TryLockError::Error(error)) => return Err(error).context("cannot lock the state"),
                 Err(fs::TryLockError::WouldBlock) if tokio::time::Instant::now() >= deadline => {
                     return Err(Code::LockBusy

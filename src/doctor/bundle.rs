@@ -56,6 +56,7 @@ pub async fn gather(inputs: &Inputs) -> Result<(Vec<String>, Vec<u8>)> {
         }
         Err(error) => drop(texts.insert("units".into(), Err(error))),
     }
+    // Redacting the parsed form makes its secrets known, so that they are then found in the text too.
     root.value(paths::CONTAINERD_CONFIG)
         .and_then(|text| json::toml(&text).ok())
         .iter_mut()
