@@ -46,6 +46,13 @@ moto = fixture_for(Moto, "moto")
 registry = fixture_for(Registry, "registry")
 
 
+@pytest.fixture(scope="module")
+def plane():
+    """A control plane that the tests of one file share."""
+    with ControlPlane() as plane:
+        yield plane
+
+
 @pytest.fixture
 def ca():
     return Cert.authority()

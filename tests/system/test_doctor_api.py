@@ -13,16 +13,10 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from scratch_node import CLIENT_CERT, DMI, KUBECONFIG
 
-from testbed import Cert, ControlPlane, Process, kubeconfig, wait_for
+from testbed import Cert, Process, kubeconfig, wait_for
 
 REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
 NUMBERS = itertools.count()
-
-
-@pytest.fixture(scope="module")
-def plane():
-    with ControlPlane() as plane:
-        yield plane
 
 
 class Patient(Node):

@@ -11,7 +11,6 @@ from testbed import (
     BUSYBOX_IMAGE,
     HOST_FROM_GUEST,
     REPOSITORY,
-    ControlPlane,
     Guest,
     Process,
     nodestrap,
@@ -46,12 +45,6 @@ class PatientGuest(Guest):
 
     def boot(self, timeout=1200):
         super().boot(timeout)
-
-
-@pytest.fixture(scope="module")
-def plane():
-    with ControlPlane() as plane:
-        yield plane
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 from scratch_node import CONTAINERD_CONFIG, DROP_IN
 
-from testbed import BUSYBOX_IMAGE, REPOSITORY, Cert, ControlPlane, Guest, nodestrap, wait_for
+from testbed import BUSYBOX_IMAGE, REPOSITORY, Cert, Guest, nodestrap, wait_for
 
 pytestmark = pytest.mark.guest
 
@@ -38,12 +38,6 @@ PAUSE = {
 }
 EXITED = "until systemctl show -p SubState kubelet | grep -q auto-restart; do sleep 2; done"
 HEALTHY = "curl -sf --retry 200 --retry-delay 1 --retry-all-errors 127.0.0.1:10248/healthz"
-
-
-@pytest.fixture(scope="module")
-def plane():
-    with ControlPlane() as plane:
-        yield plane
 
 
 @pytest.fixture(scope="module")

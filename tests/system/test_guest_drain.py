@@ -5,7 +5,7 @@ import json
 import pytest
 from spot_node import EXCLUDE, PODS, SPOT, spot
 
-from testbed import BUSYBOX_IMAGE, ControlPlane, Guest, Imds, wait_for
+from testbed import BUSYBOX_IMAGE, Guest, Imds, wait_for
 
 pytestmark = pytest.mark.guest
 
@@ -22,12 +22,6 @@ health-timeout = "240s"
 command = ["sh", "-c", "echo $NODESTRAP_NOTICE >/var/lib/told"]
 """
 AGENT = "nodestrap-agent"
-
-
-@pytest.fixture(scope="module")
-def plane():
-    with ControlPlane() as plane:
-        yield plane
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from testbed import ControlPlane, Guest, Registry, wait_for
+from testbed import Guest, Registry, wait_for
 
 pytestmark = pytest.mark.guest
 
@@ -50,12 +50,6 @@ image = {{ url = "testbed.invalid/kubelet", tag = "1" }}
 """
 PAUSE, NET = "k8s.example.test/pause:3.10", "tools.example.test/net:1"
 FLANNEL = "quay.example.test/coreos/flannel:v0.13.0-amd64"
-
-
-@pytest.fixture(scope="module")
-def plane():
-    with ControlPlane() as plane:
-        yield plane
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from testbed import ControlPlane, Guest, simulate, wait_for
+from testbed import Guest, simulate, wait_for
 from testbed.imds import INSTANCE_ID as NAME
 
 pytestmark = pytest.mark.guest
@@ -25,12 +25,6 @@ health-timeout = "240s"
 """
 SHORT_DELAY = "[Login]\nInhibitDelayMaxSec=30\n"
 LIFECYCLE = "node.kubernetes.io/lifecycle"
-
-
-@pytest.fixture(scope="module")
-def plane():
-    with ControlPlane() as plane:
-        yield plane
 
 
 @pytest.fixture(scope="module")
