@@ -13,9 +13,9 @@ use serde_json::json;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Validate the config, as far as that needs no facts
-    Check,
+    Check(Sources),
     /// Print the merged config as TOML, with each value's source and without secrets
-    Show,
+    Show(Sources),
     /// Print a JSON Schema of the config
     Schema,
     /// Check a config, and print it as user data for EC2
@@ -31,6 +31,13 @@ pub enum Command {
     },
 }
 
+#[derive(clap::Args)]
+pub struct Sources {
+    /// As for --config, and read after those
+    #[arg(value_name = "SOURCE")]
+    pub sources: Vec<String>,
+}
+
 pub fn schema() -> serde_json::Value {
     let mut schema = schemars::schema_for!(Config).to_value();
     // TOML has no null, so none is a default.
@@ -41,7 +48,7 @@ pub fn schema() -> serde_json::Value {
 impl Command {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         match self {
-            Self::Check => {
+            Self::Check(_) => {
                 let config = context.inputs.config(Reach::UserData).await?;
                 let (findings, sources) = (check_without_facts(&config, true)?, &config.origins.sources);
                 findings.iter().for_each(Finding::log);
@@ -52,7 +59,7 @@ impl Command {
                     }
                 })
             }
-            Self::Show => {
+            Self::Show(_) => {
                 let config = context.inputs.config(Reach::UserData).await?;
                 config.origins.warnings.iter().for_each(|warning| Code::PlanNote.found(warning).log());
                 show::nulls(&config)

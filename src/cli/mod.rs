@@ -136,6 +136,9 @@ pub fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     (cli.globals.config, cli.globals.set) = (repeated("--config"), repeated("--set"));
+    if let Command::Config(config::Command::Check(named) | config::Command::Show(named)) = &mut cli.command {
+        cli.globals.config.append(&mut named.sources);
+    }
     log::init();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let result = runtime.map_err(Into::into).and_then(|runtime| {

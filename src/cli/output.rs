@@ -24,7 +24,7 @@ impl Context {
     pub fn print(&self, exit: Exit, json: Value, text: impl FnOnce() -> String) -> Result<Exit> {
         let printed = match self.format {
             Format::Json => raw(json::pretty(&json).as_bytes()),
-            Format::Text => anstream::stdout().write_all(text().as_bytes()).map_err(Into::into),
+            Format::Text => anstream::stdout().write_all(text().as_bytes()).map_err(not_written),
         };
         printed.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) }).map(|()| exit)
     }
@@ -33,7 +33,15 @@ impl Context {
 /// Prints these very bytes.
 pub fn raw(bytes: &[u8]) -> Result<()> {
     let mut out = std::io::stdout().lock();
-    Ok(out.write_all(bytes).and_then(|()| out.flush())?)
+    out.write_all(bytes).and_then(|()| out.flush()).map_err(not_written)
+}
+
+/// A closed pipe stays bare, which is how `is_closed_pipe` tells it from a socket's.
+fn not_written(error: std::io::Error) -> anyhow::Error {
+    match error.kind() {
+        std::io::ErrorKind::BrokenPipe => error.into(),
+        _ => anyhow::Error::new(error).context("cannot write to standard output"),
+    }
 }
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {

@@ -6,7 +6,7 @@ use crate::clients::files::read_input;
 use crate::config::layer::Layer;
 use crate::inputs::Reach;
 use crate::model::cert::{self, Cert};
-use crate::model::{duration::Span, error::bad, json, limits, text};
+use crate::model::{duration::Span, error::bad, error::describe, json, limits, text};
 use crate::proxy::{self, mint, sidecar};
 use anyhow::{Context as _, Result};
 use serde_json::json;
@@ -120,8 +120,13 @@ fn given_or(context: &Context, given: Option<String>, default: &str) -> String {
 
 impl Mint {
     fn run(self, context: &Context) -> Result<Exit> {
-        let ca = read(&given_or(context, self.ca_cert, crate::model::paths::CA))?;
-        let ca_key = read(&given_or(context, self.ca_key, "/etc/kubernetes/pki/ca.key"))?;
+        let of_cluster = |given: Option<String>, default: &str| {
+            let hint =
+                if given.is_none() { "; run this on a control plane node, or give --ca-cert and --ca-key" } else { "" };
+            read(&given_or(context, given, default)).map_err(|error| bad!("{}{hint}", describe(&error)))
+        };
+        let ca = of_cluster(self.ca_cert, crate::model::paths::CA)?;
+        let ca_key = of_cluster(self.ca_key, "/etc/kubernetes/pki/ca.key")?;
         let directory =
             std::path::absolute(given_or(context, self.dir, "/etc/nodestrap/proxy"))?.to_string_lossy().into_owned();
         let (certificate, key) = mint::mint(&ca, &ca_key, self.group.as_deref(), self.lifetime.0)?;

@@ -2,7 +2,7 @@
 
 use super::{Context, Exit};
 use crate::clients::{files::read_input, http, tls};
-use crate::model::error::{bad, describe};
+use crate::model::error::describe;
 use crate::model::{cert::Cert, duration::Span, limits, streak::Streak, text};
 use anyhow::{Result, anyhow};
 use serde_json::json;
@@ -11,6 +11,7 @@ use std::time::Duration;
 #[derive(clap::Args)]
 pub struct Wait {
     /// An http:// or https:// URL; any 2xx status is a success
+    #[arg(value_parser = web_address)]
     url: url::Url,
     /// How many successes in a row are needed; 0 turns the check off
     #[arg(long, default_value = "1", value_name = "N")]
@@ -32,13 +33,18 @@ pub struct Wait {
     client_key: Option<String>,
 }
 
+fn web_address(text: &str) -> Result<url::Url, &'static str> {
+    let url = text.parse().ok().filter(|url: &url::Url| ["http", "https"].contains(&url.scheme()));
+    url.ok_or("write a URL such as http://127.0.0.1:3990/readyz, with http:// or https://")
+}
+
 impl Wait {
     fn client(&self) -> Result<reqwest::Client> {
         let read = |path: &String| text::decode(&read_input(path, &limits::HOST_FILE)?);
         let mut builder = http::builder(&http::own_environment(None)).redirect(reqwest::redirect::Policy::none());
         match (self.url.scheme(), &self.ca_cert) {
             ("http", _) => builder = builder.tls_certs_only([]),
-            ("https", Some(ca)) => {
+            (_, Some(ca)) => {
                 let identity = self
                     .client_cert
                     .as_ref()
@@ -50,8 +56,7 @@ impl Wait {
                     identity.transpose()?,
                 )?);
             }
-            ("https", None) => {}
-            _ => return Err(bad!("give a URL that starts with http:// or https://")),
+            (_, None) => {}
         }
         Ok(builder.build()?)
     }

@@ -21,7 +21,8 @@ pub fn is_bad_input(error: &anyhow::Error) -> bool {
 pub fn describe(error: &anyhow::Error) -> String {
     let mut line = String::new();
     for cause in error.chain().map(ToString::to_string) {
-        if !line.contains(&cause) {
+        // hyper's "client error (Connect)" only stands between the request and its real cause.
+        if !line.contains(&cause) && !cause.starts_with("client error (") {
             line += if line.is_empty() { "" } else { ": " };
             line += &cause;
         }

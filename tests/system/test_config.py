@@ -61,6 +61,15 @@ def test_named_sources_replace_the_search_and_count_on_both_sides_of_the_command
     assert shown["config"]["node"]["labels"] == {"last": "set"}
 
 
+def test_check_and_show_take_sources_as_arguments(tmp_path):
+    for name in "abc":
+        (tmp_path / name).write_text(layer(name))
+    named = [tmp_path / "b", tmp_path / "c", "--config", tmp_path / "a", "--output", "json"]
+    assert order(json.loads(nodestrap("config", "show", *named).stdout)) == ["a", "b", "c"]
+    (tmp_path / "c").write_text("nod.name = 'x'\n")
+    assert f"{tmp_path}/c:1: unknown key" in nodestrap("config", "check", *named, status=2).stderr
+
+
 def test_a_wrapped_file_is_told_from_its_content(node):
     message = mime((TOML_TYPE, layer("a"))).encode()
     for wrapped in (gzip.compress(layer("a").encode()), message, base64.encodebytes(gzip.compress(message))):

@@ -220,3 +220,9 @@ def test_a_closed_pipe_does_not_change_the_exit_status(node, command, status):
     assert subprocess.run(argv, stdout=writer, stderr=writer, timeout=60).returncode == status
     os.close(writer)
     assert node.path(DROP_IN).exists() == (command == "apply")
+
+
+@pytest.mark.parametrize("command", ["explain", "config schema"])
+def test_output_that_cannot_be_written_is_a_failure(command):
+    failure = run("sh", "-c", f"{BINARY} {command} >/dev/full", status=1).stderr
+    assert "cannot write to standard output: No space left" in failure

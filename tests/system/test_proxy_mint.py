@@ -63,6 +63,10 @@ def test_the_default_paths_are_below_root(ca, tmp_path):
     minted(tmp_path / "etc/nodestrap/proxy").verify_directly_issued_by(ca.certificate)
 
 
+def test_off_a_control_plane_it_says_where_to_run_it(tmp_path):
+    assert "run this on a control plane node" in nodestrap("proxy", "cert", "--root", tmp_path, status=2).stderr
+
+
 def test_what_cannot_sign_is_refused_and_nothing_is_written(ca, tmp_path):
     leaf, expired = ca.issue("leaf"), Cert.authority(days=(-9, -1))
     for cert, key, cause in [

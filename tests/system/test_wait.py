@@ -82,3 +82,8 @@ def test_https_verifies_the_server_and_can_present_a_certificate(ca):
 )
 def test_bad_arguments_exit_2(args):
     assert nodestrap("wait", *args.split(), status=2).stdout == ""
+
+
+@pytest.mark.parametrize("url", ["127.0.0.1:3990/readyz", "localhost:3990/readyz"])
+def test_a_url_without_its_scheme_is_told_how_to_look(url):
+    assert "with http:// or https://" in nodestrap("wait", url, status=2).stderr
