@@ -1,6 +1,7 @@
 //! Looks at the node as it is, changes nothing, and puts the root cause first.
 
 pub mod bundle;
+mod logind;
 pub mod status;
 mod units;
 
@@ -126,9 +127,14 @@ pub async fn examine(inputs: &Inputs) -> Vec<Finding> {
         runtime.kubelet_version = asked.ok().flatten().or(runtime.kubelet_version);
         Ok(api::check(root, &runtime, PATIENCE).await)
     };
-    let (config, running, way) =
-        tokio::join!(bounded("the config", check_config(inputs, &state)), running, bounded("the API server", way));
+    let (config, running, way, logind) = tokio::join!(
+        bounded("the config", check_config(inputs, &state)),
+        running,
+        bounded("the API server", way),
+        logind::check(root, &view)
+    );
     findings.extend([config, running, way, check_host(root, &view)].concat());
+    findings.extend(logind);
 
     // A node that waits on purpose lacks what a running one needs.
     let is_waiting = findings.iter().any(|finding| matches!(finding.code, Code::AwaitingJoin | Code::WarmPool));

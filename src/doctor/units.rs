@@ -1,12 +1,12 @@
-//! What only the running machine can tell: the units, the container runtime and logind.
+//! What only the running machine can tell: the units and the container runtime.
 
 use super::{View, bounded};
 use crate::clients::cri::{self, Cri};
 use crate::clients::systemd::Systemd;
-use crate::clients::{files::Root, http, journal, within};
+use crate::clients::{files::Root, http, journal};
 use crate::diagnose::logs;
 use crate::model::finding::{Code, Finding};
-use crate::model::{duration::Span, error::describe, paths};
+use crate::model::{error::describe, paths};
 use anyhow::Result;
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ pub async fn check(root: &Root, view: &View) -> Vec<Finding> {
     let connection = tokio::sync::OnceCell::new();
     let systemd = || connection.get_or_try_init(Systemd::connect);
     let socket = view.runtime.socket.as_deref();
-    let (kubelet, containerd, runtime, logind) = tokio::join!(
+    let (kubelet, containerd, runtime) = tokio::join!(
         bounded("kubelet", async { kubelet(systemd().await?, view).await }),
         bounded("containerd's unit", async {
             Ok(if socket.is_some() { unit(systemd().await?, paths::CONTAINERD).await?.0 } else { Vec::new() })
@@ -23,9 +23,8 @@ pub async fn check(root: &Root, view: &View) -> Vec<Finding> {
         bounded("containerd", async {
             Ok(if let Some(socket) = socket { runtime(root, view, socket).await } else { Vec::new() })
         }),
-        bounded("logind", async { Ok(Vec::from_iter(shutdown_delay(systemd().await?, root, view).await)) }),
     );
-    [kubelet, containerd, runtime, logind].concat()
+    [kubelet, containerd, runtime].concat()
 }
 
 /// The unit's findings, and whether it runs.
@@ -122,29 +121,4 @@ async fn runtime(root: &Root, view: &View, socket: &str) -> Vec<Finding> {
         findings.push(Code::CniMissing.found(format!("there is no network config in {directory}")));
     }
     findings
-}
-
-async fn shutdown_delay(systemd: &Systemd, root: &Root, view: &View) -> Option<Finding> {
-    let wanted = view.settings["shutdownGracePeriod"].as_str()?.parse::<Span>().ok()?;
-    let allowed =
-        within(Duration::from_secs(1), systemd.shutdown_delay()).await.ok().filter(|allowed| *allowed < wanted.0)?;
-    let directories =
-        ["/etc", "/run", "/usr/local/lib", "/usr/lib"].map(|base| format!("{base}/systemd/logind.conf.d"));
-    let files: Vec<String> =
-        directories.iter().flat_map(|directory| root.list(directory).unwrap_or_default()).collect();
-    let sets_it = |path: &&String| {
-        root.value(path).is_some_and(|text| {
-            crate::unit::assignments(&text, "Login").iter().any(|(key, _)| key == "InhibitDelayMaxSec")
-        })
-    };
-    let winner = crate::unit::in_order(files.iter(), &directories)
-        .into_iter()
-        .rfind(sets_it)
-        .map_or("logind's default", String::as_str);
-    Some(
-        Code::ShutdownDelay.found(format!(
-            "kubelet wants {wanted} to shut down, but logind allows {}, as set by {winner}",
-            Span(allowed)
-        )),
-    )
 }

@@ -255,3 +255,20 @@ def test_etcd_is_down(node):
     """Last, as the API server is slow to recover."""
     node.prepare().registers().plane.stop_etcd()
     node.has("api-unwell")
+
+
+@pytest.mark.parametrize(
+    ("name", "delay", "is_named"),
+    [
+        ("zzz.conf", "30", True),
+        ("zzz.conf", "1min 29s", True),
+        ("zzz.conf", "90", False),
+        ("zzz.conf", "infinity", False),
+        ("99-earlier.conf", "30", False),
+    ],
+)
+def test_a_logind_file_that_cuts_the_grace_period_short_is_named(node, name, delay, is_named):
+    node.prepare(more="[kubelet.config]\nshutdownGracePeriod = '90s'").registers()
+    node.put(f"/usr/lib/systemd/logind.conf.d/{name}", f"[Login]\nInhibitDelayMaxSec={delay}\n")
+    found = [(finding["code"], name in finding["summary"]) for finding in node.findings(status=0)]
+    assert found == [("shutdown-delay", True)] * is_named
