@@ -3,12 +3,18 @@
 use super::paths;
 
 /// The flags that take no separate value: a word after one of them is a stray argument.
-const SWITCHES: &str = "allow-privileged alsologtostderr anonymous-auth authentication-token-webhook cgroups-per-qos \
-    containerized contention-profiling cpu-cfs-quota enable-controller-attach-detach enable-debugging-handlers enable-server \
-    exit-on-lock-contention fail-cgroupv1 fail-swap-on keep-terminated-pod-volumes kernel-memcg-notification \
-    local-storage-capacity-isolation logtostderr make-iptables-util-chains protect-kernel-defaults register-node \
-    register-schedulable require-kubeconfig rotate-certificates rotate-server-certificates runonce seccomp-default \
-    serialize-image-pulls";
+const SWITCHES: &str = "\
+    add-dir-header allow-privileged alsologtostderr anonymous-auth authentication-token-webhook cgroups-per-qos \
+    containerized contention-profiling cpu-cfs-quota docker-only docker-tls enable-cadvisor-json-endpoints \
+    enable-controller-attach-detach enable-debugging-handlers enable-load-reader enable-server \
+    exit-on-lock-contention experimental-allocatable-ignore-eviction \
+    experimental-check-node-capabilities-before-mount experimental-kernel-memcg-notification \
+    experimental-logging-sanitization fail-cgroupv1 fail-swap-on keep-terminated-pod-volumes \
+    kernel-memcg-notification local-storage-capacity-isolation log-cadvisor-usage log-json-split-stream \
+    log-text-split-stream logtostderr make-iptables-util-chains one-output protect-kernel-defaults \
+    really-crash-for-testing redirect-container-streaming register-node register-schedulable require-kubeconfig \
+    rotate-certificates rotate-server-certificates runonce seccomp-default serialize-image-pulls skip-headers \
+    skip-log-headers storage-driver-secure";
 
 pub fn is_switch(name: &str) -> bool {
     SWITCHES.split_whitespace().any(|switch| switch == name)

@@ -12,7 +12,7 @@ pub const NEWEST: u32 = 35;
 const EVER: u32 = u32::MAX;
 
 /// Flags, the first minor version that has them, the first that no longer does, and what to do then.
-const LIFETIMES: [(&str, u32, u32, &str); 20] = [
+const LIFETIMES: &[(&str, u32, u32, &str)] = &[
     ("network-plugin-dir", 0, 9, "remove it"),
     ("require-kubeconfig", 0, 10, "remove it"),
     ("cadvisor-port", 0, 12, "remove it"),
@@ -23,53 +23,90 @@ const LIFETIMES: [(&str, u32, u32, &str); 20] = [
         "remove it; admission control decides this",
     ),
     ("containerized", 0, 16, "remove it"),
+    ("bootstrap-checkpoint-path", 0, 19, "remove it"),
+    ("enable-cadvisor-json-endpoints", 0, 21, "remove it"),
+    ("chaos-chance redirect-container-streaming", 0, 22, "remove it"),
+    ("experimental-bootstrap-kubeconfig", 0, 23, "use --bootstrap-kubeconfig"),
+    ("seccomp-profile-root", 0, 23, "put the profiles in the directory seccomp below --root-dir"),
     (
         "network-plugin network-plugin-mtu non-masquerade-cidr cni-bin-dir cni-conf-dir cni-cache-dir",
         0,
         24,
         "remove it; containerd sets up the network",
     ),
-    ("docker-endpoint image-pull-progress-deadline dynamic-config-dir", 0, 24, "remove it"),
     (
-        "logtostderr alsologtostderr log-dir log-file log-file-max-size stderrthreshold",
+        "docker docker-endpoint docker-env-metadata-whitelist docker-only docker-root docker-tls docker-tls-ca \
+         docker-tls-cert docker-tls-key dynamic-config-dir experimental-check-node-capabilities-before-mount \
+         image-pull-progress-deadline really-crash-for-testing",
+        0,
+        24,
+        "remove it",
+    ),
+    ("experimental-logging-sanitization", 20, 24, "remove it"),
+    ("experimental-kernel-memcg-notification", 0, 25, "use --kernel-memcg-notification"),
+    ("one-output", 20, 26, "remove it; kubelet logs to the journal"),
+    (
+        "logtostderr alsologtostderr log-dir log-file log-file-max-size stderrthreshold add-dir-header \
+         log-backtrace-at skip-headers skip-log-headers",
         0,
         26,
         "remove it; kubelet logs to the journal",
     ),
     ("container-runtime", 0, 27, "remove it; --container-runtime-endpoint alone chooses the runtime"),
-    ("keep-terminated-pod-volumes", 0, 31, "remove it"),
+    ("master-service-namespace", 0, 27, "remove it"),
+    ("azure-container-registry-config", 0, 30, "use an image credential provider"),
+    ("keep-terminated-pod-volumes iptables-drop-bit iptables-masquerade-bit", 0, 31, "remove it"),
     ("cloud-config", 0, 34, "remove it; the cloud controller manager takes it"),
     ("register-schedulable", 0, 34, "use a taint in node.taints"),
     ("pod-infra-container-image", 0, 35, "set images.sandbox"),
     ("config", 10, EVER, "use flags in kubelet.args"),
     ("topology-manager-policy", 16, EVER, "remove it"),
-    ("logging-format", 19, EVER, "remove it"),
-    ("image-credential-provider-config image-credential-provider-bin-dir", 20, EVER, "remove it"),
-    ("seccomp-default", 22, EVER, "remove it"),
+    ("containerd-namespace kernel-memcg-notification logging-format", 19, EVER, "remove it"),
+    (
+        "image-credential-provider-config image-credential-provider-bin-dir topology-manager-scope",
+        20,
+        EVER,
+        "remove it",
+    ),
+    ("memory-manager-policy reserved-memory", 21, EVER, "remove it"),
+    ("cpu-manager-policy-options seccomp-default", 22, EVER, "remove it"),
+    ("log-json-info-buffer-size log-json-split-stream", 23, EVER, "remove it"),
+    ("local-storage-capacity-isolation", 25, EVER, "remove it"),
+    ("topology-manager-policy-options", 26, EVER, "remove it"),
     ("config-dir", 28, EVER, "use kubelet.config"),
+    ("log-text-info-buffer-size log-text-split-stream", 30, EVER, "remove it"),
     ("fail-cgroupv1", 31, EVER, "remove it"),
 ];
 
 /// Flags with a value that no version in the table's range has removed.
-const LASTING: &str = "address allowed-unsafe-sysctls authorization-mode bootstrap-kubeconfig cert-dir cgroup-driver cgroup-root \
-    client-ca-file cloud-provider cluster-dns cluster-domain container-log-max-files container-log-max-size \
-    container-runtime-endpoint cpu-cfs-quota-period cpu-manager-policy enforce-node-allocatable event-burst event-qps \
-    eviction-hard eviction-max-pod-grace-period eviction-minimum-reclaim eviction-pressure-transition-period eviction-soft \
-    eviction-soft-grace-period feature-gates file-check-frequency hairpin-mode healthz-bind-address healthz-port \
-    hostname-override housekeeping-interval image-gc-high-threshold image-gc-low-threshold image-service-endpoint \
-    kube-api-burst kube-api-qps kube-reserved kube-reserved-cgroup kubeconfig kubelet-cgroups lock-file manifest-url \
-    max-open-files max-pods memory-manager-policy node-ip node-labels node-status-update-frequency oom-score-adj pod-cidr \
-    pod-manifest-path pod-max-pids pods-per-core port provider-id read-only-port register-with-taints registry-burst \
-    registry-qps reserved-cpus reserved-memory resolv-conf root-dir runtime-cgroups runtime-request-timeout \
-    streaming-connection-idle-timeout sync-frequency system-cgroups system-reserved system-reserved-cgroup tls-cert-file \
-    tls-cipher-suites tls-min-version tls-private-key-file topology-manager-scope v vmodule volume-plugin-dir";
+const LASTING: &str = "\
+    address allowed-unsafe-sysctls application-metrics-count-limit authentication-token-webhook-cache-ttl \
+    authorization-mode authorization-webhook-cache-authorized-ttl authorization-webhook-cache-unauthorized-ttl \
+    boot-id-file bootstrap-kubeconfig cert-dir cgroup-driver cgroup-root client-ca-file cloud-provider cluster-dns \
+    cluster-domain container-hints container-log-max-files container-log-max-size container-runtime-endpoint \
+    containerd cpu-cfs-quota-period cpu-manager-policy cpu-manager-reconcile-period enforce-node-allocatable \
+    event-burst event-qps event-storage-age-limit event-storage-event-limit eviction-hard \
+    eviction-max-pod-grace-period eviction-minimum-reclaim eviction-pressure-transition-period eviction-soft \
+    eviction-soft-grace-period experimental-mounter-path feature-gates file-check-frequency \
+    global-housekeeping-interval hairpin-mode healthz-bind-address healthz-port hostname-override \
+    housekeeping-interval http-check-frequency image-gc-high-threshold image-gc-low-threshold image-service-endpoint \
+    kube-api-burst kube-api-content-type kube-api-qps kube-reserved kube-reserved-cgroup kubeconfig kubelet-cgroups \
+    lock-file log-flush-frequency machine-id-file manifest-url manifest-url-header max-open-files max-pods \
+    maximum-dead-containers maximum-dead-containers-per-container minimum-container-ttl-duration \
+    minimum-image-ttl-duration node-ip node-labels node-status-max-images node-status-update-frequency oom-score-adj \
+    pod-cidr pod-manifest-path pod-max-pids pods-per-core port provider-id qos-reserved read-only-port \
+    register-with-taints registry-burst registry-qps reserved-cpus resolv-conf root-dir runtime-cgroups \
+    runtime-request-timeout storage-driver-buffer-duration storage-driver-db storage-driver-host \
+    storage-driver-password storage-driver-table storage-driver-user streaming-connection-idle-timeout \
+    sync-frequency system-cgroups system-reserved system-reserved-cgroup tls-cert-file tls-cipher-suites \
+    tls-min-version tls-private-key-file v vmodule volume-plugin-dir volume-stats-agg-period";
 
 pub fn accepts(minor: u32, flag: &str) -> bool {
     lifetime(flag).is_none_or(|(_, since, until, _)| (since..until).contains(&minor))
 }
 
 fn lifetime(flag: &str) -> Option<(&str, u32, u32, &str)> {
-    LIFETIMES.into_iter().find(|(names, ..)| names.split(' ').any(|name| name == flag))
+    LIFETIMES.iter().copied().find(|(names, ..)| names.split(' ').any(|name| name == flag))
 }
 
 /// Checks words, each with where it comes from. Returns warnings, or the first thing that would make kubelet exit.
@@ -172,6 +209,8 @@ fn flags_are_judged_by_version() {
         ("--container_runtime remote", 26),
         ("--node-labels=node-role.kubernetes.io/a", 15),
         ("--cloud-provider=aws", 26),
+        ("--docker-only --docker_root /x", 23),
+        ("--iptables-masquerade-bit=14", 30),
     ] {
         assert!(passes(line, last) && !passes(line, last + 1), "{line}");
     }
