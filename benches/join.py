@@ -14,6 +14,9 @@ api-server = "{plane.guest_url}"
 ca-data = '''{ca}'''
 bootstrap-token = "{plane.token}"
 """
+FIRST, AGAIN, FLOOR = "The first apply", "apply, with the files in place", "systemctl start containerd kubelet"
+# What a first apply has to wait for, and the floor does not. They are timed alone.
+STEPS = ("kubelet --version", "systemctl daemon-reload", "systemctl restart systemd-modules-load")
 # Each start is a first join: no credentials and no Node.
 FORGET = "systemctl stop kubelet containerd; rm -rf /var/lib/kubelet/pki /var/lib/kubelet/kubeconfig"
 
@@ -35,15 +38,16 @@ def main() -> None:
         with Guest(files={"/etc/nodestrap/config.toml": config}) as guest:
             # Once untimed, to fill the caches.
             until_ready(plane, guest, "nodestrap apply")
-            applied, started = [], []
+            times: dict[str, list[float]] = {name: [] for name in (FIRST, AGAIN, FLOOR, *STEPS)}
             for _ in range(ROUNDS):
                 guest.run("nodestrap reset")
-                applied.append(until_ready(plane, guest, "nodestrap apply"))
-                started.append(until_ready(plane, guest, "systemctl start containerd kubelet"))
-    ratio = statistics.median(applied) / statistics.median(started)
+                for name, command in {FIRST: "nodestrap apply", AGAIN: "nodestrap apply", FLOOR: FLOOR}.items():
+                    times[name].append(until_ready(plane, guest, command))
+                for step in STEPS:
+                    times[step].append(float(guest.out(f"TIMEFORMAT=%R; {{ time {step} >/dev/null; }} 2>&1")))
+    ratio = statistics.median(times[FIRST]) / statistics.median(times[FLOOR])
     print(f"Joining, in an emulated guest: {hardware()}\n")
-    rows = [("nodestrap apply", applied), ("systemctl start", started)]
-    print(table(["", "Seconds to Ready"], ([name, ", ".join(f"{t:.1f}" for t in times)] for name, times in rows)))
+    print(table(["", "Seconds"], ([name, ", ".join(f"{t:.1f}" for t in each)] for name, each in times.items())))
     print(table(["Target", "Figure", ""], [["Within 1.1 times, by medians", f"{ratio:.2f} times", met(ratio <= 1.1)]]))
 
 

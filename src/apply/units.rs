@@ -14,6 +14,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 const POLL: Duration = Duration::from_millis(100);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// A unit did not come up. Unlike other errors, this one speaks against the config.
 #[derive(Debug, thiserror::Error)]
@@ -180,7 +181,8 @@ impl<'a> Units<'a> {
                     return Err(watch.blame(Code::KubeletUnhealthy.found(summary)).await);
                 }
                 _ if streak.is_met() => {}
-                _ => sleep(if streak.has_begun() { self.limits.interval.0 } else { POLL }).await,
+                _ if streak.has_begun() => sleep(self.limits.interval.0).await,
+                _ => await_answer(&client, self.runtime.healthz.as_deref()).await,
             }
         }
         if waits && self.limits.count > 0 {
@@ -188,6 +190,20 @@ impl<'a> Units<'a> {
         }
         Ok(())
     }
+}
+
+/// Pauses until kubelet answers, or it is time to look at its unit again. Only the probe is repeated meanwhile: a
+/// unit's state costs systemd so much that asking for it as often slows a starting kubelet down.
+async fn await_answer(client: &reqwest::Client, healthz: Option<&str>) {
+    let probes = async {
+        sleep(POLL).await;
+        while let Some(url) = healthz
+            && http::probe(client, url, LOOK_EVERY).await.is_err()
+        {
+            sleep(POLL * 2).await;
+        }
+    };
+    let _ = tokio::time::timeout(LOOK_EVERY, probes).await;
 }
 
 /// Whether kubelet works right now.
