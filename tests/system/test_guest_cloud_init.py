@@ -147,7 +147,9 @@ class TestMimePart(EachWay):
         node.copy(package("image"), "/root/image.tar")
         node.run("systemctl start docker" if engine == "docker" else "true")
         node.run(f"{engine} load --input /root/image.tar")
-        assert node.out(f"{engine} run --rm --pull=never --network=none {IMAGE} --version") == f"nodestrap {VERSION}"
+        # The guest has no apparmor_parser, without which Docker cannot load its default profile.
+        options = "--rm --pull=never --network=none --security-opt apparmor=unconfined"
+        assert node.out(f"{engine} run {options} {IMAGE} --version") == f"nodestrap {VERSION}"
 
     def test_removing_the_package_leaves_the_node_running(self, node, plane):
         before = node.show("kubelet containerd", "MainPID")
