@@ -251,12 +251,6 @@ def test_an_operators_drop_in_that_wins_is_named(node):
     assert any(override in finding["summary"] for finding in node.findings(status=None))
 
 
-def test_etcd_is_down(node):
-    """Last, as the API server is slow to recover."""
-    node.prepare().registers().plane.stop_etcd()
-    node.has("api-unwell")
-
-
 @pytest.mark.parametrize(
     ("name", "delay", "is_named"),
     [
@@ -272,3 +266,9 @@ def test_a_logind_file_that_cuts_the_grace_period_short_is_named(node, name, del
     node.put(f"/usr/lib/systemd/logind.conf.d/{name}", f"[Login]\nInhibitDelayMaxSec={delay}\n")
     found = [(finding["code"], name in finding["summary"]) for finding in node.findings(status=0)]
     assert found == [("shutdown-delay", True)] * is_named
+
+
+def test_etcd_is_down(node):
+    """Last, as the API server is slow to recover."""
+    node.prepare().registers().plane.stop_etcd()
+    node.has("api-unwell")
