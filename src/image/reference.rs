@@ -3,9 +3,14 @@
 const DOCKER_HUB: &str = "docker.io";
 const DOCKER_HUB_SERVER: &str = "registry-1.docker.io";
 
+/// A registry by its usual name: Docker Hub has a second one.
+pub fn usual_name(registry: &str) -> &str {
+    if registry == "index.docker.io" { DOCKER_HUB } else { registry }
+}
+
 /// The host that answers for a registry.
 pub fn server_of(registry: &str) -> &str {
-    if ["index.docker.io", DOCKER_HUB].contains(&registry) { DOCKER_HUB_SERVER } else { registry }
+    if usual_name(registry) == DOCKER_HUB { DOCKER_HUB_SERVER } else { registry }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,8 +54,7 @@ fn parse(text: &str) -> Result<Reference, &'static str> {
         _ => (rest, None),
     };
     let (registry, path) = match name.split_once('/') {
-        Some(("index.docker.io", path)) => (DOCKER_HUB, path),
-        Some((host, path)) if looks_like_host(host) => (host, path),
+        Some((host, path)) if looks_like_host(host) => (usual_name(host), path),
         _ => (DOCKER_HUB, name),
     };
     let library = if registry == DOCKER_HUB && !path.contains('/') { "library/" } else { "" };

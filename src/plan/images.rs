@@ -3,7 +3,7 @@
 use super::{Planner, containerd, node};
 use crate::config::{Config, Launcher, Login, Mirror};
 use crate::facts::Facts;
-use crate::image::{Reference, Resolver, manifest, reference::server_of};
+use crate::image::{Reference, Resolver, manifest, reference::server_of, reference::usual_name};
 use crate::model::{cert::Cert, paths};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
@@ -100,8 +100,7 @@ pub fn needed(config: &Config, facts: &Facts, resolver: &Resolver) -> Result<BTr
 fn namespace(mirror: &Mirror) -> &str {
     match mirror.registry.as_str() {
         "*" => "_default",
-        "index.docker.io" => "docker.io",
-        registry => registry,
+        registry => usual_name(registry),
     }
 }
 
