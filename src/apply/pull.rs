@@ -1,14 +1,14 @@
 //! Pulls images ahead of their pods.
 
 use crate::clients::cri::{self, Cri};
-use crate::clients::{Attempt, process, retry};
+use crate::clients::{Attempt, credential_providers::Providers, files::Root, process, retry};
 use crate::config::Config;
-use crate::image::reference::server_of;
+use crate::image::{Reference, reference::server_of};
 use crate::model::{error::describe, finding::Code};
 use crate::plan::images;
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
-use std::{cell::Cell, time::Duration};
+use std::{cell::Cell, cell::LazyCell, time::Duration};
 use tokio::{process::Command, time::Instant};
 
 const AT_ONCE: usize = 4;
@@ -23,17 +23,28 @@ fn login<'a>(config: &'a Config, image: &str) -> Option<[&'a str; 3]> {
 }
 
 /// Returns whether the image had to be fetched.
-async fn pull(cri: &Cri, config: &Config, image: &str, deadline: Instant) -> Result<bool> {
+async fn pull(
+    cri: &Cri,
+    config: &Config,
+    providers: &LazyCell<Providers>,
+    image: &str,
+    deadline: Instant,
+) -> Result<bool> {
     retry(deadline, || async { Ok(cri.ping().await?) }).await.context("containerd does not answer")?;
     if cri.image(image).await?.is_some() {
         return Ok(false);
     }
     tracing::info!("pulling {image}");
     let (started, tries) = (Instant::now(), Cell::new(0));
-    let login = login(config, image);
+    let reference: Reference = image.parse().map_err(anyhow::Error::msg)?;
+    let (server, configured) = (server_of(&reference.registry), login(config, image));
     let attempt = || async {
         tries.set(tries.get() + 1);
-        cri.pull(image, login).await.map_err(|error| match cri::code_of(&error) {
+        // One login goes with a pull. The registry's own come first, and a mirror's, which serves many, last.
+        let has_own = configured.is_some_and(|[host, ..]| host == server);
+        let account = if has_own { None } else { providers.account(&reference).await };
+        let provided = account.as_ref().map(|account| [server, &account.username, account.password.expose()]);
+        cri.pull(image, provided.or(configured)).await.map_err(|error| match cri::code_of(&error) {
             Some(cri::NOT_FOUND) => Attempt::Final(error),
             _ if tries.get() >= TRIES => Attempt::Final(error),
             _ => Attempt::Again(error),
@@ -52,8 +63,10 @@ pub async fn all<'a>(
     limit: Duration,
 ) -> Vec<(&'a String, Result<bool>)> {
     let deadline = Instant::now() + limit;
+    let providers: &LazyCell<Providers> =
+        &LazyCell::new(|| crate::facts::node_files::credential_providers(&Root::default()));
     futures_util::stream::iter(images)
-        .map(|image| async move { (image, pull(cri, config, image, deadline).await) })
+        .map(|image| async move { (image, pull(cri, config, providers, image, deadline).await) })
         .buffered(AT_ONCE)
         .collect()
         .await

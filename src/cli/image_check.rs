@@ -19,7 +19,9 @@ pub async fn run(
     arch: &str,
     images: std::collections::BTreeSet<Reference>,
 ) -> Result<Exit> {
-    let row = async |image: Reference| match check(&context.inputs.root, config, &image, arch).await {
+    let root = &context.inputs.root;
+    let providers = crate::facts::node_files::credential_providers(root);
+    let row = async |image: Reference| match check(root, config, &providers, &image, arch).await {
         Presence::Found(place) => (image.to_string(), "ok", format!("at {place}")),
         Presence::Missing(why) => (image.to_string(), "missing", why),
         Presence::Unknown(why) => (image.to_string(), "failed", why),

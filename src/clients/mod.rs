@@ -1,6 +1,7 @@
 //! One thin module for each outside system.
 
 pub mod aws;
+pub mod credential_providers;
 pub mod cri;
 pub mod discovery;
 pub mod ec2;

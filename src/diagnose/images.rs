@@ -1,5 +1,6 @@
 //! Whether an image exists for a platform, asked the way containerd would ask: each mirror, then the registry.
 
+use crate::clients::credential_providers::{Account, Providers};
 use crate::clients::{files::Root, http, registry::Registry, tls};
 use crate::config::{Config, Mirror};
 use crate::image::{Reference, reference::server_of, resolver::without_arch};
@@ -15,7 +16,13 @@ pub enum Presence {
     Unknown(String),
 }
 
-async fn connect(root: &Root, config: &Config, endpoint: &str, mirror: Option<(&Mirror, &str)>) -> Result<Registry> {
+async fn connect(
+    root: &Root,
+    config: &Config,
+    endpoint: &str,
+    mirror: Option<(&Mirror, &str)>,
+    account: Option<Account>,
+) -> Result<Registry> {
     let endpoint = endpoint.trim_end_matches('/');
     let mut builder = http::builder(&http::own_environment(
         config.environment.get("containerd").or(config.environment.get("default")),
@@ -32,7 +39,7 @@ async fn connect(root: &Root, config: &Config, endpoint: &str, mirror: Option<(&
             builder = builder.identity(reqwest::Identity::from_pem(format!("{cert}\n{key}").as_bytes())?);
         }
     }
-    let login = login(config, endpoint).map(|login| (login.username.clone(), login.password.expose().into()));
+    let login = account.map(|account| (account.username, account.password.expose().into()));
     let base = if has_path(endpoint) { endpoint.into() } else { format!("{endpoint}/v2") };
     // Loading the system's CAs takes a while, and other images' requests are under way on this thread.
     let client =
@@ -40,7 +47,7 @@ async fn connect(root: &Root, config: &Config, endpoint: &str, mirror: Option<(&
     Ok(Registry::new(client, base, mirror.map(|(_, registry)| registry.into()), login))
 }
 
-pub async fn check(root: &Root, config: &Config, image: &Reference, arch: &str) -> Presence {
+pub async fn check(root: &Root, config: &Config, providers: &Providers, image: &Reference, arch: &str) -> Presence {
     let registry = image.registry.as_str();
     let mirrors = endpoints(config, registry).into_iter();
     let mut places: Vec<_> =
@@ -53,7 +60,12 @@ pub async fn check(root: &Root, config: &Config, image: &Reference, arch: &str) 
     let (mut missing, mut failures) = (None, Vec::new());
     for (endpoint, mirror) in places {
         let ask = async {
-            let place = connect(root, config, &endpoint, mirror).await?;
+            let account = match login(config, &endpoint) {
+                Some(login) => Some(Account { username: login.username.clone(), password: login.password.clone() }),
+                None if mirror.is_none() => providers.account(image).await,
+                None => None,
+            };
+            let place = connect(root, config, &endpoint, mirror, account).await?;
             let architectures = place.architectures(image).await?;
             anyhow::Ok((place, architectures))
         };

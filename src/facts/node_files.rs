@@ -1,10 +1,13 @@
 //! Reads the files and finds the programs that the plan depends on.
 
 use super::{Credentials, Facts, host};
+use crate::clients::credential_providers::Providers;
 use crate::clients::files::{Root, is_denied};
 use crate::config::{Config, Launcher};
 use crate::model::cert::{self, Cert};
-use crate::model::{args::Args, error::bad, kubeconfig::Kubeconfig, limits, paths, secret::MASK, text};
+use crate::model::{
+    args::Args, error::bad, error::describe, kubeconfig::Kubeconfig, limits, paths, secret::MASK, text,
+};
 use crate::unit::{self, service::Service};
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
@@ -199,6 +202,19 @@ impl Reader<'_> {
             certificate: certificate.map(|chain| cert::to_pem(&chain)),
         };
     }
+}
+
+/// The credential providers of kubelet's unit as it is now. Without them, images that need no login can still be had.
+pub fn credential_providers(root: &Root) -> Providers {
+    let mut reader = Reader { root, originals: &Originals::new(), facts: &mut Facts::default() };
+    let providers = reader.service(paths::KUBELET).and_then(|service| {
+        let args = Args::parse(service.arguments().into_iter().map(|argument| argument.value));
+        Providers::read(root, &args, service.variables())
+    });
+    providers.unwrap_or_else(|error| {
+        tracing::warn!("kubelet's credential providers are not used: {}", describe(&error));
+        Providers::default()
+    })
 }
 
 /// nodeadm's units that would run at boot.

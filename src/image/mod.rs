@@ -1,6 +1,7 @@
 //! Image references, the rules that change them, and the manifests that hold them. Pure.
 
 pub mod manifest;
+pub mod pattern;
 pub mod reference;
 pub mod resolver;
 mod yaml_tree;

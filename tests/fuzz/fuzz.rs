@@ -65,6 +65,7 @@ fn unit(text: &str) {
 
 /// References and manifests. What was rewritten must parse, and be left alone the second time.
 fn image(bytes: &[u8], text: &str) {
+    image::pattern::covers(text, &"a.b.test:5000/team/web".parse().unwrap());
     if let Ok(once) = RULES.resolve(text) {
         assert_eq!(RULES.resolve(&once.to_string()), Ok(once));
     }

@@ -48,6 +48,14 @@ launcher = "{engine}"
 version = "1.34.3"
 image = {{ url = "testbed.invalid/kubelet", tag = "1" }}
 """
+PROVIDER = """
+kubelet.args = [
+    "--image-credential-provider-config=/etc/providers.json",
+    "--image-credential-provider-bin-dir=/opt/providers",
+]
+images.pull = ["{host}/ours:1"]
+images.rewrite = [{{ from = "{host}", to = "{host}" }}]
+"""
 PAUSE, NET = "k8s.example.test/pause:3.10", "tools.example.test/net:1"
 FLANNEL = "quay.example.test/coreos/flannel:v0.13.0-amd64"
 
@@ -116,6 +124,36 @@ def test_a_pulled_image_starts_its_pod_without_the_registry(node, plane, mirror)
     assert set(statuses(images(node, "pull")).values()) == {"present"}
     plane.kubectl("create", "-f", "-", input=node.run("nodestrap image rewrite /root/pod.yaml").stdout)
     assert plane.wait_pod_ready("flannel")["spec"]["containers"][0]["image"] == f"registry.example.test/{FLANNEL}"
+
+
+def test_a_credential_provider_serves_our_pulls_as_it_does_kubelets(node, plane):
+    with Registry(5002, auth=True, tls=True) as registry:
+        host = registry.guest_host
+        for name in ("ours", "kubelets"):
+            registry.push(f"{name}:1")
+        version = "credentialprovider.kubelet.k8s.io/v1"
+        provider = {"name": "sign-in", "apiVersion": version, "matchImages": [host], "defaultCacheDuration": "1h"}
+        providers = {"apiVersion": "kubelet.config.k8s.io/v1", "kind": "CredentialProviderConfig"}
+        reply = {"apiVersion": version, "kind": "CredentialProviderResponse", "cacheKeyType": "Registry"}
+        reply["auth"] = {host: {"username": registry.username, "password": registry.password}}
+        node.put("/etc/providers.json", json.dumps(providers | {"providers": [provider]}))
+        node.put(
+            "/opt/providers/sign-in",
+            f"#!/bin/sh\ncat >>/run/requests\necho >>/run/requests\necho '{json.dumps(reply)}'\n",
+        )
+        node.put(f"/etc/containerd/certs.d/{host}/ca.crt", registry.ca.pem)
+        node.put("/etc/nodestrap/config.d/provider.toml", PROVIDER.format(host=host))
+        node.run("chmod +x /opt/providers/sign-in")
+        assert "[pull-failed]" not in node.run("nodestrap apply --wait ready").stderr
+        assert f"{host}/ours:1" in stored(node)
+
+        pod = {"nodeName": "node1", "containers": [{"name": "main", "image": f"{host}/kubelets:1"}]}
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "provided"}, "spec": pod}
+        plane.kubectl("create", "-f", "-", input=json.dumps(pod))
+        plane.wait_pod_ready("provided")
+    ours, kubelets = (json.loads(line) for line in node.out("cat /run/requests").splitlines() if line)
+    assert ours == kubelets | {"image": kubelets["image"].replace("kubelets", "ours")}
+    node.run("rm /etc/nodestrap/config.d/provider.toml")
 
 
 @pytest.mark.parametrize("engine", ["podman", "docker"])

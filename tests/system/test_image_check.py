@@ -102,6 +102,92 @@ def test_a_private_ca_and_basic_authentication(node, archive):
             assert check(node, image, trusting + wrong).startswith(f"failed: {registry.url}: 401")
 
 
+PROVIDERS = """apiVersion: kubelet.config.k8s.io/v1
+kind: CredentialProviderConfig
+providers:
+- name: provider
+  apiVersion: credentialprovider.kubelet.k8s.io/v1
+  matchImages: ["127.0.*.1:5013/team"]
+  defaultCacheDuration: 12h0m0s
+  args: ["a b"]
+  env: [{name: OWN, value: own}]
+"""
+
+
+@pytest.fixture(scope="module")
+def guarded(archive):
+    with Registry(5013, auth=True) as registry:
+        for image in ("team/one:v1", "team/two:v1", "other:v1"):
+            registry.push(image, archive)
+        yield registry
+
+
+def provide(node, registry, script=None, config=PROVIDERS, **fields):
+    """Gives kubelet a provider. Returns the file in which it notes each call."""
+    flags = "--image-credential-provider-config=/etc/providers --image-credential-provider-bin-dir /opt/providers"
+    node.put("/etc/systemd/system/kubelet.service", f"[Service]\nEnvironment=UNIT=unit\nExecStart=/kubelet {flags}\n")
+    node.put("/etc/providers/10-first.yaml", config)
+    right, wrong = ({"username": "tester", "password": word} for word in (registry.password, "wrong-password"))
+    auth = {"*.0.0.1:5013": wrong, registry.host: wrong, f"{registry.host}/team": right}
+    reply, calls = json.dumps({"cacheKeyType": "Registry", "auth": auth} | fields), node.dir / "calls"
+    script = f'echo "$1,$OWN,$UNIT,$(cat)" >>{calls}\n' + (script or f"echo '{reply}'")
+    node.put("/opt/providers/provider", f"#!/bin/sh\n{script}\n", 0o755)
+    return calls
+
+
+def check_all(node, registry, more=""):
+    """The statuses of other, team/one and team/two, and the log."""
+    images = json.dumps([f"{registry.host}/{name}:v1" for name in ("other", "team/one", "team/two")])
+    config = f'[images]\narch = "amd64"\npull = {images}\n{more}'
+    result = node.run("image", "check", "--output", "json", config=config, status=None)
+    assert registry.password not in result.stdout + result.stderr
+    return [row["status"] for row in json.loads(result.stdout)["images"]], result.stderr
+
+
+def test_kubelets_credential_provider_signs_in_for_the_images_that_it_matches(node, guarded):
+    calls = provide(node, guarded, config="\ufeff" + PROVIDERS.replace("\n", "\r\n"))
+    assert check_all(node, guarded) == (["failed", "ok", "ok"], "")
+    (call,) = calls.read_text().splitlines()
+    *given, request = call.split(",", 3)
+    assert given == ["a b", "own", "unit"]
+    kind = {"apiVersion": "credentialprovider.kubelet.k8s.io/v1", "kind": "CredentialProviderRequest"}
+    assert json.loads(request) in [kind | {"image": f"{guarded.host}/team/{name}"} for name in ("one", "two")]
+
+
+@pytest.mark.parametrize(
+    ("fields", "count"), [({"cacheKeyType": "Global"}, 1), ({"cacheKeyType": "Image"}, 2), ({"cacheDuration": "0s"}, 4)]
+)
+def test_a_providers_answer_is_kept_as_it_says(node, guarded, fields, count):
+    """Each image is asked for over HTTPS, and then over HTTP."""
+    calls = provide(node, guarded, **fields)
+    assert check_all(node, guarded)[0] == ["failed", "ok", "ok"]
+    assert len(calls.read_text().splitlines()) == count
+
+
+def test_a_provider_is_not_run_beside_a_configured_login_or_without_its_service_account(node, guarded):
+    calls = provide(node, guarded)
+    assert check_all(node, guarded, login(guarded.host, guarded.password))[0] == ["ok"] * 3
+    provide(node, guarded, config=PROVIDERS + "  tokenAttributes: {requireServiceAccount: true}\n")
+    assert check_all(node, guarded)[0] == ["failed"] * 3
+    assert not calls.exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"script": "echo no role >&2; exit 3"}, "exit status: 3: no role"),
+        ({"script": f"echo '\"{Registry.password}\"'"}, "printed no CredentialProviderResponse"),
+        ({"config": PROVIDERS.replace("name: provider", "name: absent")}, "/opt/providers/absent"),
+        ({"config": PROVIDERS.replace('["a b"]', Registry.password)}, "10-first.yaml: providers[0].args"),
+        ({"config": "[1]"}, "10-first.yaml: it names no providers"),
+    ],
+)
+def test_a_broken_provider_is_named_once(node, guarded, options, said):
+    provide(node, guarded, **options)
+    statuses, log = check_all(node, guarded)
+    assert statuses == ["failed"] * 3 and log.count(said) == 1, log
+
+
 @contextmanager
 def token_registry(context=None):
     """Yields its host, and the query and the credentials of each request for a token."""
