@@ -1,13 +1,13 @@
 //! Fetches the config and the facts from wherever the command line says they are.
 
-use crate::clients::files::{Root, is_denied, read_input};
+use crate::clients::files::{Root, is_denied, read_input, read_text};
 use crate::clients::{aws::Aws, http, imds::Imds};
 use crate::config::user_data::{self, Untyped};
 use crate::config::{Config, Provider};
 use crate::config::{layer::Layer, merge};
 use crate::facts::node_files::{Originals, Reader};
 use crate::facts::{Facts, Instance, cloud, host};
-use crate::model::{error::bad, limits, text};
+use crate::model::{error::bad, limits};
 use anyhow::Result;
 use std::cell::RefCell;
 use tokio::time::Instant;
@@ -45,7 +45,7 @@ pub struct Inputs {
 impl Inputs {
     pub fn new(root: Root, imds: Imds, sources: Vec<String>, settings: &[String], facts: Option<&str>) -> Result<Self> {
         let recorded = facts.map(|path| {
-            let text = text::decode(&read_input(path, &limits::HOST_FILE)?)?;
+            let text = read_text(path, &limits::HOST_FILE)?;
             serde_json::from_str(&text)
                 .map_err(|why| bad!("{path}: {why}; it must be the output of `nodestrap facts --output json`"))
         });

@@ -1,11 +1,11 @@
 //! `config check`, `show`, `schema` and `user-data`.
 
 use super::{Context, Exit, output};
-use crate::clients::files::read_input;
+use crate::clients::files::read_text;
 use crate::config::{Config, merge, show, user_data};
 use crate::inputs::Reach;
 use crate::model::finding::{Code, Finding};
-use crate::model::{error::bad, json, limits, text};
+use crate::model::{error::bad, json, limits};
 use crate::plan::check_without_facts;
 use anyhow::Result;
 use serde_json::json;
@@ -80,7 +80,7 @@ fn user_data(configs: &[String], others: &[String], gzip: bool) -> Result<Vec<u8
     if configs.is_empty() {
         return Err(bad!("name the config to turn into user data"));
     }
-    let read = |path: &String| text::decode(&read_input(path, &limits::CONFIG)?);
+    let read = |path: &String| read_text(path, &limits::CONFIG);
     let (mut parts, mut layers) = (Vec::new(), Vec::new());
     for path in others {
         let text = read(path)?;

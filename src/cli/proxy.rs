@@ -2,11 +2,11 @@
 
 use super::{Context, Exit, output};
 use crate::apply::tree::{self, Contents, Entry};
-use crate::clients::files::read_input;
+use crate::clients::files::read_text;
 use crate::config::layer::Layer;
 use crate::inputs::Reach;
 use crate::model::cert::{self, Cert};
-use crate::model::{duration::Span, error::bad, error::describe, json, limits, text};
+use crate::model::{duration::Span, error::bad, error::describe, json, limits};
 use crate::proxy::{self, mint, sidecar};
 use anyhow::{Context as _, Result};
 use serde_json::json;
@@ -110,7 +110,7 @@ impl Proxy {
 }
 
 fn read(path: &str) -> Result<String> {
-    text::decode(&read_input(path, &limits::HOST_FILE)?).with_context(|| path.to_owned())
+    read_text(path, &limits::HOST_FILE)
 }
 
 /// A path from the command line, or else a default one below `--root`.

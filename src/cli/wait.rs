@@ -1,9 +1,9 @@
 //! `wait`.
 
 use super::{Context, Exit};
-use crate::clients::{files::read_input, http, tls};
+use crate::clients::{files::read_text, http, tls};
 use crate::model::error::describe;
-use crate::model::{cert::Cert, duration::Span, limits, streak::Streak, text};
+use crate::model::{cert::Cert, duration::Span, limits, streak::Streak};
 use anyhow::{Result, anyhow};
 use serde_json::json;
 use std::time::Duration;
@@ -40,7 +40,7 @@ fn web_address(text: &str) -> Result<url::Url, &'static str> {
 
 impl Wait {
     fn client(&self) -> Result<reqwest::Client> {
-        let read = |path: &String| text::decode(&read_input(path, &limits::HOST_FILE)?);
+        let read = |path: &String| read_text(path, &limits::HOST_FILE);
         let mut builder = http::builder(&http::own_environment(None)).redirect(reqwest::redirect::Policy::none());
         match (self.url.scheme(), &self.ca_cert) {
             ("http", _) => builder = builder.tls_certs_only([]),

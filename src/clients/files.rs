@@ -143,6 +143,12 @@ pub fn read_input(path: &str, limit: &Limit) -> Result<Vec<u8>> {
     })
 }
 
+/// As `read_input`, for text.
+pub fn read_text(path: &str, limit: &Limit) -> Result<String> {
+    text::decode(&read_input(path, limit)?)
+        .with_context(|| if path == "-" { "standard input" } else { path }.to_owned())
+}
+
 pub fn remove_if_present(path: &Path) -> io::Result<()> {
     // Asked first, because a read-only disk refuses even to remove what is not there.
     if path.symlink_metadata().is_err_and(|error| is_absent(&error)) {

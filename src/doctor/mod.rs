@@ -37,7 +37,7 @@ impl View {
         let mut reader = Reader { root, originals: &Default::default(), facts: &mut facts };
         let service = reader.service(paths::KUBELET)?.on_host(&reader.facts.host.hostname);
         reader.service(paths::CONTAINERD)?;
-        let args = runtime::arguments(&service);
+        let args = service.args();
         reader.kubelet_config(&args)?;
         let settings = plan::effective_config(&args, &facts.files);
         let applied = state.current().map(|current| &current.runtime);

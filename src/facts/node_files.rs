@@ -207,10 +207,8 @@ impl Reader<'_> {
 /// The credential providers of kubelet's unit as it is now. Without them, images that need no login can still be had.
 pub fn credential_providers(root: &Root) -> Providers {
     let mut reader = Reader { root, originals: &Originals::new(), facts: &mut Facts::default() };
-    let providers = reader.service(paths::KUBELET).and_then(|service| {
-        let args = Args::parse(service.arguments().into_iter().map(|argument| argument.value));
-        Providers::read(root, &args, service.variables())
-    });
+    let providers =
+        reader.service(paths::KUBELET).and_then(|service| Providers::read(root, &service.args(), service.variables()));
     providers.unwrap_or_else(|error| {
         tracing::warn!("kubelet's credential providers are not used: {}", describe(&error));
         Providers::default()

@@ -212,8 +212,7 @@ fn prefix(text: &str) -> Result<String, String> {
             "{text:?} must be a registry and an optional path, with no scheme or tag, such as \"docker.io/calico\""
         ));
     }
-    let normal = if host == "index.docker.io" { &text["index.".len()..] } else { text };
-    Ok(normal.trim_end_matches('/').into())
+    Ok(format!("{}{}", reference::usual_name(host), text[host.len()..].trim_end_matches('/')))
 }
 
 #[cfg(test)]

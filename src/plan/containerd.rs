@@ -151,7 +151,7 @@ impl Planner<'_> {
                     .remedy("Install containerd, or set containerd.manage = false."),
             );
         }
-        let flags = super::runtime::arguments(&unit);
+        let flags = unit.args();
         if let Some(other) = flags.last("config").or(flags.last("c")).filter(|path| *path != paths::CONTAINERD_CONFIG) {
             let summary =
                 format!("containerd's unit reads {other}, so nodestrap's {} has no effect", paths::CONTAINERD_CONFIG);

@@ -2,7 +2,7 @@
 
 use super::{Planner, Runtime, flags, node};
 use crate::config::Launcher;
-use crate::model::args::{self, Args};
+use crate::model::args;
 use crate::model::{json, label::Taint, paths, proxy_env};
 use crate::unit::service::Service;
 use anyhow::Result;
@@ -117,7 +117,7 @@ impl Planner<'_> {
 
     fn describe_runtime(&mut self, merged: &Service, settings: &Value, has_taints: bool) {
         let (config, facts) = (self.config, self.facts);
-        let args = Args::parse(merged.arguments().into_iter().map(|argument| argument.value));
+        let args = merged.args();
         let mut runtime = Runtime::observe(merged, settings, &facts.files, self.minor);
         for (name, value) in config
             .environment

@@ -79,7 +79,7 @@ pub fn plan(config: &Config, facts: &Facts) -> Result<Plan> {
         facts,
         resolver: config.resolver(facts.arch())?,
         minor: version.map_or(NEWEST, |version| version.minor),
-        theirs: Args::parse(unit.arguments().into_iter().map(|argument| argument.value)),
+        theirs: unit.args(),
         extra: Args::parse(config.kubelet.args.clone()),
         unit,
         plan: Plan::default(),

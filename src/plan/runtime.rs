@@ -31,14 +31,10 @@ pub struct Runtime {
     pub storage: Option<crate::config::Storage>,
 }
 
-pub fn arguments(service: &Service) -> Args {
-    Args::parse(service.arguments().into_iter().map(|argument| argument.value))
-}
-
 impl Runtime {
     /// The part that kubelet's merged unit and its config tell.
     pub fn observe(service: &Service, config: &Value, files: &Files, minor: u32) -> Self {
-        let args = arguments(service);
+        let args = service.args();
         let setting = |flag, field| setting(&args, config, flag, field);
         let port = setting("healthz-port", "healthzPort")
             .map_or(Some(10248), |port| port.parse().ok())
@@ -77,12 +73,11 @@ pub fn host_refusals(host: &Host, args: &Args, config: &Value, minor: u32) -> Ve
 /// The node's name, labels and kubeconfig where nothing has been applied, and so the rest of a plan does not matter.
 pub fn without_plan(config: &crate::config::Config, facts: &crate::facts::Facts) -> anyhow::Result<Runtime> {
     let service = Service::merge(paths::KUBELET, &facts.files).on_host(&facts.host.hostname);
-    let settings = super::effective_config(&arguments(&service), &facts.files);
+    let settings = super::effective_config(&service.args(), &facts.files);
     let mut runtime = Runtime::observe(&service, &settings, &facts.files, super::NEWEST);
     let minor = config.kubelet_version().or(facts.host.kubelet_version).map(|version| version.minor);
     let node = super::node::describe(config, facts, minor)?;
-    runtime.name =
-        super::node::name_in_force(&node, &Args::parse(config.kubelet.args.clone()), &arguments(&service), facts);
+    runtime.name = super::node::name_in_force(&node, &Args::parse(config.kubelet.args.clone()), &service.args(), facts);
     runtime.labels = node.labels;
     if let Some(cluster) = &config.cluster {
         runtime.kubeconfig = Some(cluster.kubeconfig.clone().unwrap_or_else(|| paths::KUBECONFIG.into()));

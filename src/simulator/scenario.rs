@@ -1,7 +1,7 @@
 //! What the simulated instance says, and when.
 
-use crate::clients::files::read_input;
-use crate::model::{duration::Span, error::bad, json, limits, text};
+use crate::clients::files::read_text;
+use crate::model::{duration::Span, error::bad, json, limits};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -51,7 +51,7 @@ impl Scenario {
         let all = json::toml(BUILT_IN)?;
         let own = match &all[name] {
             serde_json::Value::Null if std::path::Path::new(name).is_file() => {
-                json::toml(&text::decode(&read_input(name, &limits::CONFIG)?)?).with_context(|| name.to_owned())?
+                json::toml(&read_text(name, &limits::CONFIG)?).with_context(|| name.to_owned())?
             }
             serde_json::Value::Null => {
                 return Err(bad!("{name:?} is neither a file nor one of the scenarios {}", NAMES.join(", ")));

@@ -1,7 +1,7 @@
 //! A service as systemd sees it once its unit file, drop-ins and environment files are merged.
 
 use super::{DIRECTORIES, assignments, drop_in_directories, env_file, in_order, is_variable_name, words};
-use crate::model::proxy_env::Environment;
+use crate::model::{args::Args, proxy_env::Environment};
 use std::collections::BTreeMap;
 
 /// Text files by their path on the node.
@@ -82,6 +82,11 @@ impl Service {
 
     pub fn variables(&self) -> Environment {
         self.environment.iter().map(|(name, setting)| (name.clone(), setting.value.clone())).collect()
+    }
+
+    /// The command's arguments, read as kubelet reads them.
+    pub fn args(&self) -> Args {
+        Args::parse(self.arguments().into_iter().map(|argument| argument.value))
     }
 
     /// The program that the command starts.
