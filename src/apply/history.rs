@@ -1,7 +1,7 @@
 //! Going back: by itself after a failure, to a chosen generation, or to before nodestrap.
 
-use super::changes::Changes;
-use super::state::{self, Entries, Generation, Machine, Outcome, State};
+use super::changes::{Changes, credentials_of};
+use super::state::{self, Generation, Machine, Outcome, State};
 use super::transaction::Store;
 use super::units::{self, Units};
 use super::verdict::Progress;
@@ -105,12 +105,7 @@ async fn go_to(
     also_restart: &BTreeSet<String>,
 ) -> Result<Generation> {
     let origin = target.restores.unwrap_or(target.number);
-    let was_kept = |generation: &&Generation| {
-        generation.number > target.number && !matches!(generation.outcome, Outcome::RolledBack | Outcome::Undone)
-    };
-    // Newest first, so that what was set aside right after the target is what comes back.
-    let credentials: Entries =
-        store.state.generations.iter().rev().filter(was_kept).flat_map(|later| later.set_aside.clone()).collect();
+    let credentials = credentials_of(&store.root, &store.state, target);
     let mut changes = Changes::between(&store.root, &store.state, &target.files, &credentials)?;
     changes.restarts.extend(also_restart.iter().cloned());
     let replaced = changes.list.iter().filter(|change| credentials.contains_key(&change.path));

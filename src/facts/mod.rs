@@ -1,6 +1,7 @@
 //! Asks the host and the cloud. The result is all that the planner may know.
 
 pub mod cloud;
+mod credentials;
 pub mod host;
 pub mod node_files;
 
@@ -9,6 +10,7 @@ use crate::config::Config;
 use crate::model::{cert::Cert, error::bad, paths, secret, version::Version};
 use crate::unit::service::Files;
 use anyhow::Result;
+pub use credentials::Credentials;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -68,17 +70,6 @@ pub struct Instance {
     pub private_dns_name: Option<String>,
     pub target_lifecycle_state: Option<String>,
     pub eni_limits: Option<EniLimits>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Credentials {
-    /// The server in kubelet's kubeconfig.
-    pub server: Option<String>,
-    /// Whether that kubeconfig is there at all.
-    pub kubeconfig: bool,
-    /// kubelet's client certificate, without its key.
-    pub certificate: Option<String>,
 }
 
 impl Facts {

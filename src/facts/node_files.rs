@@ -4,10 +4,7 @@ use super::{Credentials, Facts, host};
 use crate::clients::credential_providers::Providers;
 use crate::clients::files::{Root, is_denied};
 use crate::config::{Config, Launcher};
-use crate::model::cert::{self, Cert};
-use crate::model::{
-    args::Args, error::bad, error::describe, kubeconfig::Kubeconfig, limits, paths, secret::MASK, text,
-};
+use crate::model::{args::Args, error::bad, error::describe, limits, paths, secret::MASK, text};
 use crate::unit::{self, service::Service};
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
@@ -195,11 +192,9 @@ impl Reader<'_> {
     fn credentials(&mut self, config: &Config, args: &Args) {
         let own = if config.cluster.is_some() { Some(paths::KUBECONFIG) } else { args.last("kubeconfig") };
         let text = |path: &str| self.root.text(path).ok().flatten();
-        let certificate = text(&args.client_certificate()).and_then(|pem| Cert::bundle(&pem).ok());
         self.facts.credentials = Credentials {
-            server: own.and_then(|path| Kubeconfig::parse(&text(path)?, path).ok()).map(|kubeconfig| kubeconfig.server),
             kubeconfig: own.into_iter().chain(args.last("bootstrap-kubeconfig")).any(|path| self.root.exists(path)),
-            certificate: certificate.map(|chain| cert::to_pem(&chain)),
+            ..Credentials::read(text, own, &paths::current_certificate(&args.cert_dir(), "client"))
         };
     }
 }

@@ -67,12 +67,7 @@ impl Args {
     }
 
     pub fn cert_dir(&self) -> String {
-        self.last("cert-dir")
-            .map_or_else(|| format!("{}/pki", paths::KUBELET_DATA), |directory| directory.trim_end_matches('/').into())
-    }
-
-    pub fn client_certificate(&self) -> String {
-        format!("{}/kubelet-client-current.pem", self.cert_dir())
+        self.last("cert-dir").unwrap_or(paths::KUBELET_CERTS).trim_end_matches('/').into()
     }
 }
 

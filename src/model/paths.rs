@@ -14,6 +14,7 @@ pub const KUBELET_UNIT: &str = "/etc/systemd/system/kubelet.service";
 pub const KUBELET_CONFIG: &str = "/etc/kubernetes/kubelet/config.json";
 pub const KUBELET_CONFIG_DIR: &str = "/etc/kubernetes/kubelet/config.json.d";
 pub const KUBELET_DATA: &str = "/var/lib/kubelet";
+pub const KUBELET_CERTS: &str = "/var/lib/kubelet/pki";
 pub const KUBECONFIG: &str = "/var/lib/kubelet/kubeconfig";
 pub const BOOTSTRAP_KUBECONFIG: &str = "/etc/kubernetes/bootstrap-kubelet.conf";
 pub const CA: &str = "/etc/kubernetes/pki/ca.crt";
@@ -40,6 +41,11 @@ pub const HEADER: &str = "# Written by nodestrap. Edits are replaced by the next
 /// Our drop-in for a unit.
 pub fn drop_in(unit: &str) -> String {
     format!("/etc/systemd/system/{unit}.d/{DROP_IN_NAME}")
+}
+
+/// The link that kubelet keeps to its newest "client" or "server" certificate.
+pub fn current_certificate(directory: &str, role: &str) -> String {
+    format!("{directory}/kubelet-{role}-current.pem")
 }
 
 pub fn file_name(path: &str) -> &str {

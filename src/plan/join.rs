@@ -71,7 +71,9 @@ impl Planner<'_> {
             )?;
             ours.flag("bootstrap-kubeconfig", paths::BOOTSTRAP_KUBECONFIG);
             ours.flag("kubeconfig", paths::KUBECONFIG);
-            return self.judge_credentials(cluster);
+            let (server, ca) = (cluster.api_server.as_deref(), self.ca(cluster)?);
+            self.plan.foreign = self.facts.credentials.foreign(server, ca.as_deref(), &self.plan.runtime.name);
+            return Ok(());
         } else {
             self.add(
                 paths::KUBECONFIG,
@@ -104,32 +106,6 @@ impl Planner<'_> {
             "command": self.facts.host.nodestrap.as_deref().unwrap_or("/usr/bin/nodestrap"),
             "args": ["token", "--cluster-name", cluster.eks_name, "--region", instance.region],
         }))
-    }
-
-    /// kubelet would go on using what an earlier join left, whichever cluster or name that was for.
-    fn judge_credentials(&mut self, cluster: &Cluster) -> Result<()> {
-        let credentials = &self.facts.credentials;
-        let chain = credentials.certificate.as_deref().and_then(|pem| Cert::bundle(pem).ok()).unwrap_or_default();
-        let ca = self.ca(cluster)?;
-        let is_from_elsewhere =
-            |ca: &[Cert]| !chain.is_empty() && !chain.iter().any(|cert| ca.iter().any(|ca| cert.may_be_signed_by(ca)));
-        let address = |text: &str| text.parse::<url::Url>().ok();
-        let other_server = credentials
-            .server
-            .as_deref()
-            .filter(|server| address(server) != cluster.api_server.as_deref().and_then(address));
-        let user = format!("system:node:{}", self.plan.runtime.name);
-        self.plan.foreign = match (other_server, chain.first()) {
-            (Some(server), _) => Some(format!("kubelet's credentials belong to another cluster or address, {server}")),
-            _ if ca.is_some_and(|ca| is_from_elsewhere(&ca)) => {
-                Some("kubelet's credentials belong to another cluster, with another CA".into())
-            }
-            (_, Some(cert)) if cert.common_name != user => {
-                Some(format!("kubelet's certificate is for {}, not {user}", cert.common_name))
-            }
-            _ => None,
-        };
-        Ok(())
     }
 }
 

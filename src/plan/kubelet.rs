@@ -142,11 +142,6 @@ impl Planner<'_> {
             .or(facts.credentials.server.as_deref());
         self.plan.notes.extend(server.and_then(|server| proxy_env::warning(&runtime.proxies, server)));
 
-        self.plan.identity =
-            ["client", "server"].map(|role| format!("{}/kubelet-{role}-current.pem", args.cert_dir())).into();
-        self.plan.identity.extend(["crt", "key"].map(|ending| format!("{}/kubelet.{ending}", args.cert_dir())));
-        self.plan.identity.extend(runtime.bootstrap_kubeconfig.as_ref().and(runtime.kubeconfig.clone()));
-
         let is_there = |path: &str| {
             facts.files.contains_key(path) || facts.unreadable.contains(path) || self.plan.files.contains_key(path)
         };

@@ -40,9 +40,7 @@ pub struct PlannedFile {
 pub struct Plan {
     pub files: BTreeMap<String, PlannedFile>,
     pub runtime: Runtime,
-    /// The files that say who this node is, and that kubelet makes itself.
-    pub identity: Vec<String>,
-    /// Why those files must be set aside, if they must.
+    /// Why kubelet's identity files must be set aside, if they must.
     pub foreign: Option<String>,
     pub sandbox: Option<String>,
     pub pulls: Vec<String>,

@@ -22,6 +22,7 @@ pub struct Runtime {
     pub kubelet_version: Option<Version>,
     pub kubeconfig: Option<String>,
     pub bootstrap_kubeconfig: Option<String>,
+    pub cert_dir: Option<String>,
     /// kubelet's health endpoint, unless it is switched off.
     pub healthz: Option<String>,
     /// containerd's socket, where kubelet uses containerd.
@@ -32,6 +33,18 @@ pub struct Runtime {
 }
 
 impl Runtime {
+    pub fn cert_dir(&self) -> &str {
+        self.cert_dir.as_deref().unwrap_or(paths::KUBELET_CERTS)
+    }
+
+    /// The files that say who this node is, and that kubelet makes itself.
+    pub fn identity(&self) -> Vec<String> {
+        let issued = ["client", "server"].map(|role| paths::current_certificate(self.cert_dir(), role));
+        let self_signed = ["crt", "key"].map(|ending| format!("{}/kubelet.{ending}", self.cert_dir()));
+        let kubeconfig = self.bootstrap_kubeconfig.as_ref().and(self.kubeconfig.clone());
+        issued.into_iter().chain(self_signed).chain(kubeconfig).collect()
+    }
+
     /// The part that kubelet's merged unit and its config tell.
     pub fn observe(service: &Service, config: &Value, files: &Files, minor: u32) -> Self {
         let args = service.args();
@@ -50,6 +63,7 @@ impl Runtime {
             provider_id: setting("provider-id", "providerID"),
             kubeconfig: args.last("kubeconfig").map(Into::into),
             bootstrap_kubeconfig: args.last("bootstrap-kubeconfig").map(Into::into),
+            cert_dir: Some(args.cert_dir()),
             healthz: port.map(|port| format!("http://{}/healthz", SocketAddr::new(host, port))),
             socket: (has_containerd && is_containerd(socket)).then(|| socket.into()),
             proxies: service.variables().into_iter().filter(|(name, _)| is_proxy_variable(name)).collect(),

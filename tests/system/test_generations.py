@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -21,6 +22,7 @@ from scratch_node import (
     STATE,
     TOKEN,
     ScratchNode,
+    authority,
     cluster,
     labelled,
 )
@@ -173,6 +175,38 @@ def test_another_clusters_credentials_are_set_aside_and_a_rollback_brings_them_b
     assert credentials(node) == old
     node.run("rollback", 2)
     assert credentials(node) == new
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        [cluster("new")],
+        [cluster("new"), cluster("third")],
+        [cluster("new").replace("new.example", "first.example")],
+        [cluster("first") + '[node]\nname = "node1"\n'],
+    ],
+    ids=["cluster", "two-clusters", "ca", "name"],
+)
+def test_a_rollback_to_where_the_node_never_joined_leaves_no_later_credentials(node, later):
+    renames = "[node]" in later[0]
+    node.apply(BASE + cluster("first") + '[node]\nname = "other"\n' * renames)
+    for config in later:
+        node.apply(BASE + config)
+        node.join(next(name for name in ("first", "new", "third") if authority(name).pem in config))
+        node.put(KUBECONFIG, re.sub(r"https://[\w.]+", re.search(r"https://[\w.]+", config)[0], node.read(KUBECONFIG)))
+    joined = credentials(node)
+    node.run("rollback", 1)
+    assert not credentials(node)
+    node.run("rollback", len(later) + 1)
+    assert credentials(node) == joined and len(joined) == 2
+
+
+def test_a_rollback_within_one_cluster_keeps_credentials_that_came_later(node):
+    node.apply(labelled(1) + cluster("new"))
+    node.apply(labelled(2) + cluster("new"))
+    node.join("new")
+    node.run("rollback")
+    assert len(credentials(node)) == 2
 
 
 def test_another_clusters_kubeconfig_does_not_return_when_ours_leaves_the_plan(node):
