@@ -126,8 +126,13 @@ impl Run<'_> {
     /// and this machine's.
     async fn resume(&self, lock_timeout: Duration) -> Result<Store> {
         let root = self.root;
-        let mut store = Store::open(root, lock_timeout).await?;
         let here = Machine::without_metadata(root);
+        let opened = Store::open(root, lock_timeout).await;
+        let refusal = opened.as_ref().err().map(|error| Code::ApplyFailed.or_within(error).code);
+        if matches!(refusal, Some(Code::StateDamaged | Code::StateNewer)) && state::is_from_elsewhere(root, &here) {
+            hold_kubelet(root, true)?;
+        }
+        let mut store = opened?;
         let current = store.state.current().cloned();
         let stays_held = current
             .as_ref()

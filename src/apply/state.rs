@@ -243,6 +243,17 @@ pub fn open_directory(root: &Root) -> std::io::Result<File> {
     Ok(directory)
 }
 
+/// Whether a state that cannot be opened still names machines, and this one is none of them.
+pub fn is_from_elsewhere(root: &Root, here: &Machine) -> bool {
+    let bytes = root.bytes(FILE, &limits::STATE).ok().flatten().unwrap_or_default();
+    let machines: Vec<Machine> = String::from_utf8_lossy(&bytes)
+        .split("\"machine\":")
+        .skip(1)
+        .filter_map(|rest| serde_json::Deserializer::from_str(rest).into_iter().next()?.ok())
+        .collect();
+    !machines.is_empty() && machines.iter().all(|machine| machine.differs_from(here))
+}
+
 /// The state for a command that only looks: none if this user may not read it.
 pub fn peek(root: &Root) -> Result<Option<State>> {
     match State::load(root) {

@@ -247,6 +247,21 @@ def test_state_that_cannot_be_read_is_refused_and_kept(node, spoil, code):
     for command in (["apply"], ["apply", "--force"], ["apply", "--boot"], ["rollback"], ["reset"], ["history"]):
         assert f"[{code}]" in node.run(*command, config=labelled(3), status=1).stderr
     assert (node.read(STATE), node.snapshot()) == (spoilt, before)
+    assert not node.path(HOLD).exists()
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda text: text[:-100], lambda text: text.replace('"format":1', '"format":2')], ids=["cut", "newer"]
+)
+def test_a_clone_is_held_even_if_its_state_cannot_be_read(node, spoil):
+    node.apply(labelled(1))
+    node.put(STATE, spoil(node.read(STATE)), 0o600)
+    node.put(DMI, "22222222-2222-2222-2222-222222222222\n")
+    assert "[state-" in node.apply(labelled(1), "--boot", status=1).stderr
+    assert node.path(HOLD).exists()
+    node.path(STATE).unlink()
+    node.apply(labelled(1))
+    assert not node.path(HOLD).exists()
 
 
 @contextmanager
