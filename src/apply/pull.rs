@@ -22,6 +22,28 @@ fn login<'a>(config: &'a Config, image: &str) -> Option<[&'a str; 3]> {
     Some([server_of(&login.registry), &login.username, login.password.expose()])
 }
 
+/// A pull carries one login. The configured one goes first; where that is a mirror's, a provider's may follow.
+async fn with_each_login(
+    cri: &Cri,
+    image: &str,
+    configured: Option<[&str; 3]>,
+    providers: &LazyCell<Providers>,
+) -> Result<()> {
+    let reference: Reference = image.parse().map_err(anyhow::Error::msg)?;
+    let (server, mut failure) = (server_of(&reference.registry), None);
+    if let Some([host, ..]) = configured {
+        match cri.pull(image, configured).await {
+            Err(error) if host != server => failure = Some(error),
+            result => return result,
+        }
+    }
+    match (providers.account(&reference).await, failure) {
+        (Some(account), _) => cri.pull(image, Some([server, &account.username, account.password.expose()])).await,
+        (None, Some(error)) => Err(error),
+        (None, None) => cri.pull(image, None).await,
+    }
+}
+
 /// Returns whether the image had to be fetched.
 async fn pull(
     cri: &Cri,
@@ -36,15 +58,10 @@ async fn pull(
     }
     tracing::info!("pulling {image}");
     let (started, tries) = (Instant::now(), Cell::new(0));
-    let reference: Reference = image.parse().map_err(anyhow::Error::msg)?;
-    let (server, configured) = (server_of(&reference.registry), login(config, image));
+    let configured = login(config, image);
     let attempt = || async {
         tries.set(tries.get() + 1);
-        // One login goes with a pull. The registry's own come first, and a mirror's, which serves many, last.
-        let has_own = configured.is_some_and(|[host, ..]| host == server);
-        let account = if has_own { None } else { providers.account(&reference).await };
-        let provided = account.as_ref().map(|account| [server, &account.username, account.password.expose()]);
-        cri.pull(image, provided.or(configured)).await.map_err(|error| match cri::code_of(&error) {
+        with_each_login(cri, image, configured, providers).await.map_err(|error| match cri::code_of(&error) {
             Some(cri::NOT_FOUND) => Attempt::Final(error),
             _ if tries.get() >= TRIES => Attempt::Final(error),
             _ => Attempt::Again(error),

@@ -67,12 +67,18 @@ pub struct Providers {
 }
 
 impl Providers {
-    /// Those that kubelet's arguments name. They run with `environment`, which is kubelet's.
+    /// Those that kubelet's arguments name. They run with `environment`, which is kubelet's, on top of ours.
     pub fn read(root: &Root, args: &Args, environment: Environment) -> Result<Self> {
         let named = args.last("image-credential-provider-config").zip(args.last("image-credential-provider-bin-dir"));
         let Some((config, directory)) = named else { return Ok(Self::default()) };
         let mut list = Vec::<Provider>::new();
-        for path in root.manifests(config)? {
+        let is_read = |path: &String| [".json", ".yaml", ".yml"].iter().any(|ending| path.ends_with(ending));
+        let files = if root.follow(config).is_dir() {
+            root.list(config)?.into_iter().filter(is_read).collect()
+        } else {
+            vec![config.to_owned()]
+        };
+        for path in files {
             let text = root.required(&path)?;
             let mut parse = || {
                 let providers = json::yaml(&text)?.get("providers").cloned().context("it names no providers")?;

@@ -56,6 +56,14 @@ kubelet.args = [
 images.pull = ["{host}/ours:1"]
 images.rewrite = [{{ from = "{host}", to = "{host}" }}]
 """
+BEHIND_A_MIRROR = """
+images.pull = ["{origin.guest_host}/mirrored:1", "{origin.guest_host}/unmirrored:1"]
+images.auth = [{{ registry = "{cache.guest_host}", username = "{cache.username}", password = "{cache.password}" }}]
+[[images.mirror]]
+registry = "{origin.guest_host}"
+endpoints = ["{cache.guest_url}", "{origin.guest_url}"]
+ca-file = "/etc/both-cas.crt"
+"""
 PAUSE, NET = "k8s.example.test/pause:3.10", "tools.example.test/net:1"
 FLANNEL = "quay.example.test/coreos/flannel:v0.13.0-amd64"
 
@@ -129,7 +137,7 @@ def test_a_pulled_image_starts_its_pod_without_the_registry(node, plane, mirror)
 def test_a_credential_provider_serves_our_pulls_as_it_does_kubelets(node, plane):
     with Registry(5002, auth=True, tls=True) as registry:
         host = registry.guest_host
-        for name in ("ours", "kubelets"):
+        for name in ("ours", "kubelets", "unmirrored"):
             registry.push(f"{name}:1")
         version = "credentialprovider.kubelet.k8s.io/v1"
         provider = {"name": "sign-in", "apiVersion": version, "matchImages": [host], "defaultCacheDuration": "1h"}
@@ -151,9 +159,18 @@ def test_a_credential_provider_serves_our_pulls_as_it_does_kubelets(node, plane)
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "provided"}, "spec": pod}
         plane.kubectl("create", "-f", "-", input=json.dumps(pod))
         plane.wait_pod_ready("provided")
-    ours, kubelets = (json.loads(line) for line in node.out("cat /run/requests").splitlines() if line)
-    assert ours == kubelets | {"image": kubelets["image"].replace("kubelets", "ours")}
-    node.run("rm /etc/nodestrap/config.d/provider.toml")
+        ours, kubelets = (json.loads(line) for line in node.out("cat /run/requests").splitlines() if line)
+        assert ours == kubelets | {"image": kubelets["image"].replace("kubelets", "ours")}
+
+        with Registry(5003, auth=True, tls=True) as cache:
+            cache.push("mirrored:1")
+            node.put("/etc/both-cas.crt", cache.ca.pem + registry.ca.pem)
+            node.put(
+                "/etc/nodestrap/config.d/provider-mirror.toml", BEHIND_A_MIRROR.format(origin=registry, cache=cache)
+            )
+            assert "[pull-failed]" not in node.run("nodestrap apply --wait ready").stderr
+            assert {f"{host}/mirrored:1", f"{host}/unmirrored:1"} <= stored(node)
+    node.run("rm /etc/nodestrap/config.d/provider*.toml")
 
 
 @pytest.mark.parametrize("engine", ["podman", "docker"])

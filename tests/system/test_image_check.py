@@ -127,6 +127,8 @@ def provide(node, registry, script=None, config=PROVIDERS, **fields):
     flags = "--image-credential-provider-config=/etc/providers --image-credential-provider-bin-dir /opt/providers"
     node.put("/etc/systemd/system/kubelet.service", f"[Service]\nEnvironment=UNIT=unit\nExecStart=/kubelet {flags}\n")
     node.put("/etc/providers/10-first.yaml", config)
+    for unread in ("disabled/other.yaml", "10-first.yaml.old"):
+        node.put(f"/etc/providers/{unread}", "[1]")
     right, wrong = ({"username": "tester", "password": word} for word in (registry.password, "wrong-password"))
     auth = {"*.0.0.1:5013": wrong, registry.host: wrong, f"{registry.host}/team": right}
     reply, calls = json.dumps({"cacheKeyType": "Registry", "auth": auth} | fields), node.dir / "calls"
