@@ -4,9 +4,9 @@ use super::state::{Entries, Generation, Machine, Outcome, Owned, State};
 use super::tree::{Contents, Entry};
 use crate::clients::files::{Root, is_denied};
 use crate::config::Config;
-use crate::facts::{Credentials, Facts, host};
+use crate::facts::{Facts, host};
 use crate::model::finding::{Code, Finding};
-use crate::model::{cert::Cert, kubeconfig::Kubeconfig, paths, text};
+use crate::model::paths;
 use crate::plan::Plan;
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,6 +25,8 @@ pub struct Changes {
     pub restarts: BTreeSet<String>,
     /// What every wanted path holds now, changed or not.
     pub found: Entries,
+    /// The credentials among them. kubelet may make new ones during the change, and those must go if it is undone.
+    pub credentials: Entries,
     /// Paths that this user may not read.
     pub not_compared: BTreeSet<String>,
 }
@@ -64,9 +66,18 @@ impl Changes {
                 changes.list.push(Change { path: path.clone(), before: before.clone(), after: after.clone(), drifted });
                 changes.restarts.extend(restarts.iter().cloned());
             }
+            if also.contains_key(path) {
+                changes.credentials.insert(path.clone(), before.clone());
+            }
             changes.found.insert(path.clone(), before);
         }
         Ok(changes)
+    }
+
+    /// The credentials that change, as they are now.
+    pub fn set_aside(&self) -> Entries {
+        let taken = self.list.iter().filter(|change| self.credentials.contains_key(&change.path));
+        taken.map(|change| (change.path.clone(), change.before.clone())).collect()
     }
 
     pub fn paths(&self) -> Vec<String> {
@@ -82,34 +93,6 @@ pub fn drift(root: &Root, state: &State) -> Vec<Finding> {
         _ => Some(Code::Drift.found(format!("{path} was edited"))),
     };
     state.current().into_iter().flat_map(|current| &current.files).filter_map(judge).collect()
-}
-
-/// The one-time changes that give kubelet an earlier generation's credentials: those that were set aside after it, or
-/// none at all where it had not joined and kubelet has since joined another cluster or under another name.
-pub fn credentials_of(root: &Root, state: &State, target: &Generation) -> Entries {
-    let was_kept = |generation: &&Generation| {
-        generation.number > target.number && !matches!(generation.outcome, Outcome::RolledBack | Outcome::Undone)
-    };
-    // Newest first, so that what was set aside right after the target is what comes back.
-    let mut entries: Entries =
-        state.generations.iter().rev().filter(was_kept).flat_map(|later| later.set_aside.clone()).collect();
-    let afterwards = |path: &str| match target.files.get(path).map(|file| &file.entry).or(entries.get(path)) {
-        Some(Entry::Link { target }) => root.value(std::path::Path::new(paths::parent(path)).join(target).to_str()?),
-        Some(entry) => text::decode(entry.contents()?).ok(),
-        None => root.value(path),
-    };
-    let (runtime, bootstrap) = (&target.runtime, paths::BOOTSTRAP_KUBECONFIG);
-    if target.files.contains_key(bootstrap)
-        && let Some(wanted) = afterwards(bootstrap).and_then(|text| Kubeconfig::parse(&text, bootstrap).ok())
-    {
-        let ca = afterwards(paths::CA).and_then(|pem| Cert::bundle(&pem).ok());
-        let certificate = paths::current_certificate(runtime.cert_dir(), "client");
-        let credentials = Credentials::read(afterwards, runtime.kubeconfig.as_deref(), &certificate);
-        if credentials.foreign(Some(&wanted.server), ca.as_deref(), &runtime.name).is_some() {
-            entries.extend(runtime.identity().into_iter().map(|path| (path, Entry::Absent)));
-        }
-    }
-    entries
 }
 
 /// A plan, set against the machine.
@@ -155,8 +138,7 @@ impl Proposal {
             .map(|path| (path, Entry::Absent))
             .collect();
         let changes = Changes::between(root, state, &files, &removals)?;
-        let taken = changes.list.iter().filter(|change| removals.contains_key(&change.path));
-        let set_aside: Entries = taken.map(|change| (change.path.clone(), change.before.clone())).collect();
+        let set_aside = changes.set_aside();
 
         let mut notes = plan.notes.clone();
         notes.extend(why.filter(|_| !set_aside.is_empty()).map(|why| Code::CredentialsSetAside.found(why)));

@@ -1,11 +1,11 @@
 //! Going back: by itself after a failure, to a chosen generation, or to before nodestrap.
 
-use super::changes::{Changes, credentials_of};
+use super::changes::Changes;
 use super::state::{self, Generation, Machine, Outcome, State};
 use super::transaction::Store;
 use super::units::{self, Units};
 use super::verdict::Progress;
-use super::{hold_kubelet, tree};
+use super::{credentials, hold_kubelet, tree};
 use crate::clients::files::{Root, remove_if_present};
 use crate::clients::systemd::{Job, Systemd};
 use crate::config::Apply;
@@ -73,7 +73,8 @@ impl WayBack<'_> {
         store.state.pending = None;
         match store.state.current_mut().filter(|_| untried.is_some()) {
             Some(current) => (current.outcome, current.reason) = (outcome, failed.reason.clone()),
-            None => store.state.record(Generation { outcome, ..failed.clone() }),
+            // What it had set aside is back in place.
+            None => store.state.record(Generation { outcome, set_aside: Default::default(), ..failed.clone() }),
         }
         store.save()?;
         let result = match earlier {
@@ -104,20 +105,18 @@ async fn go_to(
     limits: &Apply,
     also_restart: &BTreeSet<String>,
 ) -> Result<Generation> {
-    let origin = target.restores.unwrap_or(target.number);
-    let credentials = credentials_of(&store.root, &store.state, target);
+    let credentials = credentials::of(&store.root, &store.state, target);
     let mut changes = Changes::between(&store.root, &store.state, &target.files, &credentials)?;
     changes.restarts.extend(also_restart.iter().cloned());
-    let replaced = changes.list.iter().filter(|change| credentials.contains_key(&change.path));
     let mut generation = Generation {
         number: store.state.next_number(),
         time: jiff::Timestamp::now(),
         boot_id: host::boot_id(&store.root),
         changed: changes.paths(),
-        set_aside: replaced.map(|change| (change.path.clone(), change.before.clone())).collect(),
+        set_aside: changes.set_aside(),
         outcome: Outcome::Written,
         reason: None,
-        restores: Some(origin),
+        restores: Some(target.origin()),
         ..target.clone()
     };
     store.begin(&changes)?;
@@ -138,9 +137,8 @@ async fn go_to(
 
 fn choose(state: &State, number: Option<u64>, here: &Machine) -> Result<Generation> {
     let current = state.current().ok_or_else(|| bad!("there is no generation to roll back from"))?;
-    let origin = |generation: &Generation| generation.restores.unwrap_or(generation.number);
     let is_usable = |old: &&Generation| {
-        origin(old) < origin(current)
+        old.origin() < current.origin()
             && old.files != current.files
             && matches!(old.outcome, Outcome::Good | Outcome::Written)
     };

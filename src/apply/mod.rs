@@ -1,6 +1,7 @@
 //! Makes the node match the plan. Afterwards it runs the new config or the last good one.
 
 pub mod changes;
+mod credentials;
 mod follow;
 pub mod history;
 pub mod preview;

@@ -128,9 +128,14 @@ impl Run<'_> {
         let root = self.root;
         let here = Machine::without_metadata(root);
         let opened = Store::open(root, lock_timeout).await;
-        let refusal = opened.as_ref().err().map(|error| Code::ApplyFailed.or_within(error).code);
-        if matches!(refusal, Some(Code::StateDamaged | Code::StateNewer)) && state::is_from_elsewhere(root, &here) {
+        if let Some(refusal) = opened.as_ref().err().map(|error| Code::ApplyFailed.or_within(error))
+            && matches!(refusal.code, Code::StateDamaged | Code::StateNewer)
+            && state::is_from_elsewhere(root, &here)
+        {
             hold_kubelet(root, true)?;
+            let remedy = "This disk comes from another machine, so kubelet is held. Remove kubelet's kubeconfig and \
+                its certificates, which are that machine's. Then move the state away and apply again.";
+            return Err(refusal.remedy(remedy).into());
         }
         let mut store = opened?;
         let current = store.state.current().cloned();

@@ -105,7 +105,7 @@ impl Machine {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Pending {
-    /// What each path that is about to change holds.
+    /// What each path that is about to change holds, be it by us or, for credentials, by kubelet.
     pub before: Entries,
     pub restarts: BTreeSet<String>,
     /// kubelet was held back before the change, and must be again if it is undone.
@@ -114,6 +114,11 @@ pub struct Pending {
 }
 
 impl Generation {
+    /// The number under which its files were first applied.
+    pub fn origin(&self) -> u64 {
+        self.restores.unwrap_or(self.number)
+    }
+
     /// Without its files, which hold secrets.
     pub fn summary(&self, is_current: bool) -> serde_json::Value {
         let Self { number, time, boot_id, sources, changed, outcome, reason, restores, .. } = self;

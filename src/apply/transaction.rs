@@ -86,7 +86,7 @@ impl Store {
         let after = side(|change| &change.after);
         self.state.directories.extend(tree::missing_directories(&self.root, after.keys().map(String::as_str)));
         self.state.pending = Some(Pending {
-            before: side(|change| &change.before),
+            before: side(|change| &change.before).into_iter().chain(changes.credentials.clone()).collect(),
             restarts: changes.restarts.clone(),
             held: self.root.exists(paths::HOLD),
         });

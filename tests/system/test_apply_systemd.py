@@ -6,9 +6,21 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from scratch_node import CONTAINERD_CONFIG, DMI, DROP_IN, HOLD, INVALID, STATE, calls, labelled
+from scratch_node import (
+    CONTAINERD_CONFIG,
+    DMI,
+    DROP_IN,
+    HOLD,
+    INVALID,
+    KUBECONFIG,
+    STATE,
+    authority,
+    calls,
+    cluster,
+    labelled,
+)
 
-from testbed import Container, wait_for
+from testbed import Container, kubeconfig, wait_for
 
 QUICK = '[apply]\ncount = 2\ninterval = "50ms"\n'
 ON_AWS = '[cloud]\nprovider = "aws"\ntimeout = "1s"'
@@ -148,6 +160,33 @@ def test_a_config_that_nobody_waited_for_is_rolled_back_once_it_is_seen_to_fail(
     node.apply("exits", "--wait none")
     assert "[rolled-back]" in node.apply("exits", status=1).stderr
     assert node.running() == "one"
+
+
+def join(node, name):
+    cert = authority(name).issue("system:node:node1")
+    node.put(KUBECONFIG, kubeconfig(f"https://{name}.example.test", authority(name), cert))
+    node.put(CERTIFICATE, cert.pem + cert.key_pem)
+    return node.out(f"cat {KUBECONFIG} {CERTIFICATE}")
+
+
+def test_credentials_come_back_from_a_config_that_nobody_waited_for(node):
+    node.apply("one")
+    old = join(node, "old")
+    node.apply("exits", "--wait none", cluster("new"))
+    node.run(f"test ! -e {CERTIFICATE}")
+    assert "[rolled-back]" in node.apply("exits", more=cluster("new"), status=1).stderr
+    assert node.out(f"cat {KUBECONFIG} {CERTIFICATE}") == old
+
+
+def test_a_certificate_from_a_change_that_is_rolled_back_goes_with_it(node):
+    node.apply("one")
+    join(node, "old")
+    node.run(f"rm {CERTIFICATE}")
+    joins = f"if test -e /etc/kubernetes/bootstrap-kubelet.conf; then touch {CERTIFICATE} /var/lib/kubelet/joined; fi"
+    node.put("/etc/systemd/system/kubelet.service.d/30-joins.conf", f"[Service]\nExecStartPre=sh -c '{joins}'\n")
+    assert "[rolled-back]" in node.apply("exits", more=cluster("new"), status=1).stderr
+    assert "old.example.test" in node.read(KUBECONFIG)
+    node.run(f"test -e /var/lib/kubelet/joined -a ! -e {CERTIFICATE}")
 
 
 def test_a_config_is_not_rejected_for_a_fault_that_outlasts_the_rollback(node):

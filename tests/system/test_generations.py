@@ -11,6 +11,7 @@ import pytest
 from scratch_node import (
     ADDON,
     BASE,
+    CA,
     CLIENT_CERT,
     CONTAINERD_CONFIG,
     DMI,
@@ -201,6 +202,40 @@ def test_a_rollback_to_where_the_node_never_joined_leaves_no_later_credentials(n
     assert credentials(node) == joined and len(joined) == 2
 
 
+def test_a_rollback_judges_credentials_by_the_ca_that_it_gives_back(node):
+    node.put(CA, authority("old").pem)
+    node.apply(BASE + cluster("old").partition("ca-data")[0] + f'ca-file = "{CA}"\n')
+    old = credentials(node)
+    node.apply(BASE + cluster("new"))
+    node.join("new")
+    node.run("rollback")
+    assert credentials(node) == old and len(old) == 2
+
+
+def test_a_rollback_takes_the_newest_credentials_of_its_cluster(node):
+    for number, name in enumerate(("first", "new", "first", "new"), 1):
+        node.apply(labelled(number) + cluster(name))
+        if number > 1:
+            node.join(name)
+        if number == 3:
+            newest = credentials(node)
+    for target in (1, 3, 1):
+        node.run("rollback", target)
+        assert credentials(node) == newest and len(newest) == 2
+
+
+@pytest.mark.parametrize("first", ["", cluster("old")], ids=["joined-by-others", "joined-by-us"])
+def test_credentials_that_came_back_once_do_not_later_replace_renewed_ones(node, first):
+    node.apply(labelled(1) + first)
+    node.apply(labelled(2) + cluster("new"))
+    node.run("rollback")
+    node.join("old")
+    renewed = credentials(node)
+    node.apply(labelled(3) + first)
+    node.run("rollback", 1)
+    assert credentials(node) == renewed
+
+
 def test_a_rollback_within_one_cluster_keeps_credentials_that_came_later(node):
     node.apply(labelled(1) + cluster("new"))
     node.apply(labelled(2) + cluster("new"))
@@ -257,7 +292,8 @@ def test_a_clone_is_held_even_if_its_state_cannot_be_read(node, spoil):
     node.apply(labelled(1))
     node.put(STATE, spoil(node.read(STATE)), 0o600)
     node.put(DMI, "22222222-2222-2222-2222-222222222222\n")
-    assert "[state-" in node.apply(labelled(1), "--boot", status=1).stderr
+    said = node.apply(labelled(1), "--boot", status=1).stderr
+    assert "[state-" in said and "Remove kubelet's kubeconfig" in said
     assert node.path(HOLD).exists()
     node.path(STATE).unlink()
     node.apply(labelled(1))
