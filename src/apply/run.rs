@@ -32,64 +32,20 @@ impl Run<'_> {
     pub async fn attempt(&mut self) -> Result<bool> {
         let root = self.root;
         let lock_timeout = self.inputs.config(Reach::Tables(&["apply"])).await.unwrap_or_default().apply.lock_timeout.0;
-        let mut store = if root.exists(state::FILE) { Some(self.resume(lock_timeout).await?) } else { None };
+        let store = if root.exists(state::FILE) { Some(self.resume(lock_timeout).await?) } else { None };
         let config = self.inputs.config(Reach::UserDataAndFacts).await?;
         if config.origins.sources.is_empty() {
             config.origins.warnings.iter().for_each(|warning| Code::PlanNote.found(warning).log());
             return Ok(false);
         }
         let systemd = if root.is_live() { Some(Systemd::connect().await?) } else { None };
-        // Taking the lock or mounting disks can change what the facts say, and then they are read again.
-        let mut has_new_disks = false;
-        let (mut store, facts, plan, mut proposal) = loop {
-            let blank = State::default();
-            let state = store.as_ref().map_or(&blank, |store| &store.state);
-            let (facts, plan) = self.plan(&config, state).await?;
-            let proposal = Proposal::new(root, state, &config, &facts, &plan)?;
-            // The instance ID has shown this to be the same machine, so what is in place may run, and be gone back to.
-            let is_free = state.current().is_some_and(|current| {
-                current.machine.instance_id.is_some()
-                    && !current.machine.differs_from(&proposal.generation.machine)
-                    && current.outcome != Outcome::Held
-            });
-            if is_free && state.current().is_some_and(|current| current.runtime.storage.is_none()) {
-                hold_kubelet(root, false)?;
-            }
-            self.judge(&proposal, state)?;
-            let mut is_stale = store.is_none();
-            let mut opened = match store.take() {
-                Some(store) => store,
-                None => Store::open(root, config.apply.lock_timeout.0).await?,
-            };
-            is_stale &= root.exists(state::FILE);
-            opened.recover().await?;
-            if let Some((storage, systemd)) = plan.runtime.storage.as_ref().zip(systemd.as_ref()) {
-                let mounted = storage::prepare(storage, systemd).await?;
-                (is_stale, has_new_disks) = (is_stale || mounted, has_new_disks || mounted);
-                if is_free {
-                    hold_kubelet(root, false)?;
-                }
-            }
-            if !is_stale {
-                break (opened, facts, plan, proposal);
-            }
-            store = Some(opened);
-        };
+        let (mut store, facts, plan, proposal) = self.propose(&config, systemd.as_ref(), store).await?;
         proposal
             .notes
             .iter()
             .filter(|_| self.progress.is_loud())
             .for_each(|note| note.clone().severity(note.severity.max(Severity::Warning)).log());
 
-        // A file that went with blanked disks was not removed by anyone.
-        for change in proposal
-            .changes
-            .list
-            .iter_mut()
-            .filter(|change| has_new_disks && change.before == super::tree::Entry::Absent)
-        {
-            change.drifted = false;
-        }
         let changed = proposal.changes.paths();
         let switch = Switch {
             root,
@@ -162,6 +118,62 @@ impl Run<'_> {
         }
         store.recover().await?;
         Ok(store)
+    }
+
+    /// Plans, and takes the lock and mounts disks only for a plan that is not refused. Either can change what the facts
+    /// say, and then it plans again.
+    async fn propose(
+        &self,
+        config: &Config,
+        systemd: Option<&Systemd>,
+        mut store: Option<Store>,
+    ) -> Result<(Store, Facts, Plan, Proposal)> {
+        let root = self.root;
+        let mut has_new_disks = false;
+        let (store, facts, plan, mut proposal) = loop {
+            let blank = State::default();
+            let state = store.as_ref().map_or(&blank, |store| &store.state);
+            let (facts, plan) = self.plan(config, state).await?;
+            let proposal = Proposal::new(root, state, config, &facts, &plan)?;
+            // The instance ID has shown this to be the same machine, so what is in place may run, and be gone back to.
+            let is_free = state.current().is_some_and(|current| {
+                current.machine.instance_id.is_some()
+                    && !current.machine.differs_from(&proposal.generation.machine)
+                    && current.outcome != Outcome::Held
+            });
+            if is_free && state.current().is_some_and(|current| current.runtime.storage.is_none()) {
+                hold_kubelet(root, false)?;
+            }
+            self.judge(&proposal, state)?;
+            let mut is_stale = store.is_none();
+            let mut opened = match store.take() {
+                Some(store) => store,
+                None => Store::open(root, config.apply.lock_timeout.0).await?,
+            };
+            is_stale &= root.exists(state::FILE);
+            opened.recover().await?;
+            if let Some((storage, systemd)) = plan.runtime.storage.as_ref().zip(systemd) {
+                let mounted = storage::prepare(storage, systemd).await?;
+                (is_stale, has_new_disks) = (is_stale || mounted, has_new_disks || mounted);
+                if is_free {
+                    hold_kubelet(root, false)?;
+                }
+            }
+            if !is_stale {
+                break (opened, facts, plan, proposal);
+            }
+            store = Some(opened);
+        };
+        // A file that went with blanked disks was not removed by anyone.
+        for change in proposal
+            .changes
+            .list
+            .iter_mut()
+            .filter(|change| has_new_disks && change.before == super::tree::Entry::Absent)
+        {
+            change.drifted = false;
+        }
+        Ok((store, facts, plan, proposal))
     }
 
     async fn plan(&self, config: &Config, state: &State) -> Result<(Facts, Plan)> {
