@@ -103,10 +103,13 @@ def test_a_role_that_the_cluster_does_not_admit_is_named(node, authenticator):
     authenticator.admits = False
     try:
         # A starved guest can miss the short deadline of one diagnosis.
-        for command in ("apply --wait ready --set apply.timeout=1s", "doctor"):
-            wait_for(f"`{command}` to name the role", partial(names_the_role, command), 120)
+        wait_for("the verdict", partial(names_the_role, "apply --wait ready --set apply.timeout=1s"), 120)
+        # kubelet runs the token plugin again after each 401, which takes all that an emulated guest has.
+        node.run("systemctl kill --kill-whom=main --signal=STOP kubelet")
+        wait_for("doctor to name the role", partial(names_the_role, "doctor"), 120)
     finally:
         authenticator.admits = True
+        node.run("systemctl kill --kill-whom=main --signal=CONT kubelet", status=None)
 
 
 def test_a_node_config_leads_to_a_ready_node(node, plane, authenticator):
