@@ -133,6 +133,7 @@ pub async fn examine(inputs: &Inputs) -> Vec<Finding> {
         bounded("the API server", way),
         logind::check(root, &view)
     );
+    let stalled = running.iter().find(|finding| finding.code == Code::CheckIncomplete && finding.is_error()).cloned();
     findings.extend([config, running, way, check_host(root, &view)].concat());
     findings.extend(logind);
 
@@ -153,7 +154,25 @@ pub async fn examine(inputs: &Inputs) -> Vec<Finding> {
     };
     findings.retain(|finding| !(is_waiting && is_expected(finding.code)));
     rank(&mut findings);
+    if let Some(stalled) = stalled {
+        put_before_silences(&mut findings, &stalled);
+    }
     findings
+}
+
+/// On a machine too slow to answer about its own units, the silence of others may be a symptom of that.
+fn put_before_silences(findings: &mut [Finding], stalled: &Finding) {
+    use Code::*;
+    let may_be_silence = |finding: &Finding| {
+        matches!(
+            finding.code,
+            MetadataHopLimit | MetadataUnreachable | ApiDns | ApiUnreachable | ApiUnwell | ExecFailed
+        )
+    };
+    let place = findings.iter().position(|finding| finding.summary == stalled.summary).unwrap_or_default();
+    if let Some(first) = findings[..place].iter().position(may_be_silence) {
+        findings[first..=place].rotate_right(1);
+    }
 }
 
 fn check_host(root: &Root, view: &View) -> Vec<Finding> {

@@ -403,6 +403,23 @@ def test_doctor_names_a_logind_drop_in_that_still_wins(node):
     assert "zzz-last.conf" in node.run("nodestrap doctor", status=None).stdout
 
 
+def test_doctor_does_not_blame_metadata_while_the_machine_itself_gives_no_answer(node, imds):
+    def codes():
+        findings = json.loads(node.run("nodestrap doctor --output json", status=1).stdout)["findings"]
+        return [each["code"] for each in findings if each["code"] in ("check-incomplete", "metadata-unreachable")]
+
+    node.configure("one", aws=True)
+    node.run("nodestrap apply")
+    imds.fail("*", 503)
+    assert codes()[0] == "metadata-unreachable"
+    bus = node.show("dbus", "MainPID")
+    node.run(f"kill -STOP {bus}")
+    try:
+        assert codes()[:2] == ["check-incomplete", "metadata-unreachable"]
+    finally:
+        node.run(f"kill -CONT {bus}")
+
+
 def test_a_bus_that_goes_away_in_mid_change_is_named_and_the_old_config_runs_again(node):
     node.apply("one")
     node.configure("unwell")
