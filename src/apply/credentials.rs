@@ -46,8 +46,7 @@ fn judge(root: &Root, state: &State, target: &Generation, entries: &Entries) -> 
     let wanted = target.files.get(bootstrap).and_then(|_| Kubeconfig::parse(&afterwards(bootstrap)?, bootstrap).ok());
     let Some(wanted) = wanted else { return Fit::Unknown };
     let ca = afterwards(paths::CA).and_then(|pem| Cert::bundle(&pem).ok());
-    let certificate = paths::current_certificate(runtime.cert_dir(), "client");
-    let credentials = Credentials::read(afterwards, runtime.kubeconfig.as_deref(), &certificate);
+    let credentials = Credentials::read(afterwards, runtime.kubeconfig.as_deref(), runtime.cert_dir());
     match credentials.foreign(Some(&wanted.server), ca.as_deref(), &runtime.name) {
         Some(_) => Fit::Foreign,
         None if credentials.certificate.is_some() => Fit::Own,

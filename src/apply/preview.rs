@@ -45,8 +45,8 @@ impl Preview {
                 Code::PlanNote.found("a change is under way or was cut short; apply first undoes one that was")
             }),
         );
-        let is_identity =
-            |change: &Change| change.after == Entry::Absent && plan.runtime.identity().contains(&change.path);
+        let identity = plan.runtime.identity();
+        let is_identity = |change: &Change| change.after == Entry::Absent && identity.contains(&change.path);
         let shown = changes
             .list
             .iter()

@@ -57,6 +57,13 @@ struct Answer {
     accounts: BTreeMap<String, Account>,
 }
 
+fn parse(text: &str) -> Result<Vec<Provider>> {
+    let providers = json::yaml(text)?.get("providers").cloned().context("it names no providers")?;
+    // serde's own message may quote a value, and that may be a secret.
+    serde_path_to_error::deserialize(providers)
+        .map_err(|error| anyhow::anyhow!("providers{} lacks a field or has the wrong type", error.path()))
+}
+
 #[derive(Default)]
 pub struct Providers {
     root: Root,
@@ -71,7 +78,7 @@ impl Providers {
     pub fn read(root: &Root, args: &Args, environment: Environment) -> Result<Self> {
         let named = args.last("image-credential-provider-config").zip(args.last("image-credential-provider-bin-dir"));
         let Some((config, directory)) = named else { return Ok(Self::default()) };
-        let mut list = Vec::<Provider>::new();
+        let mut list = Vec::new();
         let is_read = |path: &String| [".json", ".yaml", ".yml"].iter().any(|ending| path.ends_with(ending));
         let files = if root.follow(config).is_dir() {
             root.list(config)?.into_iter().filter(is_read).collect()
@@ -79,17 +86,7 @@ impl Providers {
             vec![config.to_owned()]
         };
         for path in files {
-            let text = root.required(&path)?;
-            let mut parse = || {
-                let providers = json::yaml(&text)?.get("providers").cloned().context("it names no providers")?;
-                // serde's own message may quote a value, and that may be a secret.
-                let providers: Vec<Provider> = serde_path_to_error::deserialize(providers).map_err(|error| {
-                    anyhow::anyhow!("providers{} lacks a field or has the wrong type", error.path())
-                })?;
-                list.extend(providers);
-                anyhow::Ok(())
-            };
-            parse().with_context(|| path.clone())?;
+            list.extend(parse(&root.required(&path)?).context(path)?);
         }
         // Only a pod has a service account.
         list.retain(|provider| provider.token_attributes["requireServiceAccount"] != true);

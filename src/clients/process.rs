@@ -18,7 +18,7 @@ async fn finish(command: &mut Command, limit: Duration) -> Result<Output> {
 
 /// The standard output of a command that has to succeed.
 pub async fn run(command: &mut Command, limit: Duration) -> Result<String> {
-    ask(command, b"", limit).await
+    succeed(command.stdin(Stdio::null()), limit).await
 }
 
 /// As `run`, with a request on standard input. It is written before the command starts, so it must fit in a pipe.
@@ -27,7 +27,11 @@ pub async fn ask(command: &mut Command, request: &[u8], limit: Duration) -> Resu
     let (reader, mut writer) = std::io::pipe()?;
     writer.write_all(request)?;
     drop(writer);
-    let output = finish(command.stdin(reader), limit).await?;
+    succeed(command.stdin(reader), limit).await
+}
+
+async fn succeed(command: &mut Command, limit: Duration) -> Result<String> {
+    let output = finish(command, limit).await?;
     if !output.status.success() {
         let program = command.as_std().get_program().to_string_lossy();
         bail!("{program} ended with {}: {}", output.status, excerpt(&String::from_utf8_lossy(&output.stderr), 500));

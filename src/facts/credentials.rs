@@ -1,7 +1,7 @@
 //! What kubelet has kept from an earlier join. It would go on using that, whichever cluster or name it was for.
 
 use crate::model::cert::{self, Cert};
-use crate::model::kubeconfig::Kubeconfig;
+use crate::model::{kubeconfig::Kubeconfig, paths};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -17,12 +17,13 @@ pub struct Credentials {
 
 impl Credentials {
     /// `text` gives a path's contents.
-    pub fn read(text: impl Fn(&str) -> Option<String>, kubeconfig: Option<&str>, certificate: &str) -> Self {
+    pub fn read(text: impl Fn(&str) -> Option<String>, kubeconfig: Option<&str>, cert_dir: &str) -> Self {
         let config = kubeconfig.and_then(|path| Kubeconfig::parse(&text(path)?, path).ok());
+        let chain = text(&paths::current_certificate(cert_dir, "client")).and_then(|pem| Cert::bundle(&pem).ok());
         Self {
             kubeconfig: config.is_some(),
             server: config.map(|config| config.server),
-            certificate: text(certificate).and_then(|pem| Cert::bundle(&pem).ok()).map(|chain| cert::to_pem(&chain)),
+            certificate: chain.map(|chain| cert::to_pem(&chain)),
         }
     }
 

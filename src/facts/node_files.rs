@@ -194,7 +194,7 @@ impl Reader<'_> {
         let text = |path: &str| self.root.text(path).ok().flatten();
         self.facts.credentials = Credentials {
             kubeconfig: own.into_iter().chain(args.last("bootstrap-kubeconfig")).any(|path| self.root.exists(path)),
-            ..Credentials::read(text, own, &paths::current_certificate(&args.cert_dir(), "client"))
+            ..Credentials::read(text, own, &args.cert_dir())
         };
     }
 }
