@@ -126,6 +126,8 @@ impl Agent<'_> {
             let Some(pods) = quiet.check("list the node's pods", pods) else { continue };
             self.counts.change("agent_pods_remaining", None, |_| pods.len() as u64);
             if pods.is_empty() {
+                // They are not polled while the Event is sent, and one may hold the client's lock.
+                evictions.clear();
                 pause *= 5;
                 if !self.drained.replace(true) {
                     tracing::info!("drained {}", self.runtime.name);
@@ -151,6 +153,7 @@ impl Agent<'_> {
             return;
         }
         let (path, quiet) = (format!("/api/v1/namespaces/{namespace}/pods/{name}"), Quiet::default());
+        let mut was_missing = false;
         loop {
             let (grace, is_late) =
                 fit(pod.spec.termination_grace_period_seconds.unwrap_or(30), deadline, jiff::Timestamp::now());
@@ -171,11 +174,11 @@ impl Agent<'_> {
                     tracing::warn!("deleted {namespace}/{name}, which a disruption budget held until the deadline")
                 });
             }
-            if result.as_ref().is_err_and(|error| kube::status_of(error) == Some(404)) {
-                return;
-            }
-            // Any other refusal may mean that the pod has gone; the next list tells, and ends this.
-            if let Some(metric) = quiet.check(&format!("evict {namespace}/{name}"), result) {
+            // No refusal proves that the pod has gone: NodeRestriction answers 404 from a cache that can lag. The next
+            // list tells, and ends this, so a first 404 is not worth a warning.
+            let is_missing = result.as_ref().is_err_and(|error| kube::status_of(error) == Some(404));
+            let is_newly_missing = !std::mem::replace(&mut was_missing, is_missing) && is_missing;
+            if !is_newly_missing && let Some(metric) = quiet.check(&format!("evict {namespace}/{name}"), result) {
                 return self.counts.change(metric, None, |count| count + 1);
             }
             sleep(RETRY).await;

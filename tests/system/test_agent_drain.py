@@ -7,6 +7,7 @@ import time
 import pytest
 import yaml
 from spot_node import EXCLUDE, LIFECYCLE_STATE, PODS, REBALANCE, SPOT, SpotNode, after, light_control_plane, spot
+from webhook import admission
 
 from testbed.aws_api import GROUP, TERMINATING, AwsApi
 from testbed.imds import INSTANCE_ID
@@ -180,6 +181,17 @@ def test_a_notice_during_an_api_outage_is_acted_on_when_it_ends(node, plane, imd
     node.wait_cordon()
     node.wait_condition("SpotInterruption")
     assert node.events() == [("Warning", "SpotInterruption")]
+
+
+@pytest.mark.parametrize(("codes", "warnings"), [([404], 0), ([404, 404], 1), ([403, 409], 2)], ids=str)
+def test_no_refusal_ends_the_eviction_of_a_pod_that_is_still_listed(node, plane, imds, codes, warnings):
+    """An API server that has just started answers 404 for a pod that its admission cache has yet to see."""
+    pod, refusals = node.pod("web"), iter(codes)
+    with admission(plane, "pods/eviction", "CREATE", lambda _: next(refusals, None)):
+        imds.items[SPOT] = spot(600)
+        node.start()
+        assert node.wait_evicted(pod) == 30
+    assert node.agent.output().count(f"cannot evict default/{pod}") == warnings
 
 
 def use(node, user):
