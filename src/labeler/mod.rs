@@ -5,7 +5,7 @@ mod nodes;
 use crate::clients::ec2::{BATCH, Ec2};
 use crate::clients::{aws::Aws, kube, kube::Kube, retry, supervisor};
 use crate::model::{error::describe, label};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures_util::StreamExt;
 use nodes::{Node, Nodes};
 use serde_json::json;
@@ -78,11 +78,11 @@ impl Labeler {
             .buffer_unordered(PATCHES_AT_ONCE)
             .collect()
             .await;
-        let count = results.iter().filter(|result| result.is_ok()).count();
+        let count = results.iter().filter(|result| matches!(result, Ok(true))).count();
         if count > 0 {
             tracing::info!("Nodes labelled: {count}");
         }
-        results.into_iter().chain([asked]).collect()
+        results.into_iter().map(|result| result.map(drop)).chain([asked]).collect()
     }
 
     async fn ask(&self, nodes: &[Node], knowledge: &mut Knowledge) -> Result<()> {
@@ -132,15 +132,18 @@ impl Labeler {
     }
 
     /// The same patch from any replica, and for this very Node: one made anew under its name has another UID.
-    async fn set_role(&self, node: &Node, role: Option<&'static str>) -> Result<()> {
+    /// Returns whether the Node was still there.
+    async fn set_role(&self, node: &Node, role: Option<&'static str>) -> Result<bool> {
         let labels: BTreeMap<&str, Option<&str>> =
             label::ROLES.iter().map(|(_, key)| (*key, (role == Some(key)).then_some("true"))).collect();
-        match self.kube.patch_node(&node.name, &json!({"metadata": {"uid": node.uid, "labels": labels}})).await {
-            Err(error) if !matches!(kube::status_of(&error), Some(404 | 409 | 422)) => Err(error),
-            _ => {
-                self.nodes.assume(node, role);
-                Ok(())
-            }
+        let result = self.kube.patch_node(&node.name, &json!({"metadata": {"uid": node.uid, "labels": labels}})).await;
+        // Admission refuses with these too, so they do not prove that the Node has gone.
+        let may_be_gone = result.as_ref().is_err_and(|error| matches!(kube::status_of(error), Some(404 | 409 | 422)));
+        let is_gone = may_be_gone && node.is_gone(&self.kube).await.unwrap_or_default();
+        if !is_gone {
+            result.with_context(|| format!("cannot label {}", node.name))?;
         }
+        self.nodes.assume(node, role);
+        Ok(!is_gone)
     }
 }

@@ -15,6 +15,7 @@ pub struct Node {
     pub uid: String,
     pub instance: String,
     pub region: Option<String>,
+    version: String,
     /// For each of `ROLES`: none if the label is absent, else whether it says "true".
     roles: [Option<bool>; 2],
 }
@@ -26,6 +27,12 @@ fn roles_for(role: Option<&str>) -> [Option<bool>; 2] {
 impl Node {
     pub fn has_only(&self, role: Option<&str>) -> bool {
         self.roles == roles_for(role)
+    }
+
+    /// Asked as a list, since the labeler's role has no `get`.
+    pub async fn is_gone(&self, kube: &Kube) -> Result<bool> {
+        let found: Object = kube.get(&format!("/api/v1/nodes?fieldSelector=metadata.name%3D{}", self.name)).await?;
+        Ok(found.items.iter().all(|node| node.metadata.uid != self.uid))
     }
 
     /// None for a Node that is not on AWS, or has no provider ID yet.
@@ -40,6 +47,7 @@ impl Node {
             uid: object.metadata.uid.clone(),
             instance: instance.into(),
             region: parts.next().and_then(region_of),
+            version: object.metadata.resource_version.clone(),
             roles: ROLES.map(|(_, key)| object.metadata.labels.get(key).map(|value| value == "true")),
         })
     }

@@ -5,6 +5,7 @@ import json
 from contextlib import ExitStack
 
 import pytest
+from webhook import admission
 
 from testbed import REPOSITORY, ControlPlane, nodestrap, spawn_nodestrap, wait_for
 from testbed.aws_api import AwsApi
@@ -117,6 +118,30 @@ def test_missing_rights_and_a_missing_kubeconfig_are_named(plane, aws, tmp_path)
     assert "DescribeInstances failed: UnauthorizedOperation" in once(plane, status=1).stderr
     assert labels(plane) == {"spot": {SPOT: "true"}}
     assert "/etc/nodestrap/labeler.kubeconfig" in nodestrap("labeler", "--root", tmp_path, status=2).stderr
+
+
+@pytest.mark.parametrize("code", [404, 409, 422])
+def test_a_refused_label_is_reported_and_tried_again(plane, aws, start, code):
+    """These are also the answers for a Node that has gone. An admission policy refuses with 422."""
+    join(plane, aws, "spot", "spot")
+    with admission(plane, "nodes", "UPDATE", lambda _: code):
+        assert f"cannot label spot: the API server answered {code}" in once(plane, status=1).stderr
+        labeler = start()
+        labeler.wait_for("the refusal", lambda: "trying again" in labeler.output())
+    labeler.wait_for("the label", lambda: labels(plane) == {"spot": {SPOT: "true"}}, 60)
+
+
+@pytest.mark.parametrize("left", [{}, {"spot": {}}], ids=["deleted", "replaced"])
+def test_a_node_that_goes_before_its_label_is_no_error(plane, aws, left):
+    def go(name):
+        plane.admin.delete(f"/api/v1/nodes/{name}")
+        for successor in left:
+            plane.create_node(successor)
+
+    join(plane, aws, "spot", "spot")
+    with admission(plane, "nodes", "UPDATE", go):
+        assert "labelled" not in once(plane).stderr
+    assert labels(plane) == left
 
 
 def test_it_follows_new_changed_and_replaced_nodes(plane, aws, start):
