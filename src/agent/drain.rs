@@ -2,7 +2,7 @@
 
 use super::policy::Deadline;
 use super::{Agent, Quiet};
-use crate::clients::kube;
+use crate::kube;
 use anyhow::Result;
 use futures_util::future::{AbortHandle, abortable};
 use futures_util::{StreamExt, stream::FuturesUnordered};

@@ -2,8 +2,8 @@
 
 use super::{Agent, Quiet};
 use crate::clients::{http, kube, process};
-use crate::config::services::Hook;
-use crate::model::{error::describe, notice::Notice};
+use nodestrap_core::config::services::Hook;
+use nodestrap_core::model::{error::describe, notice::Notice};
 use anyhow::Result;
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -22,7 +22,7 @@ impl Agent<'_> {
                     unsent.pop();
                 }
                 // "No notice" is said only once every source has been heard.
-                if want.notices.is_empty() && want.known.len() < crate::model::notice::Source::ALL.len() {
+                if want.notices.is_empty() && want.known.len() < nodestrap_core::model::notice::Source::ALL.len() {
                     Ok(())
                 } else {
                     self.set_condition(&want.notices).await
@@ -78,7 +78,7 @@ impl Agent<'_> {
     }
 }
 
-async fn run(hook: &Hook, payload: &Value, proxies: &crate::model::proxy_env::Environment) -> Result<()> {
+async fn run(hook: &Hook, payload: &Value, proxies: &nodestrap_core::model::proxy_env::Environment) -> Result<()> {
     if let [program, arguments @ ..] = hook.command.as_slice() {
         process::run_aloud(
             tokio::process::Command::new(program).args(arguments).env("NODESTRAP_NOTICE", payload.to_string()),

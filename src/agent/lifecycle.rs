@@ -3,10 +3,10 @@
 use super::policy::Want;
 use super::{Agent, Quiet};
 use crate::clients::ec2::Ec2;
-use crate::clients::systemd::{Job, Systemd};
+use crate::host::systemd::{Job, Systemd};
 use crate::clients::{notices, retry};
-use crate::config::Action;
-use crate::model::{error::describe, notice::Source, paths};
+use nodestrap_core::config::Action;
+use nodestrap_core::model::{error::describe, notice::Source, paths};
 use anyhow::{Result, bail};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};

@@ -9,13 +9,13 @@ mod policy;
 mod watch;
 
 use crate::apply::state;
-use crate::clients::kube::{Kube, Source as Login};
-use crate::clients::serve::{self, metric};
+use crate::kube::{Kube, Source as Login};
+use crate::net::serve::{self, metric};
 use crate::clients::{http, memory, supervisor};
-use crate::config::{Config, check::listen_address};
+use nodestrap_core::config::{Config, check::listen_address};
 use crate::inputs::{Inputs, Reach};
-use crate::model::{error::describe, error::is_bad_input, notice::Notice, paths};
-use crate::plan::Runtime;
+use nodestrap_core::model::{error::describe, error::is_bad_input, notice::Notice, paths};
+use nodestrap_core::plan::Runtime;
 use anyhow::Result;
 use policy::Want;
 use std::cell::{Cell, RefCell};
@@ -158,7 +158,7 @@ impl<'a> Agent<'a> {
             None => {
                 let aws = inputs.cloud_facts(&config, instance).await?;
                 let facts = crate::facts::Facts { aws, ..inputs.local_facts(&config, &state.originals()).await? };
-                (crate::plan::runtime::without_plan(&config, &facts)?, facts.aws)
+                (nodestrap_core::plan::runtime::without_plan(&config, &facts)?, facts.aws)
             }
         };
         let path =

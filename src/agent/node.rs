@@ -2,8 +2,8 @@
 
 use super::policy::Want;
 use super::{Agent, Quiet};
-use crate::clients::kube::{self, MANAGER};
-use crate::model::{args, json, label};
+use crate::kube::{self, MANAGER};
+use nodestrap_core::model::{args, json, label};
 use anyhow::Result;
 use serde_json::{Value, json};
 use std::{collections::BTreeMap, time::Duration};

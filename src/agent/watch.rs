@@ -3,9 +3,9 @@
 use super::Agent;
 use super::policy::{self, Memory, Observed};
 use crate::clients::{files::Staged, notices, supervisor};
-use crate::config::Action;
-use crate::model::notice::{Notice, Source};
-use crate::model::{error::describe, finding::Code, limits, paths};
+use nodestrap_core::config::Action;
+use nodestrap_core::model::notice::{Notice, Source};
+use nodestrap_core::model::{error::describe, finding::Code, limits, paths};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use std::cell::RefCell;
 use tokio::time::{Instant, MissedTickBehavior};

@@ -2,9 +2,9 @@
 
 use super::state::{Entries, Generation, State};
 use super::tree::Entry;
-use crate::clients::files::Root;
+use crate::host::files::Root;
 use crate::facts::Credentials;
-use crate::model::{cert::Cert, kubeconfig::Kubeconfig, paths, text};
+use nodestrap_core::model::{cert::Cert, kubeconfig::Kubeconfig, paths, text};
 use std::path::Path;
 
 enum Fit {

@@ -2,11 +2,11 @@
 
 use super::Wait;
 use super::verdict::{Progress, Step};
-use crate::clients::kube::{self, Kube, Source};
+use crate::kube::{self, Kube, Source};
 use crate::clients::{files::Root, supervisor, within};
 use crate::diagnose::api;
-use crate::model::finding::{Code, Finding, Severity};
-use crate::plan::Runtime;
+use nodestrap_core::model::finding::{Code, Finding, Severity};
+use nodestrap_core::plan::Runtime;
 use anyhow::Result;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};

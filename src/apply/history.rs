@@ -6,14 +6,14 @@ use super::transaction::Store;
 use super::units::{self, Units};
 use super::verdict::Progress;
 use super::{credentials, hold_kubelet, tree};
-use crate::clients::files::{Root, remove_if_present};
-use crate::clients::systemd::{Job, Systemd};
-use crate::config::Apply;
+use crate::host::files::{Root, remove_if_present};
+use crate::host::systemd::{Job, Systemd};
+use nodestrap_core::config::Apply;
 use crate::facts::host;
-use crate::model::error::{bad, describe};
-use crate::model::finding::{Code, Finding};
-use crate::model::paths;
-use crate::plan::Runtime;
+use nodestrap_core::model::error::{bad, describe};
+use nodestrap_core::model::finding::{Code, Finding};
+use nodestrap_core::model::paths;
+use nodestrap_core::plan::Runtime;
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -207,7 +207,7 @@ pub async fn reset(root: &Root, limits: &Apply) -> Result<Vec<String>> {
     // Removing the state is what ends the change.
     tree::write(root, &[(state::FILE.into(), tree::Entry::Absent)].into())?;
     hold_kubelet(root, false)?;
-    [paths::STATUS, paths::NOTICES, crate::model::paths::AGENT_MEMORY]
+    [paths::STATUS, paths::NOTICES, nodestrap_core::model::paths::AGENT_MEMORY]
         .iter()
         .try_for_each(|path| remove_if_present(&root.place(path)))?;
     store.state.directories.extend([paths::STATE_DIR.into(), paths::parent(paths::STATUS).into()]);

@@ -15,12 +15,12 @@ pub mod tree;
 mod units;
 pub mod verdict;
 
-use crate::clients::files::{Root, remove_if_present};
+use crate::host::files::{Root, remove_if_present};
 use crate::clients::{supervisor, systemd::Job, systemd::Systemd};
 use crate::facts::host;
 use crate::inputs::Inputs;
-use crate::model::finding::{Code, Severity};
-use crate::model::{error::describe, paths};
+use nodestrap_core::model::finding::{Code, Severity};
+use nodestrap_core::model::{error::describe, paths};
 use anyhow::Result;
 use run::Run;
 use state::{Machine, Outcome, State};
@@ -58,7 +58,7 @@ pub async fn apply(inputs: &Inputs, options: &Options) -> Option<Verdict> {
         };
         let result = run.attempt().await;
         if options.boot && last.is_none() && !result.as_ref().is_ok_and(|applied| *applied) {
-            start_what_is_in_place(root, result.as_ref().err().is_none_or(crate::model::error::is_bad_input))
+            start_what_is_in_place(root, result.as_ref().err().is_none_or(nodestrap_core::model::error::is_bad_input))
                 .await
                 .unwrap_or_else(|error| tracing::warn!("cannot start kubelet: {}", describe(&error)));
         }

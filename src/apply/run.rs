@@ -6,13 +6,13 @@ use super::{
     Options, Wait, follow, hold_kubelet, pull, storage, switch::Switch, transaction::Store, verdict::Progress,
 };
 use crate::clients::{files::Root, systemd::Systemd};
-use crate::config::Config;
+use nodestrap_core::config::Config;
 use crate::facts::Facts;
 use crate::inputs::{Inputs, Reach};
-use crate::model::error::{bad, describe};
-use crate::model::finding::{Code, Finding, Severity};
-use crate::model::{paths, secret::MASK};
-use crate::plan::Plan;
+use nodestrap_core::model::error::{bad, describe};
+use nodestrap_core::model::finding::{Code, Finding, Severity};
+use nodestrap_core::model::{paths, secret::MASK};
+use nodestrap_core::plan::Plan;
 use anyhow::Result;
 use std::time::Duration;
 
@@ -177,7 +177,7 @@ impl Run<'_> {
     }
 
     async fn plan(&self, config: &Config, state: &State) -> Result<(Facts, Plan)> {
-        crate::plan::check_without_facts(config, false)?;
+        nodestrap_core::plan::check_without_facts(config, false)?;
         let originals = state.originals();
         let cloud = async {
             let instance = self.inputs.instance(config).await?;
@@ -202,7 +202,7 @@ impl Run<'_> {
             return Err(Code::WriteFailed.found(format!("cannot read {path}: permission denied")).into());
         }
         facts.discover_ca(config, self.root).await?;
-        let plan = crate::plan::plan(config, &facts)?;
+        let plan = nodestrap_core::plan::plan(config, &facts)?;
         Ok((facts, plan))
     }
 

@@ -1,9 +1,9 @@
 //! Instance-store disks. They come back blank after a stop and start, so every decision rests on what is on them now.
 
-use crate::clients::systemd::{Job, Systemd};
+use crate::host::systemd::{Job, Systemd};
 use crate::clients::{files::Root, process};
-use crate::config::{Bind, Storage, Strategy};
-use crate::model::{error::describe, finding::Code, paths};
+use nodestrap_core::config::{Bind, Storage, Strategy};
+use nodestrap_core::model::{error::describe, finding::Code, paths};
 use anyhow::{Context, Result, bail};
 use nix::mount::{MsFlags, mount};
 use std::collections::{BTreeMap, BTreeSet};

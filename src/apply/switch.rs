@@ -4,12 +4,12 @@ use super::changes::{Changes, Proposal};
 use super::units::{self, Units, Unwell};
 use super::verdict::{Progress, Step};
 use super::{Options, Wait, history, hold_kubelet, pull, state::Outcome, transaction::Store, tree};
-use crate::clients::files::Root;
-use crate::clients::systemd::{Job, Systemd};
-use crate::config::Config;
-use crate::model::finding::{Code, Finding};
-use crate::model::{error::describe, paths};
-use crate::plan::Plan;
+use crate::host::files::Root;
+use crate::host::systemd::{Job, Systemd};
+use nodestrap_core::config::Config;
+use nodestrap_core::model::finding::{Code, Finding};
+use nodestrap_core::model::{error::describe, paths};
+use nodestrap_core::plan::Plan;
 use anyhow::Result;
 use std::time::Duration;
 

@@ -5,7 +5,7 @@ use super::state::{Entries, Generation, Lock, Outcome, Pending, State};
 use super::tree::{self, Entry};
 use super::units;
 use crate::clients::{files::Root, supervisor};
-use crate::model::{error::describe, finding::Code, paths};
+use nodestrap_core::model::{error::describe, finding::Code, paths};
 use anyhow::Result;
 use std::time::Duration;
 
@@ -59,7 +59,7 @@ impl Store {
         super::hold_kubelet(&self.root, true)?;
         let mut differing = Entries::new();
         for (path, entry) in &pending.before {
-            crate::clients::files::remove_if_present(&crate::clients::files::staging_path(&self.root.place(path)))?;
+            crate::host::files::remove_if_present(&crate::host::files::staging_path(&self.root.place(path)))?;
             if !Entry::read(&self.root, path).is_ok_and(|actual| actual == *entry) {
                 differing.insert(path.clone(), entry.clone());
             }
@@ -108,7 +108,7 @@ impl Store {
                 continue;
             };
             let copy =
-                format!("{}/edited/{}{}", paths::STATE_DIR, &crate::model::sha256(&contents.0)[..12], change.path);
+                format!("{}/edited/{}{}", paths::STATE_DIR, &nodestrap_core::model::sha256(&contents.0)[..12], change.path);
             tree::write(
                 &self.root,
                 &[(copy.clone(), Entry::File { contents: contents.clone(), mode: 0o600, owner: None })].into(),

@@ -1,13 +1,13 @@
 //! Makes the running machine take up changed files, and judges whether containerd and kubelet are well.
 
 use super::verdict::{Progress, Step};
-use crate::clients::systemd::{Job, Systemd, UnitState};
+use crate::host::systemd::{Job, Systemd, UnitState};
 use crate::clients::{cri, cri::Cri, files::Root, http, journal, supervisor};
-use crate::config::Apply;
+use nodestrap_core::config::Apply;
 use crate::diagnose::{host, logs};
-use crate::model::finding::{Code, Finding};
-use crate::model::{error::describe, paths, streak::Streak};
-use crate::plan::Runtime;
+use nodestrap_core::model::finding::{Code, Finding};
+use nodestrap_core::model::{error::describe, paths, streak::Streak};
+use nodestrap_core::plan::Runtime;
 use anyhow::Result;
 use std::collections::BTreeSet;
 use std::time::Duration;

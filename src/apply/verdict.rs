@@ -1,8 +1,8 @@
 //! How far the node got, how long each step took, and what is in the way.
 
 use crate::clients::{files::Root, supervisor};
-use crate::model::finding::Finding;
-use crate::model::{error::describe, json, limits, paths};
+use nodestrap_core::model::finding::Finding;
+use nodestrap_core::model::{error::describe, json, limits, paths};
 use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
 use std::io::Write;
@@ -70,7 +70,7 @@ impl Verdict {
             .finding
             .as_ref()
             .filter(|_| !self.ok)
-            .map_or(crate::model::finding::Code::Applied, |finding| finding.code);
+            .map_or(nodestrap_core::model::finding::Code::Applied, |finding| finding.code);
         let (message_id, nodestrap_code) = (code.message_id(), code.name());
         if self.ok {
             return tracing::info!(message_id, nodestrap_code, "{line}");

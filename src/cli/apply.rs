@@ -3,7 +3,7 @@
 use super::{Context, Exit};
 use crate::apply::{self, Options, Wait};
 use crate::clients::supervisor;
-use crate::model::{error::bad, finding::Code};
+use nodestrap_core::model::{error::bad, finding::Code};
 use anyhow::Result;
 use serde_json::json;
 

@@ -1,12 +1,12 @@
 //! `config check`, `show`, `schema` and `user-data`.
 
 use super::{Context, Exit, output};
-use crate::clients::files::read_text;
-use crate::config::{Config, merge, show, user_data};
+use crate::host::files::read_text;
+use nodestrap_core::config::{Config, merge, show, user_data};
 use crate::inputs::Reach;
-use crate::model::finding::{Code, Finding};
-use crate::model::{error::bad, json, limits};
-use crate::plan::check_without_facts;
+use nodestrap_core::model::finding::{Code, Finding};
+use nodestrap_core::model::{error::bad, json, limits};
+use nodestrap_core::plan::check_without_facts;
 use anyhow::Result;
 use serde_json::json;
 

@@ -2,10 +2,10 @@
 
 use super::output::{self, BOLD, CYAN, RED, YELLOW};
 use super::{Context, Exit};
-use crate::clients::files::{Staged, read_input};
-use crate::model::error::{bad, nearest};
-use crate::model::finding::{Code, Finding, Severity};
-use crate::model::{limits, text};
+use crate::host::files::{Staged, read_input};
+use nodestrap_core::model::error::{bad, nearest};
+use nodestrap_core::model::finding::{Code, Finding, Severity};
+use nodestrap_core::model::{limits, text};
 use crate::{diagnose::logs, doctor};
 use anyhow::{Context as _, Result};
 use serde_json::json;

@@ -4,7 +4,7 @@ use super::output::{self, BOLD};
 use super::{Context, Exit};
 use crate::apply::history;
 use crate::apply::state::{Generation, State};
-use crate::config::Apply;
+use nodestrap_core::config::Apply;
 use crate::inputs::Reach;
 use anyhow::{Context as _, Result};
 use serde_json::json;

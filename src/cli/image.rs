@@ -2,14 +2,14 @@
 
 use super::{Context, Exit, image_check, output};
 use crate::apply::{pull, state};
-use crate::clients::files::{Root, Staged, read_input};
-use crate::config::Config;
+use crate::host::files::{Root, Staged, read_input};
+use nodestrap_core::config::Config;
 use crate::facts::{Facts, host};
-use crate::image::manifest::{self, Rewritten};
-use crate::image::{Reference, Resolver};
+use nodestrap_core::image::manifest::{self, Rewritten};
+use nodestrap_core::image::{Reference, Resolver};
 use crate::inputs::Reach;
-use crate::model::error::{bad, describe};
-use crate::model::{limits, paths};
+use nodestrap_core::model::error::{bad, describe};
+use nodestrap_core::model::{limits, paths};
 use anyhow::{Context as _, Result};
 use serde_json::json;
 use std::collections::BTreeSet;
@@ -118,7 +118,7 @@ impl Manifests {
         if config.kubelet.image.url.as_ref().is_some_and(|url| url.replace("{arch}", "").contains('{')) {
             facts.aws = context.inputs.instance(config).await?;
         }
-        let mut images = crate::plan::images::needed(config, &facts, resolver)?;
+        let mut images = nodestrap_core::plan::images::needed(config, &facts, resolver)?;
         images.extend(read(&self.paths, config, resolver)?.into_iter().flat_map(|(_, file)| file.images));
         Ok(images)
     }
@@ -199,7 +199,7 @@ async fn pull(context: &Context, config: &Config, images: BTreeSet<Reference>) -
         ));
     }
     let socket = state::peek(root)?.and_then(|state| state.current()?.runtime.socket.clone());
-    let cri = crate::clients::cri::Cri(socket.as_deref().unwrap_or(paths::CONTAINERD_SOCKET).into());
+    let cri = crate::host::cri::Cri(socket.as_deref().unwrap_or(paths::CONTAINERD_SOCKET).into());
     let images: Vec<String> = images.iter().map(Reference::to_string).collect();
     let results = pull::all(&cri, config, &images, config.apply.pull_timeout.0).await;
     let exit = if results.iter().all(|(_, result)| result.is_ok()) { Exit::Done } else { Exit::Failed };

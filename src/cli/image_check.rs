@@ -2,10 +2,10 @@
 
 use super::output::{self, GREEN, RED};
 use super::{Context, Exit};
-use crate::config::Config;
+use nodestrap_core::config::Config;
 use crate::diagnose::images::{Presence, check};
-use crate::image::Reference;
-use crate::model::text::excerpt;
+use nodestrap_core::image::Reference;
+use nodestrap_core::model::text::excerpt;
 use anyhow::Result;
 use futures_util::StreamExt;
 use serde_json::json;

@@ -1,12 +1,12 @@
 //! `labeler`.
 
 use super::{Context, Exit};
-use crate::clients::files::Root;
-use crate::clients::kube::{self, Kube, Source};
+use crate::host::files::Root;
+use crate::kube::{self, Kube, Source};
 use crate::clients::{aws, http, imds::variable};
 use crate::inputs::Reach;
-use crate::model::error::{bad, describe};
-use crate::model::kubeconfig::{Kubeconfig, Pem};
+use nodestrap_core::model::error::{bad, describe};
+use nodestrap_core::model::kubeconfig::{Kubeconfig, Pem};
 use anyhow::Result;
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";

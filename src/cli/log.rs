@@ -1,7 +1,7 @@
 //! Logs go natively to the journal under systemd, and as plain lines to standard error elsewhere.
 
 use super::output::{RED, YELLOW};
-use crate::model::finding::{Code, Finding};
+use nodestrap_core::model::finding::{Code, Finding};
 use std::io::Write;
 use tracing::{Event, Level, Subscriber, field::Field};
 use tracing_subscriber::{Layer, filter::Targets, layer::Context, prelude::*};

@@ -19,8 +19,8 @@ mod wait;
 
 use crate::clients::{files::Root, imds, imds::Imds};
 use crate::inputs::Inputs;
-use crate::model::error::{bad, is_bad_input};
-use crate::model::finding::{Code, Severity};
+use nodestrap_core::model::error::{bad, is_bad_input};
+use nodestrap_core::model::finding::{Code, Severity};
 use anyhow::Result;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use output::Format;

@@ -1,7 +1,7 @@
 //! Results on standard output. Colour is dropped unless that is a terminal, and under NO_COLOR.
 
 use super::{Context, Exit};
-use crate::model::json;
+use nodestrap_core::model::json;
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use serde_json::Value;

@@ -4,7 +4,7 @@ use super::output::{self, BOLD, CYAN, GREEN, RED, YELLOW};
 use super::{Context, Exit};
 use crate::apply::{preview::Preview, state};
 use crate::inputs::Reach;
-use crate::model::finding::Severity;
+use nodestrap_core::model::finding::Severity;
 use anyhow::Result;
 use serde_json::json;
 

@@ -2,11 +2,11 @@
 
 use super::{Context, Exit, output};
 use crate::apply::tree::{self, Contents, Entry};
-use crate::clients::files::read_text;
-use crate::config::layer::Layer;
+use crate::host::files::read_text;
+use nodestrap_core::config::layer::Layer;
 use crate::inputs::Reach;
-use crate::model::cert::{self, Cert};
-use crate::model::{duration::Span, error::bad, error::describe, json, limits};
+use nodestrap_core::model::cert::{self, Cert};
+use nodestrap_core::model::{duration::Span, error::bad, error::describe, json, limits};
 use crate::proxy::{self, mint, sidecar};
 use anyhow::{Context as _, Result};
 use serde_json::json;
@@ -125,7 +125,7 @@ impl Mint {
                 if given.is_none() { "; run this on a control plane node, or give --ca-cert and --ca-key" } else { "" };
             read(&given_or(context, given, default)).map_err(|error| bad!("{}{hint}", describe(&error)))
         };
-        let ca = of_cluster(self.ca_cert, crate::model::paths::CA)?;
+        let ca = of_cluster(self.ca_cert, nodestrap_core::model::paths::CA)?;
         let ca_key = of_cluster(self.ca_key, "/etc/kubernetes/pki/ca.key")?;
         let directory =
             std::path::absolute(given_or(context, self.dir, "/etc/nodestrap/proxy"))?.to_string_lossy().into_owned();

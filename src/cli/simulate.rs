@@ -2,7 +2,7 @@
 
 use super::{Exit, output};
 use crate::clients::{files::read_input, imds, supervisor};
-use crate::model::{duration::Span, limits};
+use nodestrap_core::model::{duration::Span, limits};
 use crate::simulator::{self, scenario, scenario::Scenario};
 use anyhow::Result;
 use std::{net::SocketAddr, time::Duration};

@@ -2,8 +2,8 @@
 
 use super::{Context, Exit};
 use crate::clients::{files::read_text, http, tls};
-use crate::model::error::describe;
-use crate::model::{cert::Cert, duration::Span, limits, streak::Streak};
+use nodestrap_core::model::error::describe;
+use nodestrap_core::model::{cert::Cert, duration::Span, limits, streak::Streak};
 use anyhow::{Result, anyhow};
 use serde_json::json;
 use std::time::Duration;

@@ -2,10 +2,10 @@
 
 use crate::apply::{preview::Preview, state};
 use crate::clients::{journal, within};
-use crate::config::{show, user_data::gzip};
+use nodestrap_core::config::{show, user_data::gzip};
 use crate::inputs::{Inputs, Reach};
-use crate::model::{error::describe, json, paths, secret};
-use crate::unit::{env_file, service::Service};
+use nodestrap_core::model::{error::describe, json, paths, secret};
+use nodestrap_core::unit::{env_file, service::Service};
 use anyhow::Result;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;

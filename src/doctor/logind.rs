@@ -2,8 +2,8 @@
 
 use super::View;
 use crate::clients::{files::Root, systemd::Systemd, within};
-use crate::model::duration::Span;
-use crate::model::finding::{Code, Finding};
+use nodestrap_core::model::duration::Span;
+use nodestrap_core::model::finding::{Code, Finding};
 use std::time::Duration;
 
 pub async fn check(root: &Root, view: &View) -> Option<Finding> {
@@ -32,8 +32,8 @@ fn configured(root: &Root) -> Option<(String, Span)> {
         ["/etc", "/run", "/usr/local/lib", "/usr/lib"].map(|base| format!("{base}/systemd/logind.conf.d"));
     let files: Vec<String> =
         directories.iter().flat_map(|directory| root.list(directory).unwrap_or_default()).collect();
-    let (path, value) = crate::unit::in_order(files.iter(), &directories).into_iter().rev().find_map(|path| {
-        let settings = crate::unit::assignments(&root.value(path)?, "Login");
+    let (path, value) = nodestrap_core::unit::in_order(files.iter(), &directories).into_iter().rev().find_map(|path| {
+        let settings = nodestrap_core::unit::assignments(&root.value(path)?, "Login");
         Some((path.clone(), settings.into_iter().rfind(|(key, _)| key == "InhibitDelayMaxSec")?.1))
     })?;
     // To systemd a bare number is seconds.

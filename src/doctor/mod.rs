@@ -11,9 +11,9 @@ use crate::diagnose::{api, host};
 use crate::facts::node_files::Reader;
 use crate::facts::{self, Facts};
 use crate::inputs::{Inputs, Reach};
-use crate::model::finding::{Code, Finding, Severity, rank};
-use crate::model::{args::Args, error::describe, paths};
-use crate::plan::{self, Runtime, runtime};
+use nodestrap_core::model::finding::{Code, Finding, Severity, rank};
+use nodestrap_core::model::{args::Args, error::describe, paths};
+use nodestrap_core::plan::{self, Runtime, runtime};
 use anyhow::Result;
 use serde_json::Value;
 use std::time::Duration;
@@ -60,20 +60,20 @@ impl View {
     }
 }
 
-fn default_environment(root: &Root) -> crate::model::proxy_env::Environment {
+fn default_environment(root: &Root) -> nodestrap_core::model::proxy_env::Environment {
     let files = ["/etc/systemd/system.conf".to_owned()]
         .into_iter()
         .chain(root.list("/etc/systemd/system.conf.d").unwrap_or_default());
     let lines = files
         .filter_map(|path| root.value(&path))
-        .flat_map(|text| crate::unit::assignments(&text, "Manager"))
+        .flat_map(|text| nodestrap_core::unit::assignments(&text, "Manager"))
         .filter(|(key, _)| key == "DefaultEnvironment");
     let words = lines.flat_map(|(_, line)| {
-        crate::unit::words::split(&line).into_iter().map(|word| word.text.replace("%%", "%")).collect::<Vec<_>>()
+        nodestrap_core::unit::words::split(&line).into_iter().map(|word| word.text.replace("%%", "%")).collect::<Vec<_>>()
     });
     words
         .filter_map(|word| word.split_once('=').map(|(name, value)| (name.into(), value.into())))
-        .filter(|(name, _): &(String, String)| crate::model::proxy_env::is_proxy_variable(name))
+        .filter(|(name, _): &(String, String)| nodestrap_core::model::proxy_env::is_proxy_variable(name))
         .collect()
 }
 
@@ -119,7 +119,7 @@ pub async fn examine(inputs: &Inputs) -> Vec<Finding> {
             .chain(&view.runtime.bootstrap_kubeconfig)
             .try_for_each(|path| root.text(path).map(drop))?;
         let mut runtime = view.runtime.clone();
-        let program = crate::unit::service::Service::merge(paths::KUBELET, &view.facts.files)
+        let program = nodestrap_core::unit::service::Service::merge(paths::KUBELET, &view.facts.files)
             .program()
             .filter(|path| paths::file_name(path) == "kubelet");
         let asked =

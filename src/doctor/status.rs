@@ -2,9 +2,9 @@
 
 use super::View;
 use crate::apply::{changes, state, verdict::Verdict};
-use crate::clients::systemd::{Systemd, UnitState};
+use crate::host::systemd::{Systemd, UnitState};
 use crate::clients::{files::Root, kube, within};
-use crate::model::{limits, notice::Notice, paths};
+use nodestrap_core::model::{limits, notice::Notice, paths};
 use anyhow::Result;
 use serde::Serialize;
 use std::{collections::BTreeMap, time::Duration};
@@ -54,7 +54,7 @@ pub async fn read(root: &Root) -> Result<Status> {
         };
         within(Duration::from_secs(5), ask)
             .await
-            .unwrap_or_else(|error| tracing::warn!("{}", crate::model::error::describe(&error)));
+            .unwrap_or_else(|error| tracing::warn!("{}", nodestrap_core::model::error::describe(&error)));
     }
     let kubeconfig = runtime.kubeconfig.as_ref().and_then(|path| kube::load(root, path).ok());
     let notices = root

@@ -1,12 +1,12 @@
 //! What only the running machine can tell: the units and the container runtime.
 
 use super::{View, bounded};
-use crate::clients::cri::{self, Cri};
-use crate::clients::systemd::Systemd;
+use crate::host::cri::{self, Cri};
+use crate::host::systemd::Systemd;
 use crate::clients::{files::Root, http, journal};
 use crate::diagnose::logs;
-use crate::model::finding::{Code, Finding};
-use crate::model::{error::describe, paths};
+use nodestrap_core::model::finding::{Code, Finding};
+use nodestrap_core::model::{error::describe, paths};
 use anyhow::Result;
 use std::time::Duration;
 
@@ -74,7 +74,7 @@ async fn runtime(root: &Root, view: &View, socket: &str) -> Vec<Finding> {
     let cri = Cri(socket.into());
     let settings = match cri.settings().await {
         Ok(settings) => settings,
-        Err(error) if crate::clients::files::is_denied(&error) => {
+        Err(error) if crate::host::files::is_denied(&error) => {
             return vec![super::incomplete("containerd", &describe(&error))];
         }
         Err(error) if cri::code_of(&error) == Some(cri::UNIMPLEMENTED) => {
@@ -103,8 +103,8 @@ async fn runtime(root: &Root, view: &View, socket: &str) -> Vec<Finding> {
             Code::CgroupDriver.found(format!("kubelet uses the cgroup driver {ours}, and containerd uses {theirs}")),
         );
     }
-    let from_file = root.value(paths::CONTAINERD_CONFIG).and_then(|text| crate::model::json::toml(&text).ok());
-    if let Some(sandbox) = settings["sandboxImage"].as_str().or(from_file.as_ref().and_then(crate::plan::sandbox_in)) {
+    let from_file = root.value(paths::CONTAINERD_CONFIG).and_then(|text| nodestrap_core::model::json::toml(&text).ok());
+    if let Some(sandbox) = settings["sandboxImage"].as_str().or(from_file.as_ref().and_then(nodestrap_core::plan::sandbox_in)) {
         let is_kept_by_flag = view.args.last("pod-infra-container-image").is_some();
         findings.extend(match cri.image(sandbox).await {
             Ok(None) => Some(Code::SandboxMissing.found(format!("the sandbox image {sandbox} is not on this node"))),

@@ -2,7 +2,7 @@
 
 use super::Host;
 use crate::clients::{files::Root, imds, process};
-use crate::model::version::Version;
+use nodestrap_core::model::version::Version;
 use std::{net::IpAddr, time::Duration};
 
 pub fn read(root: &Root) -> Host {
@@ -30,7 +30,7 @@ pub fn read(root: &Root) -> Host {
 pub fn arch() -> String {
     let machine =
         nix::sys::utsname::uname().map(|name| name.machine().to_string_lossy().into_owned()).unwrap_or_default();
-    crate::image::architecture(&machine).map_or(machine, Into::into)
+    nodestrap_core::image::architecture(&machine).map_or(machine, Into::into)
 }
 
 /// The machine's logical cores, however few this process may use.

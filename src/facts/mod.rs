@@ -6,9 +6,9 @@ pub mod host;
 pub mod node_files;
 
 use crate::clients::{self, discovery, ec2::EniLimits, files::Root};
-use crate::config::Config;
-use crate::model::{cert::Cert, error::bad, paths, secret, version::Version};
-use crate::unit::service::Files;
+use nodestrap_core::config::Config;
+use nodestrap_core::model::{cert::Cert, error::bad, paths, secret, version::Version};
+use nodestrap_core::unit::service::Files;
 use anyhow::Result;
 pub use credentials::Credentials;
 use serde::{Deserialize, Serialize};
@@ -109,9 +109,9 @@ impl Facts {
             return Ok(cluster.bootstrap_token.as_ref().map(|token| token.expose().trim().to_owned()));
         };
         let token = self.input(config, KEY, path)?.unwrap_or(secret::MASK).trim();
-        if !token.ends_with(secret::MASK) && !crate::config::check::is_bootstrap_token(token) {
+        if !token.ends_with(secret::MASK) && !nodestrap_core::config::check::is_bootstrap_token(token) {
             return Err(
-                config.wrong(KEY, format!("{path} must hold only the token; {}", crate::config::check::TOKEN_FORM))
+                config.wrong(KEY, format!("{path} must hold only the token; {}", nodestrap_core::config::check::TOKEN_FORM))
             );
         }
         secret::remember(token);

@@ -2,10 +2,10 @@
 
 use super::{Credentials, Facts, host};
 use crate::clients::credential_providers::Providers;
-use crate::clients::files::{Root, is_denied};
-use crate::config::{Config, Launcher};
-use crate::model::{args::Args, error::bad, error::describe, limits, paths, secret::MASK, text};
-use crate::unit::{self, service::Service};
+use crate::host::files::{Root, is_denied};
+use nodestrap_core::config::{Config, Launcher};
+use nodestrap_core::model::{args::Args, error::bad, error::describe, limits, paths, secret::MASK, text};
+use nodestrap_core::unit::{self, service::Service};
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 

@@ -4,7 +4,7 @@ mod nodes;
 
 use crate::clients::ec2::{BATCH, Ec2};
 use crate::clients::{aws::Aws, kube, kube::Kube, retry, supervisor};
-use crate::model::{error::describe, label};
+use nodestrap_core::model::{error::describe, label};
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
 use nodes::{Node, Nodes};

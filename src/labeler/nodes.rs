@@ -1,7 +1,7 @@
 //! The cluster's Nodes on AWS, kept current by a watch. Of each, only a few short fields are held.
 
-use crate::clients::kube::Kube;
-use crate::model::{error::describe, label::ROLES, limits};
+use crate::kube::Kube;
+use nodestrap_core::model::{error::describe, label::ROLES, limits};
 use anyhow::{Result, bail};
 use serde::Deserialize;
 use std::{cell::RefCell, collections::BTreeMap, time::Duration};

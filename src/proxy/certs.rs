@@ -1,9 +1,9 @@
 //! The proxy's certificates, read again as they rotate. What cannot be used never replaces what can.
 
 use crate::clients::{files::Root, tls};
-use crate::config::Proxy as Settings;
-use crate::model::error::{bad, describe};
-use crate::model::{cert::Cert, finding::Code};
+use nodestrap_core::config::Proxy as Settings;
+use nodestrap_core::model::error::{bad, describe};
+use nodestrap_core::model::{cert::Cert, finding::Code};
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
 use rustls::{ClientConfig, ServerConfig, sign::CertifiedKey};

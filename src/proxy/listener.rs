@@ -1,7 +1,7 @@
 //! Callers' connections, bounded so that idle and slow ones cannot starve a probe.
 
 use super::Proxy;
-use crate::clients::serve;
+use crate::net::serve;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};

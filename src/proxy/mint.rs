@@ -1,7 +1,7 @@
 //! Makes the proxy's client certificate with the cluster's CA.
 
-use crate::clients::tls;
-use crate::model::{cert::Cert, error::bad};
+use crate::net::tls;
+use nodestrap_core::model::{cert::Cert, error::bad};
 use anyhow::{Context, Result};
 use rcgen::{
     CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, Issuer, KeyPair, KeyUsagePurpose,

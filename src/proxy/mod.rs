@@ -7,9 +7,9 @@ mod route;
 pub mod sidecar;
 mod upstream;
 
-use crate::clients::serve::{self, Reply, metric, reply};
+use crate::net::serve::{self, Reply, metric, reply};
 use crate::clients::{files::Root, memory, supervisor};
-use crate::config::{Proxy as Settings, check::listen_address};
+use nodestrap_core::config::{Proxy as Settings, check::listen_address};
 use anyhow::{Context, Result};
 use certs::Certs;
 use hyper::{Request, StatusCode, header};

@@ -1,8 +1,8 @@
 //! Adds the proxy to kube-apiserver's static pod, and points the pod's probes at it. Pure.
 
 use super::route::{OWN_PATH, PATHS};
-use crate::config::{Proxy as Settings, check::listen_address};
-use crate::model::{args::Args, error::bad, json, paths};
+use nodestrap_core::config::{Proxy as Settings, check::listen_address};
+use nodestrap_core::model::{args::Args, error::bad, json, paths};
 use anyhow::Result;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;

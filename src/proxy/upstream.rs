@@ -2,8 +2,8 @@
 
 use super::route::PATHS;
 use crate::clients::{http::failing_checks, tls};
-use crate::config::Proxy as Settings;
-use crate::model::{error::describe, finding::Code, limits};
+use nodestrap_core::config::Proxy as Settings;
+use nodestrap_core::model::{error::describe, finding::Code, limits};
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
 use futures_util::future::{FutureExt, LocalBoxFuture, WeakShared};

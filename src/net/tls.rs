@@ -1,0 +1,123 @@
+//! TLS settings from PEM text.
+
+use nodestrap_core::model::cert::{Cert, tidy};
+use nodestrap_core::model::error::bad;
+use anyhow::Result;
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{self, CryptoProvider};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme};
+use std::sync::Arc;
+
+/// ring is the one provider in the tree. It lacks post-quantum key exchange, but builds for any target with a C compiler.
+#[allow(deprecated)]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(crypto::ring::default_provider())
+}
+
+/// A certificate chain and its key, in PKCS#1, PKCS#8 or SEC1.
+pub fn identity(cert_pem: &str, key_pem: &str) -> Result<CertifiedKey> {
+    let chain = Cert::bundle(cert_pem)?.into_iter().map(|cert| cert.der).collect();
+    if key_pem.contains("ENCRYPTED") {
+        return Err(bad!("the key is encrypted; remove its passphrase"));
+    }
+    let key = PrivateKeyDer::from_pem_slice(tidy(key_pem).as_bytes())
+        .map_err(|_| bad!("the key file holds no whole PEM private key"))?;
+    CertifiedKey::from_der(chain, key, &provider()).map_err(|error| match error {
+        rustls::Error::InconsistentKeys(_) => bad!("the key does not belong to the certificate"),
+        error => bad!(
+            "cannot use the certificate and key (they must be X.509 v3, and RSA, P-256, P-384 or Ed25519): {error}"
+        ),
+    })
+}
+
+/// Verifies the server against these CAs only; under `name` if one is given, else under the name dialled.
+pub fn client(roots: &[Cert], name: Option<&str>, identity: Option<CertifiedKey>) -> Result<ClientConfig> {
+    let mut store = RootCertStore::empty();
+    store.add_parsable_certificates(roots.iter().map(|cert| cert.der.clone()));
+    let trust = WebPkiServerVerifier::builder_with_provider(store.into(), provider())
+        .build()
+        .map_err(|_| bad!("the CA is not usable"))?;
+    let name = name.map(server_name).transpose()?;
+    with_verifier(Verifier { trust: Some(trust), name }, identity)
+}
+
+/// Accepts any server. Only for asking what is public and is checked by other means; never send a secret over it.
+pub fn unverified_client() -> Result<ClientConfig> {
+    with_verifier(Verifier { trust: None, name: None }, None)
+}
+
+pub fn server_name(name: &str) -> Result<ServerName<'static>> {
+    ServerName::try_from(name.trim_matches(['[', ']']).to_owned())
+        .map_err(|_| bad!("{name:?} is not a host name or address"))
+}
+
+fn with_verifier(verifier: Verifier, identity: Option<CertifiedKey>) -> Result<ClientConfig> {
+    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+    Ok(match identity {
+        Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))),
+        None => builder.with_no_client_auth(),
+    })
+}
+
+pub fn server(identity: CertifiedKey) -> Result<ServerConfig> {
+    let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    Ok(builder.with_no_client_auth().with_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
+}
+
+/// The TLS error inside a failed request, if that is why it failed.
+pub fn cause(error: &anyhow::Error) -> Option<&rustls::Error> {
+    fn inside<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
+        error.downcast_ref().or_else(|| inside(error.downcast_ref::<std::io::Error>()?.get_ref()?))
+    }
+    error.chain().find_map(inside)
+}
+
+#[derive(Debug)]
+struct Verifier {
+    trust: Option<Arc<WebPkiServerVerifier>>,
+    name: Option<ServerName<'static>>,
+}
+
+type Checked<T> = Result<T, rustls::Error>;
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer,
+        chain: &[CertificateDer],
+        dialled: &ServerName,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Checked<ServerCertVerified> {
+        match &self.trust {
+            Some(trust) => trust.verify_server_cert(leaf, chain, self.name.as_ref().unwrap_or(dialled), ocsp, now),
+            None => Ok(ServerCertVerified::assertion()),
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        cert: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Checked<HandshakeSignatureValid> {
+        crypto::verify_tls12_signature(message, cert, signed, &provider().signature_verification_algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        cert: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Checked<HandshakeSignatureValid> {
+        crypto::verify_tls13_signature(message, cert, signed, &provider().signature_verification_algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        provider().signature_verification_algorithms.supported_schemes()
+    }
+}
