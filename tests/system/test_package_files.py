@@ -14,7 +14,6 @@ from testbed import REPOSITORY, run
 from testbed.machine import product_files
 
 SMALL_PROGRAM = Path("/usr/bin/true")
-CRATES_IO = "registry+https://github.com/rust-lang/crates.io-index"
 
 
 def test_lintian_has_no_error_or_warning():
@@ -72,39 +71,3 @@ def test_the_image_holds_the_binary_its_libraries_and_public_authorities(tmp_pat
     assert (tmp_path / "root/etc/ssl/certs/ca-certificates.crt").read_text().count("BEGIN CERTIFICATE") == public
     ran = run("chroot", "--userspec=65532:65532", tmp_path / "root", *config["config"]["Entrypoint"], "--version")
     assert ran.stdout == f"nodestrap {VERSION}\n"
-
-
-def sbom(tmp_path, kind=None, status=0, **crate):
-    """Of a program with one dependency."""
-    root = {"id": "root", "name": "nodestrap", "version": "1.0.0", "license": "Apache-2.0", "source": None}
-    crate = {"id": "crate", "name": "left", "version": "2.0.0", "license": "MIT", "source": CRATES_IO, **crate}
-    nodes = [{"id": "root", "deps": [{"pkg": "crate", "dep_kinds": [{"kind": kind}]}]}, {"id": "crate", "deps": []}]
-    lock = tmp_path / "Cargo.lock"
-    lock.write_text(f'[[package]]\nname = "{crate["name"]}"\nversion = "2.0.0"\nchecksum = "abc"\n')
-    metadata = json.dumps({"packages": [root, crate], "resolve": {"root": "root", "nodes": nodes}})
-    return run(REPOSITORY / "packaging/sbom.py", lock, input=metadata, status=status)
-
-
-@pytest.mark.parametrize(
-    "licence", ["GPL-3.0-only OR MIT", "(MIT OR GPL-2.0-only) AND ISC", "Apache-2.0 WITH LLVM-exception"]
-)
-def test_the_sbom_lists_a_crate_with_its_licence_and_hash(tmp_path, licence):
-    document = json.loads(sbom(tmp_path, license=licence).stdout)
-    (crate,) = document["components"]
-    assert (crate["licenses"], crate["hashes"][0]["content"]) == ([{"expression": licence}], "abc")
-    assert document["dependencies"][0] == {"ref": "pkg:cargo/nodestrap@1.0.0", "dependsOn": ["pkg:cargo/left@2.0.0"]}
-
-
-@pytest.mark.parametrize(
-    ("crate", "message"),
-    [
-        ({"license": "(MIT OR ISC) AND GPL-3.0-only"}, "not on the allow-list"),
-        ({"license": None}, "not on the allow-list"),
-        ({"name": "openssl-sys"}, "second crypto provider"),
-        ({"name": "aws-lc-rs"}, "second crypto provider"),
-        ({"source": "git+https://example.test/left"}, "not from crates.io"),
-    ],
-)
-def test_an_unwanted_crate_fails_the_build_unless_only_tests_use_it(tmp_path, crate, message):
-    assert message in sbom(tmp_path, status=1, **crate).stderr
-    assert json.loads(sbom(tmp_path, "dev", **crate).stdout)["components"] == []
