@@ -87,7 +87,9 @@ def test_a_held_pod_delays_no_other_and_goes_once_its_budget_allows(node, imds):
     assert node.grace(held) is None
     node.release(held)
     assert node.wait_evicted(held) == 30
-    assert "deletions_total" not in {name for name, count in node.metrics().items() if count}
+    node.wait("both evictions to be counted", lambda: node.metrics()["evictions_total"] == 2)
+    # A counter may be left out until it first counts.
+    assert node.metrics().get("deletions_total", 0) == 0
 
 
 @pytest.mark.parametrize("budgets", [1, 2])

@@ -101,13 +101,14 @@ def test_failing_and_hanging_hooks_delay_nothing_and_leak_no_url(node, imds, web
 
 def test_a_hooks_output_is_not_held_in_memory(node, imds):
     def peak_mib():
+        """The kernel keeps a peak only of the resident size. The bound below leaves room for the binary's pages."""
         return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{node.agent.pid}/status").read_text())[1]) / 1024
 
-    node.start(command(f"head -c 60M /dev/zero; touch {node.root}/done"))
+    node.start(command(f"head -c 100M /dev/zero && touch {node.root}/done"))
     before = peak_mib()
     imds.items[REBALANCE] = {"noticeTime": after(0)}
     node.wait("the hook", (node.root / "done").exists)
-    assert peak_mib() < before + 30
+    assert peak_mib() < before + 50
 
 
 def test_hooks_do_not_wait_for_a_hanging_api_server(node, plane, imds):

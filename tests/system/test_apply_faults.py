@@ -5,6 +5,7 @@ By default a share of the faults is tried. NODESTRAP_EXHAUSTIVE=1 tries them all
 
 import os
 import random
+import signal
 import subprocess
 import time
 from collections import Counter
@@ -17,6 +18,8 @@ from testbed import BINARY
 EXHAUSTIVE = bool(os.environ.get("NODESTRAP_EXHAUSTIVE"))
 CHANGING = "trace=/^(write|f(data)?sync|(rename|unlink|mkdir|symlink)(at2?)?|rmdir|f?chmod(at)?|fchown)$"
 FAULTS = ["signal=KILL", "error=ENOSPC", "error=EIO"]
+# Pauses for 40 ms after each rename. With -D strace steps aside, so the process that we start and kill is the binary.
+SLOW_RENAMES = ["strace", "-D", "-o", "/dev/null", "-e", "trace=/^rename", "-e", "inject=/^rename:delay_exit=40000"]
 
 
 def files(node):
@@ -76,7 +79,8 @@ def test_a_fault_at_each_call_that_changes_the_disk(tmp_path, name):
         options = ["-e", f"trace={call}", "-e", f"inject={call}:{fault}:when={number}"]
         result, log = change.node.traced(options, change.command, config=change.config)
         try:
-            assert "(INJECTED)" in log or "killed by SIGKILL" in log
+            evidence = "killed by SIGKILL" if fault == "signal=KILL" else "(INJECTED)"
+            assert evidence in log
             assert "panicked" not in result.stderr
             if result.returncode == 0:
                 assert files(change.node) == change.new
@@ -89,30 +93,57 @@ def test_a_fault_at_each_call_that_changes_the_disk(tmp_path, name):
     print(f"{name}: {len(change.calls)} calls, {tally.total()} faults: {dict(tally)}")
 
 
-def test_runs_killed_at_random_moments(tmp_path):
-    change, tally, chance = Change(tmp_path, "apply"), Counter(), random.Random(1)
+def start_apply(change, wrapper):
+    """Put the old tree back, and start `apply` on it."""
+    change.node.restore()
+    command = [*wrapper, BINARY, *change.node.arguments("apply", config=change.config)]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def seconds_to_finish(process):
+    started = time.monotonic()
+    assert process.wait() == 0
+    return time.monotonic() - started
+
+
+@pytest.mark.parametrize("wrapper", [[], SLOW_RENAMES], ids=["full-speed", "slow-renames"])
+def test_runs_killed_at_random_moments(tmp_path, wrapper):
+    """At full speed the files are switched so quickly that few kills land among them, so one case slows that down.
+
+    Where a kill lands depends on the machine's load. The test therefore goes on until enough have landed where they
+    matter, and fails only if that takes far more runs than it should.
+    """
+    change = Change(tmp_path, "apply")
     node = change.node
-    command = [BINARY, *node.arguments("apply", config=change.config)]
+    chance = random.Random(1)
+    wanted = Counter({"killed": 500 if EXHAUSTIVE else 20})
+    if wrapper:
+        wanted.update({"left pending": 10, "left a mix of old and new files": 5})
 
-    def run_for(seconds):
-        node.restore()
-        node.arguments(config=change.config)
-        started = time.monotonic()
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-            if seconds is not None:
-                time.sleep(seconds)
-                process.kill()
-        return process.returncode, time.monotonic() - started
-
-    while tally["killed"] < (1000 if EXHAUSTIVE else 40):
-        if tally["runs"] % 20 == 0:  # the machine's load changes
-            length = min(run_for(None)[1] for _ in range(2))
+    tally = Counter()
+    while missing := wanted - tally:
+        assert tally["runs"] < 30 * wanted["killed"], f"still missing {dict(missing)} after {dict(tally)}"
+        if tally["runs"] % 20 == 0:
+            # Measured again and again, because the machine's load changes.
+            length = min(seconds_to_finish(start_apply(change, wrapper)) for _ in range(2))
         tally["runs"] += 1
-        if run_for(chance.uniform(0, 1.1 * length))[0] != 0:
-            tally["killed"] += 1
-            tally["cut in mid-change"] += bool(node.state()["pending"])
-            tally["mixed before recovery"] += files(node) not in (change.old, change.new)
-            tally[change.recover(tally["killed"] % 4)] += 1
+
+        with start_apply(change, wrapper) as process:
+            time.sleep(chance.uniform(0, 1.1 * length))
+            process.kill()
+        if process.returncode == 0:
+            assert files(node) == change.new
+            continue
+
+        assert process.returncode == -signal.SIGKILL
+        tally["killed"] += 1
+        if node.state()["pending"]:
+            tally["left pending"] += 1
+        in_place = {path: entry for path, entry in files(node).items() if not path.endswith(".nodestrap-new")}
+        if in_place not in (change.old, change.new):
+            tally["left a mix of old and new files"] += 1
+        outcome = change.recover(tally["killed"] % 4)
+        tally[outcome] += 1
     print(dict(tally))
 
 

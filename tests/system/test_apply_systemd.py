@@ -265,18 +265,23 @@ def test_a_fault_at_each_call_to_systemd(node):
         configure(f"v{turn}")
         result, log = node.traced_apply(f"-e inject=sendto:{fault}:when={number}")
         note = f"{fault} at call {number}: {result.stderr}"
-        assert result.returncode != 1 or "D-Bus" in result.stderr, note
+        assert "panicked" not in result.stderr, note
+        if result.returncode == 1:
+            assert "D-Bus" in result.stderr, note
         node.put(CONFIG, INVALID)
         node.run("nodestrap apply", status=2)
         is_new = f"v=v{turn}" in node.read(DROP_IN)
-        assert is_new or result.returncode != 0, note
+        if result.returncode == 0:
+            assert is_new, note
         current = f"v{turn}" if is_new else current
         assert f"v={current}\n" in node.read(DROP_IN) and f'"/{current}"' in node.read(CONTAINERD_CONFIG), note
         assert node.show("kubelet", "NeedDaemonReload") == "no", note
         node.comes_to_run(current)
         tally["new" if is_new else "old"] += 1
-        tally["injected"] += "(INJECTED)" in log or "killed by SIGKILL" in log
-    assert tally["old"] and tally["injected"]
+        # The number of calls varies from run to run, so a fault at a late one may never be injected.
+        evidence = "killed by SIGKILL" if fault == "signal=KILL" else "(INJECTED)"
+        tally[fault] += evidence in log
+    assert tally["old"] and tally["signal=KILL"] and tally["error=EPIPE"], tally
     print(f"{len(cases) // 2} calls: {dict(tally)}")
 
 

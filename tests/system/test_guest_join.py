@@ -70,7 +70,9 @@ def test_joins_by_token_and_ca_hash_as_a_spot_node(node, plane):
 
 
 def test_kubelet_finds_its_static_pod_directory(node):
-    assert "Unable to read config path" not in node.journal("kubelet")
+    journal = node.journal("kubelet")
+    assert "Adding static pod path" in journal
+    assert "Unable to read config path" not in journal
 
 
 def test_a_second_apply_restarts_nothing(node):

@@ -109,7 +109,8 @@ def test_each_node_is_asked_about_in_its_own_region_unless_one_is_set(plane, aws
 
 def test_a_node_whose_region_cannot_be_told_is_reported(plane, aws):
     join(plane, aws, "zoneless", "spot", "")
-    assert "labeler.region" in once(plane, status=None).stderr
+    assert "labeler.region" in once(plane).stderr
+    assert (aws.calls, labels(plane)) == ([], {"zoneless": {}})
 
 
 def test_missing_rights_and_a_missing_kubeconfig_are_named(plane, aws, tmp_path):

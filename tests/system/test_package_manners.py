@@ -62,7 +62,10 @@ def test_installing_enables_the_nodes_units_and_starts_nothing(host):
     expected = ["enabled", "enabled", "disabled", "disabled", "disabled"]
     assert host.each("UnitFileState") == expected
     assert set(host.each("ActiveState")) == {"inactive"}
-    assert all(f"path={host.nodestrap} " in command for command in host.each("ExecStart", UNITS[:-1]))
+    services = UNITS[:-1]
+    commands = host.each("ExecStart", services)
+    assert len(commands) >= len(services)
+    assert all(f"path={host.nodestrap} " in command for command in commands)
     assert host.show("kubelet", "InvocationID") == kubelet
     host.run("id nodestrap-proxy; id nodestrap-labeler; test ! -e /var/lib/nodestrap")
     # As at the first boot of an image without a machine ID.

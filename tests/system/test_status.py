@@ -53,7 +53,9 @@ def test_every_code_is_in_the_catalog_and_every_error_has_a_remedy():
     assert len({code["message-id"] for code in codes}) == len(codes) == catalog.count("\n-- ")
     for code in codes:
         assert f"-- {code['message-id']}\nSubject: {code['summary']}\n" in catalog
-        assert code["remedy"] or code["severity"] != "error"
+    errors = [code for code in codes if code["severity"] == "error"]
+    assert errors
+    assert [error for error in errors if not error["remedy"]] == []
 
 
 def test_explain_takes_a_code_or_its_message_id_and_suggests_the_nearest():
