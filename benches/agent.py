@@ -8,9 +8,8 @@ import time
 import urllib.request
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
-from measure import cpu_seconds, hardware, met, rss_mib, table
+from measure import Memory, cpu_seconds, hardware, met, table
 
 from testbed import ControlPlane, Imds, Process, simulate, spawn_nodestrap, wait_for
 from testbed.paths import scratch
@@ -104,10 +103,11 @@ class Bench:
             time.sleep(3)
             before = cpu_seconds(agent.pid)
             time.sleep(IDLE_SECONDS)
-            percent, memory = (cpu_seconds(agent.pid) - before) / IDLE_SECONDS * 100, rss_mib(agent.pid)
-            figure = f"{memory:.1f} MiB, of which {anonymous_kib(agent.pid) / 1024:.1f} is heap and stack"
+            percent = (cpu_seconds(agent.pid) - before) / IDLE_SECONDS * 100
+            memory = Memory.of(agent.pid)
         return [
-            ("Idle resident memory", figure, "at most 12 MiB", met(memory <= 12)),
+            ("Idle anonymous memory", f"{memory.anonymous:.1f} MiB", "at most 12 MiB", met(memory.anonymous <= 12)),
+            ("Idle resident size", f"{memory.resident:.1f} MiB", "", ""),
             (f"Idle CPU over {IDLE_SECONDS} s", f"{percent:.3f}% of a core", "under 0.1%", met(percent < 0.1)),
         ]
 
@@ -120,7 +120,7 @@ class Bench:
                 return anonymous_kib(agent.pid), len(os.listdir(f"/proc/{agent.pid}/fd"))
 
             before, after = size_after(5000), size_after(5000 + POLLS)
-        figure = f"{before[0]} to {after[0]} KiB of heap and stack, {before[1]} to {after[1]} descriptors"
+        figure = f"{before[0]} to {after[0]} KiB of anonymous memory, {before[1]} to {after[1]} descriptors"
         # Less than one byte for each poll cannot be a leak in polling.
         is_flat = (after[0] - before[0]) * 1024 < POLLS and after[1] <= before[1] + 2
         return [(f"Growth over {POLLS:,} polls", figure, "none: under 1 byte a poll", met(is_flat))]
@@ -131,7 +131,7 @@ def percentile(values: Sequence[float], rank: int) -> float:
 
 
 def anonymous_kib(pid: int) -> int:
-    return int(Path(f"/proc/{pid}/status").read_text().partition("RssAnon:")[2].split()[0])
+    return round(Memory.of(pid).anonymous * 1024)
 
 
 def polls() -> int:

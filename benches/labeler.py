@@ -4,7 +4,7 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from measure import cpu_seconds, hardware, met, rss_mib, table
+from measure import Memory, cpu_seconds, hardware, met, table
 
 from testbed import REPOSITORY, ControlPlane, spawn_nodestrap, wait_for
 from testbed.aws_api import AwsApi
@@ -41,20 +41,28 @@ def main() -> None:
 
         start = time.monotonic()
         with spawn_nodestrap("labeler", "--kubeconfig", kubeconfig) as labeler:
+            # The kernel keeps no peak of anonymous memory, so it is sampled while the labeler works.
+            samples: list[Memory] = []
 
-            def labelled() -> int:
-                return sum(map(int, re.findall(r"Nodes labelled: (\d+)", labeler.output())))
+            def sample_until_done() -> bool:
+                samples.append(Memory.of(labeler.pid))
+                counts = re.findall(r"Nodes labelled: (\d+)", labeler.output())
+                return sum(map(int, counts)) >= NODES
 
-            labeler.wait_for("the labels", lambda: labelled() >= NODES, 900, 0.1)
-            seconds, cpu = time.monotonic() - start, cpu_seconds(labeler.pid)
+            labeler.wait_for("the labels", sample_until_done, 900, 0.02)
+            seconds = time.monotonic() - start
+            cpu = cpu_seconds(labeler.pid)
             missed = count_without(plane, "spot-worker", "scheduled-worker")
             scheduled = count_without(plane, "spot-worker")
-            memory, calls = rss_mib(labeler.pid, peak=True), len(aws.made("DescribeInstances"))
+            anonymous = max(sample.anonymous for sample in samples)
+            resident = Memory.of(labeler.pid).peak_resident
+            calls = len(aws.made("DescribeInstances"))
 
     rows = [
         ("Nodes labelled", f"{NODES - missed:,}", f"{NODES:,}", met((missed, scheduled) == (0, NODES // 10))),
         ("DescribeInstances calls", calls, "at most 50", met(calls <= 50)),
-        ("Peak resident memory", f"{memory:.1f} MiB", "at most 64 MiB", met(memory <= 64)),
+        ("Peak anonymous memory, sampled", f"{anonymous:.1f} MiB", "at most 64 MiB", met(anonymous <= 64)),
+        ("Peak resident size", f"{resident:.1f} MiB", "", ""),
         ("Time from start", f"{seconds:.1f} s, with {cpu:.1f} s of the labeler's own CPU", "", ""),
     ]
     print(f"## Labeler\n\n{hardware()}\n")

@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 
@@ -12,14 +13,25 @@ def _field(path: str, name: str) -> str:
     return found[1] if found else "unknown"
 
 
-def rss_mib(pid: int, *, peak: bool = False) -> float:
-    """The resident memory of a live process: now, or the most that it has had."""
-    return int(_field(f"/proc/{pid}/status", "VmHWM" if peak else "VmRSS").split()[0]) / 1024
+@dataclass(frozen=True)
+class Memory:
+    """What a live process holds, in MiB.
 
+    Targets are set on `anonymous`: the heap and stacks, which no file backs and so the kernel cannot drop. `resident`
+    adds the pages of the program and its libraries, which are shared and which the kernel drops when it is short.
+    """
 
-def anonymous_mib(pid: int) -> float:
-    """The part of its resident memory that no file backs, so that the kernel cannot drop it."""
-    return int(_field(f"/proc/{pid}/status", "RssAnon").split()[0]) / 1024
+    anonymous: float
+    resident: float
+    peak_resident: float
+
+    @classmethod
+    def of(cls, pid: int) -> "Memory":
+        def mib(name: str) -> float:
+            kib, _unit = _field(f"/proc/{pid}/status", name).split()
+            return int(kib) / 1024
+
+        return cls(anonymous=mib("RssAnon"), resident=mib("VmRSS"), peak_resident=mib("VmHWM"))
 
 
 def cpu_seconds(pid: int) -> float:

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import anonymous_mib, cpu_seconds, hardware, met, rss_mib, table
+from measure import Memory, cpu_seconds, hardware, met, table
 
 from testbed import BINARY, Cert, Process, run
 from testbed.paths import scratch
@@ -123,15 +123,15 @@ def report(best: dict[str, dict[str, Round]], pids: dict[str, int]) -> None:
         for name, r in rounds.items()
     ]
     print(table(header, rows))
-    memory = {name: rss_mib(pid) for name, pid in pids.items()}
-    rows = [[name, f"{memory[name]:.1f} MiB", f"{anonymous_mib(pid):.1f} MiB"] for name, pid in pids.items()]
-    print(table(["Proxy", "Resident after the load", "Of which anonymous"], rows))
+    memory = {name: Memory.of(pid) for name, pid in pids.items()}
+    rows = [[name, f"{held.anonymous:.1f} MiB", f"{held.resident:.1f} MiB"] for name, held in memory.items()]
+    print(table(["Proxy", "Anonymous memory after the load", "Resident size"], rows))
     targets = []
     for load, factor in ((ONE, 1), (MANY, 2)):
         ratio = best[load]["nodestrap"].rate / max(best[load][peer].rate for peer in ("nginx", "haproxy"))
         targets.append([f"At least {factor}× the faster peer on {load}", f"{ratio:.2f}×", met(ratio >= factor)])
-    ratio = memory["nodestrap"] / min(memory["nginx"], memory["haproxy"])
-    targets.append(["Less resident memory than the smaller peer", f"{ratio:.2f}×", met(ratio < 1)])
+    ratio = memory["nodestrap"].anonymous / min(memory["nginx"].anonymous, memory["haproxy"].anonymous)
+    targets.append(["Less anonymous memory than the smaller peer", f"{ratio:.2f}×", met(ratio < 1)])
     print(table(["Target", "Measured", "Result"], targets))
 
 
