@@ -1,199 +1,184 @@
-//! Evicts the node's pods, each by itself, so that one held by a disruption budget delays no other.
+//! Evicts the node's pods, each by itself, so that one held by a PodDisruptionBudget delays no other.
 
-use super::policy::Deadline;
-use super::{Agent, Quiet};
+use super::Agent;
 use crate::kube;
+use crate::service::FailureLog;
 use anyhow::Result;
 use futures_util::future::{AbortHandle, abortable};
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use jiff::Timestamp;
+use nodestrap_core::agent::pods::{Pod, PodList};
+use nodestrap_core::agent::{policy::Deadline, report::Event};
 use reqwest::Method;
-use serde::{Deserialize, de::IgnoredAny};
-use serde_json::json;
-use std::{collections::BTreeMap, time::Duration};
-use tokio::time::sleep;
+use serde::de::IgnoredAny;
+use std::collections::{BTreeMap, btree_map::Entry};
+use std::time::Duration;
+use tokio::time::{sleep, timeout};
 
-const RETRY: Duration = Duration::from_secs(2);
-const LIST_EVERY: Duration = Duration::from_secs(1);
-/// Seconds kept in hand before a deadline, for kubelet to act on the last request.
-const MARGIN: i64 = 5;
-/// The most seconds that a pod's own grace period takes away from the time its budget has to give way.
-const LAST_RESORT: i64 = 30;
+const LONGEST_WAIT_FOR_CORDON: Duration = Duration::from_secs(5);
+const EVICTION_RETRY_PAUSE: Duration = Duration::from_secs(2);
+const LIST_PAUSE: Duration = Duration::from_secs(1);
+const LIST_PAUSE_WHEN_DRAINED: Duration = Duration::from_secs(5);
 
-#[derive(Deserialize)]
-struct Pods {
-    items: Vec<Pod>,
-}
+const NOT_FOUND: u16 = 404;
+/// The API server's answer to an eviction that a PodDisruptionBudget forbids.
+const HELD_BY_ONE_BUDGET: u16 = 429;
+/// The API server's answer to the eviction of a pod that several PodDisruptionBudgets select.
+const HELD_BY_SEVERAL_BUDGETS: u16 = 500;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Pod {
-    metadata: Metadata,
-    spec: Spec,
-    status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    name: String,
-    namespace: String,
-    uid: String,
-    annotations: BTreeMap<String, IgnoredAny>,
-    owner_references: Vec<Owner>,
-    /// When a pod that is already stopping will be killed.
-    deletion_timestamp: Option<jiff::Timestamp>,
-}
-
-#[derive(Deserialize)]
-struct Owner {
-    kind: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    termination_grace_period_seconds: Option<i64>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Status {
-    phase: String,
-}
-
-impl Pod {
-    /// DaemonSet and mirror pods would only come back, and finished ones have nothing to stop.
-    fn must_go(&self) -> bool {
-        !self.metadata.annotations.contains_key("kubernetes.io/config.mirror")
-            && !self.metadata.owner_references.iter().any(|owner| owner.kind == "DaemonSet")
-            && !matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
-    }
-}
-
-/// The grace period that fits, and whether a budget can no longer be waited for.
-fn fit(own: i64, deadline: Deadline, now: jiff::Timestamp) -> (i64, bool) {
-    let left = deadline.at.duration_since(now).as_secs() - MARGIN;
-    // Never down to 0, which would remove the pod's record without waiting for it to stop.
-    if deadline.is_hard { (own.min(left.max(1)), left <= own.min(LAST_RESORT)) } else { (own, false) }
+/// How a pod was told to go.
+enum Removal {
+    Evicted,
+    /// Deleted in spite of its PodDisruptionBudget.
+    Deleted,
 }
 
 impl Agent<'_> {
+    /// Drains while the policy wants a drain, and starts again whenever the deadline changes. It never ends.
     pub(super) async fn drain_when_wanted(&self) {
         let mut wanted = self.want.subscribe();
         loop {
             let deadline = wanted.borrow_and_update().drain;
-            self.drained.set(false);
-            self.counts.change("agent_pods_remaining", None, |_| 0);
+            self.is_drained.set(false);
+            self.metrics.set_pods_remaining(0);
             let drain = async {
                 match deadline {
                     Some(deadline) => self.drain(deadline).await,
                     None => std::future::pending().await,
                 }
             };
-            tokio::select! { () = drain => {}, _ = wanted.wait_for(|want| want.drain != deadline) => {} }
+            tokio::select! {
+                () = drain => {}
+                _ = wanted.wait_for(|want| want.drain != deadline) => {}
+            }
         }
     }
 
-    async fn pods(&self) -> Result<Vec<Pod>> {
-        let pods: Pods =
-            self.kube.get(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{}", self.runtime.name)).await?;
-        Ok(pods.items.into_iter().filter(Pod::must_go).collect())
-    }
-
-    /// Runs until it is dropped, since a pod can still be bound to the node after the last has gone.
+    /// Lists the node's pods again and again, and keeps one eviction going for each. It runs until it is dropped, since
+    /// a pod can still be bound to the node after the last one has gone.
     async fn drain(&self, deadline: Deadline) {
-        // Cordon first, or the pods' successors may land here. If that alone fails, evicting is still better than not.
-        let _ = tokio::time::timeout(
-            Duration::from_secs(5),
-            self.cordoned.subscribe().wait_for(|is_cordoned| *is_cordoned),
-        )
-        .await;
+        self.wait_for_cordon().await;
         tracing::info!("draining {}, by {:.0}", self.runtime.name, deadline.at);
-        let (quiet, mut evictions, mut by_uid) =
-            (Quiet::default(), FuturesUnordered::new(), BTreeMap::<String, AbortHandle>::new());
+        let failures = FailureLog::default();
+        let mut evictions = FuturesUnordered::new();
+        // A pod stays here until it has left the list, even after its eviction has ended, so it is evicted only once.
+        let mut handles_by_uid = BTreeMap::<String, AbortHandle>::new();
         let mut pause = Duration::ZERO;
         loop {
-            let list = async {
+            let next_listing = async {
                 sleep(pause).await;
-                self.pods().await
+                self.pods_to_remove().await
             };
-            let run_evictions = async {
-                while evictions.next().await.is_some() {}
-                std::future::pending().await
-            };
-            let pods = tokio::select! { pods = list => pods, never = run_evictions => never };
-            pause = LIST_EVERY;
-            let Some(pods) = quiet.check("list the node's pods", pods) else { continue };
-            self.counts.change("agent_pods_remaining", None, |_| pods.len() as u64);
+            let listing = drive_until(&mut evictions, next_listing).await;
+            pause = LIST_PAUSE;
+            let Some(pods) = failures.check("list the node's pods", listing) else { continue };
+            self.metrics.set_pods_remaining(pods.len());
             if pods.is_empty() {
-                // They are not polled while the Event is sent, and one may hold the client's lock.
+                // The evictions are not polled while the Event is sent, and one of them may hold the client's lock.
                 evictions.clear();
-                pause *= 5;
-                if !self.drained.replace(true) {
-                    tracing::info!("drained {}", self.runtime.name);
-                    self.event("Normal", "Drained", "nodestrap has drained the node").await.unwrap_or_default();
-                }
+                pause = LIST_PAUSE_WHEN_DRAINED;
+                self.announce_drained().await;
             }
-            let gone = by_uid.extract_if(.., |uid, _| pods.iter().all(|pod| pod.metadata.uid != *uid));
-            gone.for_each(|(_, eviction)| eviction.abort());
+            abort_evictions_of_gone_pods(&mut handles_by_uid, &pods);
             for pod in pods {
-                if let std::collections::btree_map::Entry::Vacant(slot) = by_uid.entry(pod.metadata.uid.clone()) {
+                if let Entry::Vacant(entry) = handles_by_uid.entry(pod.metadata.uid.clone()) {
                     let (eviction, handle) = abortable(self.evict(pod, deadline));
-                    slot.insert(handle);
+                    entry.insert(handle);
                     evictions.push(eviction);
                 }
             }
         }
     }
 
-    async fn evict(&self, pod: Pod, deadline: Deadline) {
-        let Metadata { name, namespace, uid, deletion_timestamp, .. } = &pod.metadata;
-        // A second request would cut it short, as its period counts from the first.
-        if deletion_timestamp.is_some_and(|end| !deadline.is_hard || end <= deadline.at) {
+    /// Gives the cordon a moment to take effect, or the evicted pods' successors may land on this node. If the cordon
+    /// alone fails, evicting is still better than not.
+    async fn wait_for_cordon(&self) {
+        let mut cordon = self.is_cordoned.subscribe();
+        let _ = timeout(LONGEST_WAIT_FOR_CORDON, cordon.wait_for(|is_cordoned| *is_cordoned)).await;
+    }
+
+    async fn pods_to_remove(&self) -> Result<Vec<Pod>> {
+        let path = format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{}", self.runtime.name);
+        let list: PodList = self.kube.get(&path).await?;
+        Ok(list.items.into_iter().filter(Pod::must_go).collect())
+    }
+
+    /// Marks the node as drained and says so, once for each drain.
+    async fn announce_drained(&self) {
+        if self.is_drained.get() {
             return;
         }
-        let (path, quiet) = (format!("/api/v1/namespaces/{namespace}/pods/{name}"), Quiet::default());
+        self.is_drained.set(true);
+        tracing::info!("drained {}", self.runtime.name);
+        // The Event only informs, so a failure to send it changes nothing.
+        let _ = self.send_event(&Event::drained()).await;
+    }
+
+    /// Asks for a pod's removal until the API server agrees.
+    async fn evict(&self, pod: Pod, deadline: Deadline) {
+        if pod.is_stopping_in_time(deadline) {
+            return;
+        }
+        let task = format!("evict {}/{}", pod.metadata.namespace, pod.metadata.name);
+        let failures = FailureLog::default();
         let mut was_missing = false;
         loop {
-            let (grace, is_late) =
-                fit(pod.spec.termination_grace_period_seconds.unwrap_or(30), deadline, jiff::Timestamp::now());
-            // Tied to the UID, so that a successor of the same name is left alone.
-            let options = json!({"gracePeriodSeconds": grace, "preconditions": {"uid": uid}});
-            let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name, "namespace": namespace}, "deleteOptions": options});
-            let mut result =
-                self.kube.post(&format!("{path}/eviction"), &eviction).await.map(|_| "agent_evictions_total");
-            // 429 is one budget, and 500 several.
-            let is_held = result.as_ref().is_err_and(|error| matches!(kube::status_of(error), Some(429 | 500)));
-            if is_held && is_late && self.config.agent.delete_at_deadline {
-                result = self
-                    .kube
-                    .send::<IgnoredAny>(Method::DELETE, &path, Some(&options))
-                    .await
-                    .map(|_| "agent_deletions_total");
-                result.iter().for_each(|_| {
-                    tracing::warn!("deleted {namespace}/{name}, which a disruption budget held until the deadline")
-                });
+            let result = self.request_removal(&pod, deadline).await;
+            // A 404 does not prove that the pod has gone: NodeRestriction answers from a cache that can lag. If it has
+            // gone, the next list shows that and aborts this eviction, so the first 404 is not worth a warning.
+            let is_missing = refusal_status(&result) == Some(NOT_FOUND);
+            let is_newly_missing = is_missing && !was_missing;
+            was_missing = is_missing;
+            if !is_newly_missing && let Some(removal) = failures.check(&task, result) {
+                match removal {
+                    Removal::Evicted => self.metrics.count_eviction(),
+                    Removal::Deleted => self.metrics.count_deletion(),
+                }
+                return;
             }
-            // No refusal proves that the pod has gone: NodeRestriction answers 404 from a cache that can lag. The next
-            // list tells, and ends this, so a first 404 is not worth a warning.
-            let is_missing = result.as_ref().is_err_and(|error| kube::status_of(error) == Some(404));
-            let is_newly_missing = !std::mem::replace(&mut was_missing, is_missing) && is_missing;
-            if !is_newly_missing && let Some(metric) = quiet.check(&format!("evict {namespace}/{name}"), result) {
-                return self.counts.change(metric, None, |count| count + 1);
-            }
-            sleep(RETRY).await;
+            sleep(EVICTION_RETRY_PAUSE).await;
         }
+    }
+
+    /// Tries once to evict a pod. If a PodDisruptionBudget forbids that and time has run out, deletes the pod instead.
+    async fn request_removal(&self, pod: &Pod, deadline: Deadline) -> Result<Removal> {
+        let namespace = &pod.metadata.namespace;
+        let name = &pod.metadata.name;
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
+        let grace = pod.grace(deadline, Timestamp::now());
+
+        let eviction = self.kube.post(&format!("{path}/eviction"), &pod.eviction(grace)).await;
+        let is_held = matches!(refusal_status(&eviction), Some(HELD_BY_ONE_BUDGET | HELD_BY_SEVERAL_BUDGETS));
+        if is_held && grace.is_last_chance && self.config.agent.delete_at_deadline {
+            self.kube.send::<IgnoredAny>(Method::DELETE, &path, Some(&pod.delete_options(grace))).await?;
+            tracing::warn!("deleted {namespace}/{name}, which a disruption budget held until the deadline");
+            return Ok(Removal::Deleted);
+        }
+        eviction.map(|_| Removal::Evicted)
     }
 }
 
-#[test]
-fn grace_periods_fit_a_hard_deadline() {
-    let now = jiff::Timestamp::UNIX_EPOCH;
-    let with =
-        |own, left: i64, is_hard| fit(own, Deadline { at: jiff::Timestamp::from_second(left).unwrap(), is_hard }, now);
-    assert_eq!(
-        [with(30, 120, true), with(600, 120, true), with(600, 35, true), with(30, -9, true)],
-        [(30, false), (115, false), (30, true), (1, true)]
-    );
-    assert_eq!(with(600, 0, false), (600, false));
+/// Keeps the `background` futures running until `work` ends, and returns the result of `work`.
+async fn drive_until<F: Future, T>(background: &mut FuturesUnordered<F>, work: impl Future<Output = T>) -> T {
+    let run_background = async {
+        while background.next().await.is_some() {}
+        std::future::pending::<T>().await
+    };
+    tokio::select! {
+        result = work => result,
+        never = run_background => never,
+    }
+}
+
+/// Stops and forgets the eviction of each pod that is no longer among `pods`.
+fn abort_evictions_of_gone_pods(handles_by_uid: &mut BTreeMap<String, AbortHandle>, pods: &[Pod]) {
+    let gone = handles_by_uid.extract_if(.., |uid, _| pods.iter().all(|pod| pod.metadata.uid != *uid));
+    for (_, eviction) in gone {
+        eviction.abort();
+    }
+}
+
+/// The HTTP status with which the API server refused a request, if it did.
+fn refusal_status<T>(result: &Result<T>) -> Option<u16> {
+    result.as_ref().err().and_then(kube::status_of)
 }

@@ -1,88 +1,93 @@
-//! The instance's place in its Auto Scaling group: leaving a warm pool, and completing the termination hook.
+//! The instance's place in its scaling group: leaving a warm pool, and letting a termination go on after the drain.
 
-use super::policy::Want;
-use super::{Agent, Quiet};
-use crate::clients::ec2::Ec2;
+use super::Agent;
+use crate::cloud::Cloud;
 use crate::host::systemd::{Job, Systemd};
-use crate::clients::{notices, retry};
+use crate::service::FailureLog;
+use anyhow::Result;
+use jiff::Timestamp;
+use nodestrap_core::agent::policy::Want;
 use nodestrap_core::config::Action;
-use nodestrap_core::model::{error::describe, notice::Source, paths};
-use anyhow::{Result, bail};
+use nodestrap_core::model::notice::{Notice, Source};
+use nodestrap_core::model::paths;
 use std::time::Duration;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
-fn soon() -> Instant {
-    Instant::now() + Duration::from_secs(60)
-}
+const ACKNOWLEDGE_RETRY_PAUSE: Duration = Duration::from_secs(10);
+const WARM_POOL_POLL_PAUSE: Duration = Duration::from_secs(2);
 
 impl Agent<'_> {
-    pub(super) async fn complete_lifecycle(&self) {
-        let is_terminating = |want: &Want| want.notices.iter().any(|notice| notice.source == Source::AutoScaling);
-        let (mut wanted, quiet) = (self.want.subscribe(), Quiet::default());
-        while self.config.agent.auto_scaling == Action::Drain && wanted.wait_for(is_terminating).await.is_ok() {
-            while quiet.check("complete the lifecycle hook", self.hold_then_complete().await).is_none() {
-                sleep(Duration::from_secs(10)).await;
-            }
-            let _ = wanted.wait_for(|want| !is_terminating(want)).await;
+    /// Each time the scaling group wants to terminate the instance, has the cloud wait for the drain and then go on.
+    pub(super) async fn acknowledge_terminations(&self) {
+        let Some(instance) = &self.instance else { return };
+        // A simulation has no group to tell, and without a drain there is nothing for the group to wait for.
+        if self.clouds.is_simulated() || self.config.agent.auto_scaling != Action::Drain {
+            return;
         }
-    }
-
-    async fn hold_then_complete(&self) -> Result<()> {
-        // A rehearsal has no group to tell.
-        let Some(instance) = self.instance.as_ref().filter(|_| !self.inputs.is_simulated) else { return Ok(()) };
-        let (ec2, id) = (Ec2::new(&self.inputs.aws(&self.config), &instance.region).await?, &instance.instance_id);
-        let mut hooks = retry(soon(), || ec2.termination_hooks(id)).await?;
-        let named = self.config.agent.lifecycle_hook.as_ref();
-        hooks.retain(|hook| named.is_none_or(|name| *name == hook.name));
-        let hook = match hooks.as_slice() {
-            [hook] => hook,
-            [] => {
-                tracing::warn!("the group has no such termination hook, so the instance may go before it is drained");
-                return Ok(());
-            }
-            // Another may belong to a job that still needs the instance.
-            _ => bail!("the group has several termination hooks; name ours in agent.lifecycle-hook"),
-        };
-        let (every, mut last) = (
-            Duration::from_secs(hook.heartbeat_seconds / 3).clamp(Duration::from_secs(1), Duration::from_secs(60)),
-            None::<Instant>,
-        );
-        // An instance that goes from the warm pool never had a Node.
-        let has_node = !self.want.borrow().notices.iter().any(|notice| notice.id.starts_with("Warmed:"));
-        while has_node
-            && !self.drained.get()
-            && self.want.borrow().drain.is_some_and(|deadline| jiff::Timestamp::now() < deadline.at)
-        {
-            if last.is_none_or(|last| last.elapsed() >= every) {
-                last = Some(Instant::now());
-                let sent = retry(Instant::now() + every, || ec2.heartbeat(hook, id)).await;
-                sent.unwrap_or_else(|error| tracing::warn!("{}", describe(&error)));
-            }
-            sleep(Duration::from_millis(250)).await;
-        }
-        retry(soon(), || ec2.complete(hook, id)).await?;
-        tracing::info!("completed the lifecycle hook {}", hook.name);
-        Ok(())
-    }
-
-    /// An instance that was kept running or hibernated enters service without a boot, so nothing else would apply again.
-    pub(super) async fn leave_warm_pool(&self) {
-        let (root, quiet) = (&self.inputs.root, Quiet::default());
-        let mut is_warm = root.is_live()
-            && self.instance.as_ref().is_some_and(|instance| instance.target_lifecycle_state.is_some())
-            && root.exists(paths::HOLD);
-        while is_warm {
-            sleep(Duration::from_secs(2)).await;
-            let join = async {
-                let is_in_service =
-                    self.inputs.imds.item(notices::LIFECYCLE_STATE, soon()).await?.as_deref() == Some("InService");
-                if is_in_service && root.exists(paths::HOLD) {
-                    tracing::info!("the instance enters service, so the node joins");
-                    Systemd::connect().await?.queue(Job::Restart, paths::SERVICE).await?;
-                }
-                Ok(is_in_service)
+        let cloud = self.clouds.of(instance);
+        let is_draining = || self.is_draining();
+        let failures = FailureLog::default();
+        let mut wanted = self.want.subscribe();
+        loop {
+            let notice = match wanted.wait_for(|want| termination_notice(want).is_some()).await {
+                Ok(want) => termination_notice(&want).cloned(),
+                Err(_) => None,
             };
-            is_warm = quiet.check("leave the warm pool", join.await) != Some(true);
+            let Some(notice) = notice else { return };
+            loop {
+                let result = cloud.acknowledge(instance, &self.config, &notice, &is_draining).await;
+                if failures.check("complete the lifecycle hook", result).is_some() {
+                    break;
+                }
+                sleep(ACKNOWLEDGE_RETRY_PAUSE).await;
+            }
+            // The notice may stand for a while yet, and must not be acknowledged twice.
+            let _ = wanted.wait_for(|want| termination_notice(want).is_none()).await;
         }
     }
+
+    /// Whether a drain is under way and still has time.
+    fn is_draining(&self) -> bool {
+        let deadline = self.want.borrow().drain;
+        !self.is_drained.get() && deadline.is_some_and(|deadline| Timestamp::now() < deadline.at)
+    }
+
+    /// Has the node join once its instance leaves a warm pool. An instance that was kept running or hibernated enters
+    /// service without a boot, so nothing else would run `apply` again to release kubelet.
+    pub(super) async fn leave_warm_pool(&self) {
+        let Some(instance) = &self.instance else { return };
+        let may_be_in_warm_pool = self.root.is_live() && instance.is_in_scaling_group() && self.is_kubelet_held();
+        if !may_be_in_warm_pool {
+            return;
+        }
+        let failures = FailureLog::default();
+        loop {
+            sleep(WARM_POOL_POLL_PAUSE).await;
+            let is_in_service = self.join_if_in_service(self.clouds.of(instance)).await;
+            if failures.check("leave the warm pool", is_in_service) == Some(true) {
+                return;
+            }
+        }
+    }
+
+    /// Returns whether the instance is in service. If so, and kubelet is still held, restarts the unit that runs `apply`.
+    async fn join_if_in_service(&self, cloud: &dyn Cloud) -> Result<bool> {
+        let is_in_service = cloud.is_in_service().await?;
+        if is_in_service && self.is_kubelet_held() {
+            tracing::info!("the instance enters service, so the node joins");
+            let systemd = Systemd::connect().await?;
+            systemd.queue(Job::Restart, paths::SERVICE).await?;
+        }
+        Ok(is_in_service)
+    }
+
+    /// Whether `apply` has left the file that keeps kubelet from starting.
+    fn is_kubelet_held(&self) -> bool {
+        self.root.exists(paths::HOLD)
+    }
+}
+
+/// The scaling group's notice that it is terminating the instance, if there is one.
+fn termination_notice(want: &Want) -> Option<&Notice> {
+    want.notices.iter().find(|notice| notice.source == Source::AutoScaling)
 }

@@ -1,116 +1,90 @@
-//! Keeps the Node object as it should be: its labels and its cordon. Annotations record which of those are ours.
+//! Keeps the Node object as it should be: its labels and its cordon.
 
-use super::policy::Want;
-use super::{Agent, Quiet};
+use super::Agent;
 use crate::kube::{self, MANAGER};
-use nodestrap_core::model::{args, json, label};
+use crate::service::FailureLog;
 use anyhow::Result;
-use serde_json::{Value, json};
-use std::{collections::BTreeMap, time::Duration};
+use nodestrap_core::agent::node::{self, Goal};
+use nodestrap_core::agent::policy::Want;
+use std::time::Duration;
 
-/// The keys of the labels that we keep.
-const LABELS: &str = "nodestrap/labels";
-/// The sources for which we cordoned the node.
-const CORDON: &str = "nodestrap/cordoned-for";
-const EXCLUDE: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
-const CHECK_EVERY: Duration = Duration::from_secs(60);
+/// The longest time between checks while no cordon is wanted.
+const CHECK_PAUSE: Duration = Duration::from_secs(60);
+const CHECK_PAUSE_WHILE_CORDONED: Duration = Duration::from_secs(5);
+const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(15);
 
-/// Whether the cordon in force was made by us. If an operator has lifted ours and made their own, the field is theirs.
-fn is_our_cordon(node: &Value) -> bool {
-    let managers = json::items(&node["metadata"]["managedFields"])
-        .iter()
-        .filter(|entry| !entry["fieldsV1"]["f:spec"]["f:unschedulable"].is_null());
-    node["spec"]["unschedulable"] == true
-        && node["metadata"]["annotations"][CORDON].is_string()
-        && managers.into_iter().all(|entry| entry["manager"] == MANAGER)
-}
-
-/// The patch that brings a Node in line, if it needs one.
-fn patch(node: &Value, labels: &BTreeMap<String, String>, want: &Want, excludes: bool) -> Option<Value> {
-    let (metadata, mut patch) = (&node["metadata"], json!({}));
-    let annotation = |key: &str| metadata["annotations"][key].as_str().unwrap_or_default();
-    let mut change = |path: &[&str], value: Value| {
-        if *json::get(node, path) != value {
-            json::set(&mut patch, path, value);
-        }
-    };
-    let was_ours = |key: &str| args::items(annotation(LABELS)).any(|ours| ours == key);
-    let is_unsure =
-        args::items(annotation(CORDON)).any(|reason| !want.known.iter().any(|source| source.name() == reason));
-    let is_cordoned = node["spec"]["unschedulable"] == true;
-
-    let mut labels: BTreeMap<&str, &str> =
-        labels.iter().filter(|(key, _)| !label::is_reserved(key)).map(|(key, value)| (&**key, &**value)).collect();
-    let is_free = metadata["labels"][EXCLUDE].is_null() || was_ours(EXCLUDE);
-    if is_free && ((excludes && want.drain.is_some()) || (is_unsure && was_ours(EXCLUDE))) {
-        labels.entry(EXCLUDE).or_insert(MANAGER);
-    }
-    args::items(annotation(LABELS))
-        .filter(|key| !labels.contains_key(key) && !label::is_reserved(key))
-        .for_each(|key| change(&["metadata", "labels", key], Value::Null));
-    labels.iter().for_each(|(key, value)| change(&["metadata", "labels", key], (*value).into()));
-    let listed = |items: Vec<&str>| Value::from(Some(items.join(",")).filter(|list| !list.is_empty()));
-    change(&["metadata", "annotations", LABELS], listed(labels.keys().copied().collect()));
-
-    if is_cordoned && !is_our_cordon(node) {
-        change(&["metadata", "annotations", CORDON], Value::Null);
-    } else if !want.cordon.is_empty() || !is_unsure {
-        let unsure =
-            args::items(annotation(CORDON)).filter(|reason| !want.known.iter().any(|source| source.name() == *reason));
-        change(
-            &["metadata", "annotations", CORDON],
-            listed(want.cordon.iter().map(|source| source.name()).chain(unsure).collect()),
-        );
-        change(&["spec", "unschedulable"], (!want.cordon.is_empty()).then_some(true).into());
-    }
-    // It fails if someone else has changed the Node since we read it.
-    (patch != json!({}))
-        .then(|| json::set(&mut patch, &["metadata", "resourceVersion"], metadata["resourceVersion"].clone()))
-        .map(|()| patch)
-}
+/// The API server's answer to a patch of a Node that has changed since it was read.
+const CONFLICT: u16 = 409;
+/// How many conflicts in a row are retried without a pause.
+const MOST_CONFLICTS: u32 = 5;
 
 impl Agent<'_> {
-    pub(super) async fn keep_node(&self) {
-        let (mut wanted, quiet, mut pause) = (self.want.subscribe(), Quiet::default(), Duration::ZERO);
+    /// Checks the Node now and then, and at once when the policy's decision changes. It never ends.
+    pub(super) async fn keep_node_in_line(&self) {
+        let mut wanted = self.want.subscribe();
+        let failures = FailureLog::default();
+        let mut pause = Duration::ZERO;
         loop {
             let want = wanted.borrow_and_update().clone();
-            let is_urgent = !want.cordon.is_empty();
-            pause = match quiet.check("update the Node", self.update_node(&want).await) {
-                Some(()) if is_urgent => CHECK_EVERY / 12,
-                Some(()) => CHECK_EVERY.mul_f64(0.75 + fastrand::f64() / 4.0),
-                None if is_urgent || pause > CHECK_EVERY / 4 => Duration::from_millis(500),
-                None => (pause * 2).clamp(Duration::from_millis(500), CHECK_EVERY / 4),
+            let result = self.update_node(&want).await;
+            pause = match failures.check("update the Node", result) {
+                Some(is_cordoned) => {
+                    self.metrics.set_cordoned(is_cordoned);
+                    self.is_cordoned.send_replace(is_cordoned);
+                    pause_after_success(&want)
+                }
+                None => pause_after_failure(&want, pause),
             };
             let _ = tokio::time::timeout(pause, wanted.changed()).await;
         }
     }
 
-    async fn update_node(&self, want: &Want) -> Result<()> {
+    /// Reads the Node and patches it if it needs that. Returns whether it is cordoned afterwards.
+    async fn update_node(&self, want: &Want) -> Result<bool> {
         let name = &self.runtime.name;
-        let mut conflicts = 0;
-        let is_cordoned = loop {
-            let node = self.kube.node(name).await?;
-            let was_cordoned = node["spec"]["unschedulable"] == true;
-            let Some(patch) = patch(&node, &self.runtime.labels, want, self.config.agent.exclude_from_load_balancers)
-            else {
-                break was_cordoned;
-            };
-            match self.kube.patch_node(name, &patch).await {
-                Err(error) if kube::status_of(&error) == Some(409) && conflicts < 5 => conflicts += 1,
-                result => {
-                    result?;
-                    let cordon = patch["spec"].get("unschedulable").map(|value| *value == true);
-                    match cordon {
-                        Some(true) => tracing::info!("cordoned {name}"),
-                        Some(false) => tracing::info!("uncordoned {name}"),
-                        None => tracing::info!("updated the labels or annotations of {name}"),
-                    }
-                    break cordon.unwrap_or(was_cordoned);
-                }
-            }
+        let goal = Goal {
+            labels: &self.runtime.labels,
+            want,
+            exclude_from_load_balancers: self.config.agent.exclude_from_load_balancers,
+            manager: MANAGER,
         };
-        self.counts.change("agent_cordoned", None, |_| is_cordoned.into());
-        self.cordoned.send_replace(is_cordoned);
-        Ok(())
+        let mut conflicts = 0;
+        loop {
+            let current = self.kube.node(name).await?;
+            let was_cordoned = current.spec.unschedulable;
+            let Some(patch) = node::patch(&current, &goal) else { return Ok(was_cordoned) };
+            if let Err(error) = self.kube.patch_node(name, &patch.to_json()).await {
+                if kube::status_of(&error) == Some(CONFLICT) && conflicts < MOST_CONFLICTS {
+                    conflicts += 1;
+                    continue;
+                }
+                return Err(error);
+            }
+            match patch.unschedulable {
+                Some(true) => tracing::info!("cordoned {name}"),
+                Some(false) => tracing::info!("uncordoned {name}"),
+                None => tracing::info!("updated the labels or annotations of {name}"),
+            }
+            return Ok(patch.unschedulable.unwrap_or(was_cordoned));
+        }
     }
+}
+
+fn pause_after_success(want: &Want) -> Duration {
+    if !want.cordon.is_empty() {
+        return CHECK_PAUSE_WHILE_CORDONED;
+    }
+    // Up to a quarter less, at random, so that the nodes of a cluster do not all ask at once.
+    CHECK_PAUSE.mul_f64(0.75 + fastrand::f64() / 4.0)
+}
+
+/// Doubles the pause with each failure, unless a cordon is wanted, which is too urgent to back off from.
+fn pause_after_failure(want: &Want, last_pause: Duration) -> Duration {
+    // Only a success is followed by a pause longer than any retry's.
+    let is_first_failure = last_pause > LONGEST_RETRY_PAUSE;
+    if is_first_failure || !want.cordon.is_empty() {
+        return FIRST_RETRY_PAUSE;
+    }
+    (last_pause * 2).clamp(FIRST_RETRY_PAUSE, LONGEST_RETRY_PAUSE)
 }

@@ -1,111 +1,156 @@
-//! Polls for notices and feeds them to the policy.
+//! Polls the cloud for notices, feeds them to the policy, and publishes its decision to the agent's other jobs.
 
 use super::Agent;
-use super::policy::{self, Memory, Observed};
-use crate::clients::{files::Staged, notices, supervisor};
+use crate::cloud::Cloud;
+use crate::host::files::Staged;
+use crate::report::{self, describe};
+use crate::service::supervisor;
+use anyhow::Result;
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use jiff::Timestamp;
+use nodestrap_core::agent::policy::{self, Decision, Memory, Observed};
 use nodestrap_core::config::Action;
 use nodestrap_core::model::notice::{Notice, Source};
-use nodestrap_core::model::{error::describe, finding::Code, limits, paths};
-use futures_util::{StreamExt, stream::FuturesUnordered};
-use std::cell::RefCell;
+use nodestrap_core::model::{finding::Code, limits, paths};
+use std::{cell::RefCell, time::Duration};
 use tokio::time::{Instant, MissedTickBehavior};
 
-/// Only the spot notice is urgent; the others are asked for at every so many polls.
-const SLOW: u32 = 10;
+/// Only the spot notice is urgent. The other sources are polled this many times less often.
+const SLOW_POLL_FACTOR: u32 = 10;
+const MEMORY_FILE_MODE: u32 = 0o600;
+
+/// The policy's inputs, which the pollers of all sources share.
+struct Knowledge {
+    observed: Observed,
+    memory: Memory,
+}
 
 impl Agent<'_> {
+    /// Polls every source that is not ignored, for ever. With nothing to poll, it decides once and ends.
     pub(super) async fn watch_notices(&self) {
-        let root = &self.inputs.root;
-        let stored = root
-            .bytes(paths::AGENT_MEMORY, &limits::HOST_FILE)
-            .ok()
-            .flatten()
-            .and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        let known = RefCell::new((Observed::new(), stored.unwrap_or_default()));
-        self.remember(&[], None);
-        self.decide(&known);
-        let sources = Source::ALL
-            .into_iter()
-            .filter(|source| self.instance.is_some() && self.config.agent.action(*source) != Action::Ignore);
-        // Each by itself, so that one that hangs does not delay the spot notice.
-        sources.map(|source| self.poll(source, &known)).collect::<FuturesUnordered<_>>().count().await;
+        let knowledge = RefCell::new(Knowledge { observed: Observed::new(), memory: self.load_memory() });
+        // An earlier run of the agent may have left notices that no longer stand.
+        self.record(&[], None);
+        self.decide(&mut knowledge.borrow_mut());
+
+        let Some(instance) = &self.instance else { return };
+        let cloud = self.clouds.of(instance);
+        // Each source has a poller of its own, so that one that hangs does not delay the spot notice.
+        let mut pollers = FuturesUnordered::new();
+        for source in Source::ALL {
+            if self.config.agent.action(source) != Action::Ignore {
+                pollers.push(self.poll_source(cloud, source, &knowledge));
+            }
+        }
+        while pollers.next().await.is_some() {}
     }
 
-    async fn poll(&self, source: Source, known: &RefCell<(Observed, Memory)>) {
-        let settings = &self.config.agent;
-        let mut ticks = tokio::time::interval(settings.poll_interval.0 * if source == Source::Spot { 1 } else { SLOW });
+    /// What an earlier run of the agent remembered. A file that is missing or cannot be read counts as empty.
+    fn load_memory(&self) -> Memory {
+        match self.root.bytes(paths::AGENT_MEMORY, &limits::HOST_FILE) {
+            Ok(Some(bytes)) => serde_json::from_slice(&bytes).unwrap_or_default(),
+            Ok(None) | Err(_) => Memory::default(),
+        }
+    }
+
+    /// Asks one source for its notices again and again, and decides anew after each poll. A source that has failed for
+    /// `agent.blind-after` is reported as blind, once.
+    async fn poll_source(&self, cloud: &dyn Cloud, source: Source, knowledge: &RefCell<Knowledge>) {
+        let blind_after = self.config.agent.blind_after;
+        let name = source.name();
+        let mut ticks = tokio::time::interval(self.poll_interval(source));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        let (name, mut last_answer, mut is_blind) = (Some(source.name()), Instant::now(), false);
+        let mut last_answer = Instant::now();
+        let mut is_blind = false;
         loop {
             ticks.tick().await;
-            self.counts.change("agent_polls_total", name, |count| count + 1);
-            match notices::read(&self.inputs.imds, source).await {
-                Ok(found) => {
-                    if std::mem::take(&mut is_blind) {
-                        tracing::info!("{} notices can be read again", source.name());
+            self.metrics.count_poll(source);
+            match cloud.notices(source).await {
+                Ok(notices) => {
+                    if is_blind {
+                        tracing::info!("{name} notices can be read again");
                     }
+                    is_blind = false;
                     last_answer = Instant::now();
-                    known.borrow_mut().0.insert(source, found);
+                    knowledge.borrow_mut().observed.insert(source, notices);
                 }
-                // What was last known stands.
+                // A failure does not show that a notice was withdrawn, so the source's last answer stands.
                 Err(error) => {
-                    self.counts.change("agent_poll_errors_total", name, |count| count + 1);
-                    if last_answer.elapsed() >= settings.blind_after.0 && !std::mem::replace(&mut is_blind, true) {
-                        Code::NoticesBlind
-                            .found(format!(
-                                "blind to {} notices for {}: {}",
-                                source.name(),
-                                settings.blind_after,
-                                describe(&error)
-                            ))
-                            .log();
+                    self.metrics.count_poll_error(source);
+                    if !is_blind && last_answer.elapsed() >= blind_after.0 {
+                        is_blind = true;
+                        let message = format!("blind to {name} notices for {blind_after}: {}", describe(&error));
+                        report::log(&Code::NoticesBlind.found(message));
                     }
                 }
             }
-            self.counts.change("agent_blind", name, |_| is_blind.into());
-            self.decide(known);
+            self.metrics.set_blind(source, is_blind);
+            self.decide(&mut knowledge.borrow_mut());
         }
     }
 
-    fn decide(&self, known: &RefCell<(Observed, Memory)>) {
-        let (observed, memory) = &mut *known.borrow_mut();
-        let remembered = memory.clone();
-        let (want, new) = policy::decide(&self.config.agent, observed, memory, jiff::Timestamp::now());
-        for notice in &new {
-            let (message_id, action) =
-                (Code::Notice.message_id(), format!("{:?}", self.config.agent.action(notice.source)).to_lowercase());
-            let (nodestrap_source, nodestrap_event, nodestrap_node) =
-                (notice.source.name(), &notice.event, &self.runtime.name);
-            tracing::warn!(
-                message_id,
-                nodestrap_code = "notice",
-                nodestrap_source,
-                nodestrap_event,
-                nodestrap_node,
-                nodestrap_action = action,
-                "{notice}; the action is {action}"
-            );
+    fn poll_interval(&self, source: Source) -> Duration {
+        let interval = self.config.agent.poll_interval.0;
+        if source == Source::Spot { interval } else { interval * SLOW_POLL_FACTOR }
+    }
+
+    /// Runs the policy, announces new notices, and wakes the other jobs if what is wanted has changed.
+    fn decide(&self, knowledge: &mut Knowledge) {
+        let old_memory = knowledge.memory.clone();
+        let Decision { want, new_notices } =
+            policy::decide(&self.config.agent, &knowledge.observed, &mut knowledge.memory, Timestamp::now());
+        for notice in &new_notices {
+            self.log_notice(notice);
             self.start_hooks(notice);
-            self.counts.change("agent_notices_total", Some(nodestrap_source), |count| count + 1);
+            self.metrics.count_notice(notice.source);
         }
-        self.fresh.borrow_mut().extend(new);
-        if want.notices != self.want.borrow().notices || *memory != remembered {
-            self.remember(&want.notices, (*memory != remembered).then_some(memory));
+        self.unreported_notices.borrow_mut().extend(new_notices);
+
+        if knowledge.memory != old_memory {
+            self.record(&want.notices, Some(&knowledge.memory));
+        } else if want.notices != self.want.borrow().notices {
+            self.record(&want.notices, None);
         }
-        self.want.send_if_modified(|old| std::mem::replace(old, want) != *old);
+        let has_changed = want != *self.want.borrow();
+        if has_changed {
+            self.want.send_replace(want);
+        }
     }
 
-    /// Neither file is synced: a slow disk must not delay a drain, and losing one only repeats a report.
-    fn remember(&self, notices: &[Notice], memory: Option<&Memory>) {
-        let root = &self.inputs.root;
-        supervisor::status(&notices.first().map_or_else(|| "No notice".into(), Notice::to_string));
-        let write = || {
-            if let Some(memory) = memory {
-                crate::apply::state::open_directory(root)?;
-                Staged::write(&root.place(paths::AGENT_MEMORY), &serde_json::to_vec(memory)?, 0o600, None)?.rename()?;
-            }
-            root.publish(paths::NOTICES, &serde_json::to_vec(notices)?)
-        };
-        write().unwrap_or_else(|error| tracing::warn!("cannot record the notices: {}", describe(&error)));
+    /// Writes a notice to the journal, with fields that an alert can match.
+    fn log_notice(&self, notice: &Notice) {
+        let action = format!("{:?}", self.config.agent.action(notice.source)).to_lowercase();
+        tracing::warn!(
+            message_id = Code::Notice.message_id(),
+            nodestrap_code = "notice",
+            nodestrap_source = notice.source.name(),
+            nodestrap_event = notice.event.as_str(),
+            nodestrap_node = self.runtime.name.as_str(),
+            nodestrap_action = action.as_str(),
+            "{notice}; the action is {action}"
+        );
+    }
+
+    /// Shows the notices to `systemctl status` and `nodestrap status`, and stores the memory if it has changed.
+    fn record(&self, notices: &[Notice], changed_memory: Option<&Memory>) {
+        match notices.first() {
+            Some(notice) => supervisor::status(&notice.to_string()),
+            None => supervisor::status("No notice"),
+        }
+        if let Err(error) = self.write_files(notices, changed_memory) {
+            tracing::warn!("cannot record the notices: {}", describe(&error));
+        }
+    }
+
+    /// Neither file is synced: a slow disk must not delay a drain, and losing a file only repeats a report.
+    fn write_files(&self, notices: &[Notice], changed_memory: Option<&Memory>) -> Result<()> {
+        if let Some(memory) = changed_memory {
+            // Opening the state directory creates it, on a node where `apply` has never run.
+            crate::state::open_directory(self.root)?;
+            let path = self.root.place(paths::AGENT_MEMORY);
+            let staged = Staged::write(&path, &serde_json::to_vec(memory)?, MEMORY_FILE_MODE, None)?;
+            staged.rename()?;
+        }
+        self.root.publish(paths::NOTICES, &serde_json::to_vec(notices)?)
     }
 }

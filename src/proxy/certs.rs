@@ -1,160 +1,220 @@
 //! The proxy's certificates, read again as they rotate. What cannot be used never replaces what can.
 
-use crate::clients::{files::Root, tls};
-use nodestrap_core::config::Proxy as Settings;
-use nodestrap_core::model::error::{bad, describe};
-use nodestrap_core::model::{cert::Cert, finding::Code};
-use anyhow::{Context, Result};
+use crate::host::files::Root;
+use crate::net::tls;
+use crate::report::{self, describe};
+use anyhow::{Context, Result, bail};
 use jiff::{SignedDuration, Timestamp};
+use nodestrap_core::config::Proxy as Settings;
+use nodestrap_core::model::{cert::Cert, error::bad, finding::Code};
 use rustls::{ClientConfig, ServerConfig, sign::CertifiedKey};
 use std::{collections::BTreeMap, sync::Arc};
 
+/// How long before a certificate's end the warnings start, at the most.
 const WARN_AHEAD: SignedDuration = SignedDuration::from_hours(30 * 24);
 const WARN_EVERY: SignedDuration = SignedDuration::from_hours(24);
 
+/// A certificate with its private key.
 #[derive(Clone)]
-struct Pair {
+struct Identity {
+    /// The first certificate of the chain.
     cert: Cert,
-    key: CertifiedKey,
+    chain_and_key: CertifiedKey,
 }
 
+/// Two identities are the same if their chains are, since a key that does not match its certificate is never loaded.
+impl PartialEq for Identity {
+    fn eq(&self, other: &Self) -> bool {
+        self.chain_and_key.cert == other.chain_and_key.cert
+    }
+}
+
+/// What the proxy's certificate files hold.
+#[derive(PartialEq)]
+struct Material {
+    /// The CAs of the API server.
+    cas: Vec<Cert>,
+    /// What the proxy shows to the API server.
+    client: Identity,
+    /// What the proxy shows to callers, if its listener speaks TLS.
+    listener: Option<Identity>,
+}
+
+/// The certificates in use, and the TLS settings made from them.
 pub struct Certs {
-    roots: Vec<Cert>,
-    own: Pair,
-    listener: Option<Pair>,
-    client: Arc<ClientConfig>,
-    server: Option<Arc<ServerConfig>>,
+    material: Material,
+    client_config: Arc<ClientConfig>,
+    server_config: Option<Arc<ServerConfig>>,
     /// The files' texts at the last look, so that unchanged ones are not parsed, or complained of, again.
-    seen: Vec<Option<String>>,
-    warned: BTreeMap<&'static str, Timestamp>,
-    /// When a client certificate that came early becomes valid.
-    look_again: Option<Timestamp>,
-}
-
-fn roots(settings: &Settings, root: &Root) -> Result<Vec<Cert>> {
-    Cert::bundle(&root.required(&settings.ca_cert)?).with_context(|| settings.ca_cert.clone())
-}
-
-fn pair(root: &Root, cert: &str, key: &str) -> Result<Pair> {
-    let pem = root.required(cert)?;
-    let read = |key_pem: String| anyhow::Ok(Pair { cert: Cert::first(&pem)?, key: tls::identity(&pem, &key_pem)? });
-    read(root.required(key)?).with_context(|| format!("{cert} and {key}"))
-}
-
-fn listener(settings: &Settings, root: &Root) -> Result<Option<Pair>> {
-    settings.tls_cert.as_ref().zip(settings.tls_key.as_ref()).map(|(cert, key)| pair(root, cert, key)).transpose()
-}
-
-fn texts(settings: &Settings, root: &Root) -> Vec<Option<String>> {
-    let paths = [&settings.ca_cert, &settings.client_cert, &settings.client_key]
-        .into_iter()
-        .chain(&settings.tls_cert)
-        .chain(&settings.tls_key);
-    paths.map(|path| root.value(path)).collect()
+    seen_texts: Vec<Option<String>>,
+    /// When the expiry of each role's certificate was last warned of.
+    last_warnings: BTreeMap<&'static str, Timestamp>,
+    /// When a new client certificate that was not valid yet becomes valid, and the files must be read again.
+    reread_at: Option<Timestamp>,
 }
 
 impl Certs {
+    /// Reads the certificates at the proxy's start, when every one of them must be usable.
     pub fn load(settings: &Settings, root: &Root) -> Result<Self> {
-        let seen = texts(settings, root);
-        let read = || {
-            Self::assemble(
-                roots(settings, root)?,
-                pair(root, &settings.client_cert, &settings.client_key)?,
-                listener(settings, root)?,
-                seen,
-            )
-        };
+        let texts = read_texts(settings, root);
+        let loaded = read_material(settings, root).and_then(|material| Self::new(material, texts));
         let mut certs =
-            read().map_err(|error| bad!("{}; `nodestrap proxy cert` makes the proxy's files", describe(&error)))?;
+            loaded.map_err(|error| bad!("{}; `nodestrap proxy cert` makes the proxy's files", describe(&error)))?;
         certs.warn_of_expiry();
         Ok(certs)
     }
 
-    fn assemble(roots: Vec<Cert>, own: Pair, listener: Option<Pair>, seen: Vec<Option<String>>) -> Result<Self> {
-        let client = tls::client(&roots, None, Some(own.key.clone()))?.into();
-        let server = listener.as_ref().map(|pair| tls::server(pair.key.clone()).map(Arc::new)).transpose()?;
-        Ok(Self { roots, own, listener, client, server, seen, warned: BTreeMap::new(), look_again: None })
-    }
-
-    /// Returns whether anything new came into use.
-    pub fn refresh(&mut self, settings: &Settings, root: &Root) -> bool {
-        fn or_old<T: Clone>(new: Result<T>, old: &T) -> T {
-            new.inspect_err(|error| tracing::warn!("keeping the last good certificate: {}", describe(error)))
-                .unwrap_or_else(|_| old.clone())
-        }
-        self.warn_of_expiry();
-        let now = texts(settings, root);
-        let is_due = self.look_again.take_if(|start| *start <= Timestamp::now()).is_some();
-        if now == std::mem::replace(&mut self.seen, now.clone()) && !is_due {
-            return false;
-        }
-        let roots = or_old(roots(settings, root), &self.roots);
-        let time = Timestamp::now();
-        let own = pair(root, &settings.client_cert, &settings.client_key).and_then(|new| {
-            let Cert { not_before, not_after, .. } = new.cert;
-            let old_is_valid = time < self.own.cert.not_after;
-            self.look_again = Some(not_before).filter(|start| old_is_valid && *start > time);
-            anyhow::ensure!(
-                !old_is_valid || (not_before..not_after).contains(&time),
-                "the new one is expired or not yet valid: it lasts from {not_before} to {not_after}"
-            );
-            Ok(new)
-        });
-        let own = or_old(own, &self.own);
-        let listener = or_old(listener(settings, root), &self.listener);
-        let chain = |pair: &Pair| pair.key.cert.clone();
-        if roots == self.roots
-            && chain(&own) == chain(&self.own)
-            && listener.as_ref().map(chain) == self.listener.as_ref().map(chain)
-        {
-            return false;
-        }
-        let new = Self::assemble(roots, own, listener, now)
-            .inspect_err(|error| tracing::warn!("keeping the last good certificates: {}", describe(error)));
-        new.map(|new| *self = new).inspect(|()| tracing::info!("using the changed certificates")).is_ok()
-    }
-
-    pub fn client(&self) -> Arc<ClientConfig> {
-        self.client.clone()
-    }
-
-    pub fn server(&self) -> Option<Arc<ServerConfig>> {
-        self.server.clone()
-    }
-
-    /// By role. Of several CAs, the one that lasts longest counts.
-    fn all(&self) -> Vec<(&'static str, &Cert)> {
-        let certs = [
-            ("client", Some(&self.own.cert)),
-            ("ca", self.roots.iter().max_by_key(|cert| cert.not_after)),
-            ("listener", self.listener.as_ref().map(|pair| &pair.cert)),
-        ];
-        certs.into_iter().filter_map(|(role, cert)| Some((role, cert?))).collect()
-    }
-
-    pub fn ends(&self) -> Vec<(&'static str, Timestamp)> {
-        self.all().into_iter().map(|(role, cert)| (role, cert.not_after)).collect()
-    }
-
-    /// From 30 days before the end, or for a short-lived certificate in its last third; once a day.
-    fn warn_of_expiry(&mut self) {
-        let now = Timestamp::now();
-        let is_close = |cert: &Cert| {
-            cert.not_after.duration_since(now) < WARN_AHEAD.min(cert.not_after.duration_since(cert.not_before) / 3)
+    fn new(material: Material, seen_texts: Vec<Option<String>>) -> Result<Self> {
+        let client_config = Arc::new(tls::client(&material.cas, None, Some(material.client.chain_and_key.clone()))?);
+        let server_config = match &material.listener {
+            Some(listener) => Some(Arc::new(tls::server(listener.chain_and_key.clone())?)),
+            None => None,
         };
-        let close: Vec<_> = self
-            .all()
-            .into_iter()
-            .filter(|(_, cert)| is_close(cert))
-            .map(|(role, cert)| (role, cert.not_after))
-            .collect();
-        for (role, end) in close {
-            if self.warned.get(role).is_none_or(|last| now.duration_since(*last) >= WARN_EVERY) {
-                self.warned.insert(role, now);
-                Code::CertExpiring
-                    .found(format!("the {role} certificate {} at {end}", if end < now { "expired" } else { "expires" }))
-                    .log();
+        Ok(Self { material, client_config, server_config, seen_texts, last_warnings: BTreeMap::new(), reread_at: None })
+    }
+
+    /// Looks at the files again. Returns whether anything new came into use.
+    pub fn refresh(&mut self, settings: &Settings, root: &Root) -> bool {
+        self.warn_of_expiry();
+        let texts = read_texts(settings, root);
+        let is_reread_due = self.reread_at.take_if(|time| *time <= Timestamp::now()).is_some();
+        if texts == self.seen_texts && !is_reread_due {
+            return false;
+        }
+        self.seen_texts.clone_from(&texts);
+
+        let cas = or_last_good(read_cas(settings, root), &self.material.cas);
+        let client = read_client(settings, root).and_then(|client| self.admit_client(client));
+        let client = or_last_good(client, &self.material.client);
+        let listener = or_last_good(read_listener(settings, root), &self.material.listener);
+        let material = Material { cas, client, listener };
+        if material == self.material {
+            return false;
+        }
+        match Self::new(material, texts) {
+            Ok(certs) => {
+                *self = certs;
+                tracing::info!("using the changed certificates");
+                true
+            }
+            Err(error) => {
+                tracing::warn!("keeping the last good certificates: {}", describe(&error));
+                false
             }
         }
     }
+
+    /// Refuses a new client certificate that is not valid now, as long as the one in use has not expired. For one that
+    /// came early, it notes when to read the files again.
+    fn admit_client(&mut self, new: Identity) -> Result<Identity> {
+        let now = Timestamp::now();
+        let Cert { not_before, not_after, .. } = new.cert;
+        self.reread_at = None;
+        let has_old_expired = self.material.client.cert.not_after <= now;
+        if has_old_expired || (not_before..not_after).contains(&now) {
+            return Ok(new);
+        }
+        if now < not_before {
+            self.reread_at = Some(not_before);
+        }
+        bail!("the new one is expired or not yet valid: it lasts from {not_before} to {not_after}")
+    }
+
+    /// The TLS settings for connections to the API server.
+    pub fn client_config(&self) -> Arc<ClientConfig> {
+        self.client_config.clone()
+    }
+
+    /// The TLS settings for callers' connections. `None` if the listener speaks plain HTTP.
+    pub fn server_config(&self) -> Option<Arc<ServerConfig>> {
+        self.server_config.clone()
+    }
+
+    /// Each certificate under the name of its role. Of several CAs, the one that lasts longest counts.
+    pub fn by_role(&self) -> Vec<(&'static str, &Cert)> {
+        self.material.by_role()
+    }
+
+    /// Warns of each certificate that is close to its end, once a day.
+    fn warn_of_expiry(&mut self) {
+        let now = Timestamp::now();
+        for (role, cert) in self.material.by_role() {
+            let has_warned_lately =
+                self.last_warnings.get(role).is_some_and(|last| now.duration_since(*last) < WARN_EVERY);
+            if has_warned_lately || !is_close_to_expiry(cert, now) {
+                continue;
+            }
+            self.last_warnings.insert(role, now);
+            let end = cert.not_after;
+            let verb = if end < now { "expired" } else { "expires" };
+            report::log(&Code::CertExpiring.found(format!("the {role} certificate {verb} at {end}")));
+        }
+    }
+}
+
+impl Material {
+    fn by_role(&self) -> Vec<(&'static str, &Cert)> {
+        let mut certs = vec![("client", &self.client.cert)];
+        if let Some(ca) = self.cas.iter().max_by_key(|ca| ca.not_after) {
+            certs.push(("ca", ca));
+        }
+        if let Some(listener) = &self.listener {
+            certs.push(("listener", &listener.cert));
+        }
+        certs
+    }
+}
+
+/// Whether a certificate is within `WARN_AHEAD` of its end or, if it is short-lived, in the last third of its life.
+fn is_close_to_expiry(cert: &Cert, now: Timestamp) -> bool {
+    let lifetime = cert.not_after.duration_since(cert.not_before);
+    let time_left = cert.not_after.duration_since(now);
+    time_left < WARN_AHEAD.min(lifetime / 3)
+}
+
+/// What was just read or, with a warning if that failed, what is in use.
+fn or_last_good<T: Clone>(new: Result<T>, last_good: &T) -> T {
+    new.unwrap_or_else(|error| {
+        tracing::warn!("keeping the last good certificate: {}", describe(&error));
+        last_good.clone()
+    })
+}
+
+/// The text of each certificate and key file, or `None` for one that cannot be read.
+fn read_texts(settings: &Settings, root: &Root) -> Vec<Option<String>> {
+    let mut paths = vec![&settings.ca_cert, &settings.client_cert, &settings.client_key];
+    if let Some(listener) = &settings.tls {
+        paths.extend([&listener.cert, &listener.key]);
+    }
+    paths.into_iter().map(|path| root.value(path)).collect()
+}
+
+fn read_material(settings: &Settings, root: &Root) -> Result<Material> {
+    Ok(Material {
+        cas: read_cas(settings, root)?,
+        client: read_client(settings, root)?,
+        listener: read_listener(settings, root)?,
+    })
+}
+
+fn read_cas(settings: &Settings, root: &Root) -> Result<Vec<Cert>> {
+    let pem = root.required(&settings.ca_cert)?;
+    Cert::bundle(&pem).with_context(|| settings.ca_cert.clone())
+}
+
+fn read_client(settings: &Settings, root: &Root) -> Result<Identity> {
+    read_identity(root, &settings.client_cert, &settings.client_key)
+}
+
+fn read_listener(settings: &Settings, root: &Root) -> Result<Option<Identity>> {
+    settings.tls.as_ref().map(|files| read_identity(root, &files.cert, &files.key)).transpose()
+}
+
+fn read_identity(root: &Root, cert_path: &str, key_path: &str) -> Result<Identity> {
+    let cert_pem = root.required(cert_path)?;
+    let key_pem = root.required(key_path)?;
+    let both_paths = || format!("{cert_path} and {key_path}");
+    let cert = Cert::first(&cert_pem).with_context(both_paths)?;
+    let chain_and_key = tls::identity(&cert_pem, &key_pem).with_context(both_paths)?;
+    Ok(Identity { cert, chain_and_key })
 }

@@ -1,28 +1,51 @@
 //! Makes the proxy's client certificate with the cluster's CA.
 
 use crate::net::tls;
+use anyhow::{Context, Result, bail};
 use nodestrap_core::model::{cert::Cert, error::bad};
-use anyhow::{Context, Result};
 use rcgen::{
     CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, Issuer, KeyPair, KeyUsagePurpose,
     SignatureAlgorithm,
 };
 use rustls::SignatureScheme;
+use rustls::sign::{CertifiedKey, Signer};
 use std::time::Duration;
 use x509_parser::{prelude::FromDer, prelude::X509Certificate, time::ASN1Time};
 
+/// The proxy's user name in the cluster, which is also the name of its user and group on the host.
 pub const USER: &str = "nodestrap-proxy";
+/// A certificate is valid from this long before it was made, for an API server whose clock is behind.
+const CLOCK_SKEW: Duration = Duration::from_secs(300);
 
-/// The CA's key as rustls reads it. rcgen by itself reads only PKCS#8, and kubeadm writes PKCS#1.
+/// Lets rcgen sign with the CA's key as rustls reads it. rcgen by itself reads only PKCS#8, and kubeadm writes PKCS#1.
 struct CaKey {
-    signer: Box<dyn rustls::sign::Signer>,
-    public: Vec<u8>,
+    signer: Box<dyn Signer>,
+    public_key: Vec<u8>,
     algorithm: &'static SignatureAlgorithm,
+}
+
+impl CaKey {
+    /// Finds the signature algorithm that suits the CA's kind of key.
+    fn new(identity: &CertifiedKey, ca: &X509Certificate<'_>) -> Result<Self> {
+        let algorithms = [
+            (SignatureScheme::RSA_PKCS1_SHA256, &rcgen::PKCS_RSA_SHA256),
+            (SignatureScheme::ECDSA_NISTP256_SHA256, &rcgen::PKCS_ECDSA_P256_SHA256),
+            (SignatureScheme::ECDSA_NISTP384_SHA384, &rcgen::PKCS_ECDSA_P384_SHA384),
+            (SignatureScheme::ED25519, &rcgen::PKCS_ED25519),
+        ];
+        for (scheme, algorithm) in algorithms {
+            if let Some(signer) = identity.key.choose_scheme(&[scheme]) {
+                let public_key = ca.public_key().subject_public_key.data.to_vec();
+                return Ok(Self { signer, public_key, algorithm });
+            }
+        }
+        bail!("the CA's kind of key is not supported")
+    }
 }
 
 impl rcgen::PublicKeyData for CaKey {
     fn der_bytes(&self) -> &[u8] {
-        &self.public
+        &self.public_key
     }
 
     fn algorithm(&self) -> &'static SignatureAlgorithm {
@@ -36,41 +59,40 @@ impl rcgen::SigningKey for CaKey {
     }
 }
 
-/// Returns the certificate and its new key, as PEM. It never outlasts the CA.
+/// Returns a client certificate for [`USER`] and then its new key, both as PEM. The certificate never outlasts the CA.
+/// `group` is the Kubernetes group that it puts the user in.
 pub fn mint(ca_pem: &str, ca_key_pem: &str, group: Option<&str>, lifetime: Duration) -> Result<(String, String)> {
-    let (identity, ca) = (tls::identity(ca_pem, ca_key_pem).context("the CA")?, Cert::first(ca_pem)?);
-    let (_, parsed) = X509Certificate::from_der(&ca.der)?;
-    if !parsed.is_ca() || !parsed.validity().is_valid() {
+    let ca_identity = tls::identity(ca_pem, ca_key_pem).context("the CA")?;
+    let ca = Cert::first(ca_pem)?;
+    let (_, parsed_ca) = X509Certificate::from_der(&ca.der)?;
+    if !parsed_ca.is_ca() || !parsed_ca.validity().is_valid() {
         return Err(bad!(
             "the certificate of {} is not a CA's, or is not valid now; give the cluster's CA",
             ca.common_name
         ));
     }
-    let schemes = [
-        (SignatureScheme::RSA_PKCS1_SHA256, &rcgen::PKCS_RSA_SHA256),
-        (SignatureScheme::ECDSA_NISTP256_SHA256, &rcgen::PKCS_ECDSA_P256_SHA256),
-        (SignatureScheme::ECDSA_NISTP384_SHA384, &rcgen::PKCS_ECDSA_P384_SHA384),
-        (SignatureScheme::ED25519, &rcgen::PKCS_ED25519),
-    ];
-    let (signer, algorithm) = schemes
-        .iter()
-        .find_map(|(scheme, algorithm)| Some((identity.key.choose_scheme(&[*scheme])?, *algorithm)))
-        .context("the CA's kind of key is not supported")?;
-    let issuer = Issuer::from_ca_cert_der(
-        &ca.der,
-        CaKey { signer, algorithm, public: parsed.public_key().subject_public_key.data.to_vec() },
-    )?;
+    let issuer = Issuer::from_ca_cert_der(&ca.der, CaKey::new(&ca_identity, &parsed_ca)?)?;
 
-    let mut params = CertificateParams::default();
-    params.distinguished_name = DistinguishedName::new();
-    group.into_iter().for_each(|group| params.distinguished_name.push(DnType::OrganizationName, group));
-    params.distinguished_name.push(DnType::CommonName, USER);
-    (params.key_usages, params.extended_key_usages) =
-        (vec![KeyUsagePurpose::DigitalSignature], vec![ExtendedKeyUsagePurpose::ClientAuth]);
     let now = ASN1Time::now().to_datetime();
-    // It starts a little early, for clocks that differ.
-    params.not_before = now - Duration::from_secs(300);
-    params.not_after = (now + lifetime).min(parsed.validity().not_after.to_datetime());
+    let ca_end = parsed_ca.validity().not_after.to_datetime();
+    let mut params = CertificateParams::default();
+    params.distinguished_name = subject(group);
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+    params.not_before = now - CLOCK_SKEW;
+    params.not_after = (now + lifetime).min(ca_end);
+
     let key = KeyPair::generate()?;
-    Ok((params.signed_by(&key, &issuer)?.pem(), key.serialize_pem()))
+    let certificate = params.signed_by(&key, &issuer)?;
+    Ok((certificate.pem(), key.serialize_pem()))
+}
+
+/// Kubernetes takes a certificate's common name as the user, and its organization as the group.
+fn subject(group: Option<&str>) -> DistinguishedName {
+    let mut name = DistinguishedName::new();
+    if let Some(group) = group {
+        name.push(DnType::OrganizationName, group);
+    }
+    name.push(DnType::CommonName, USER);
+    name
 }

@@ -1,62 +1,86 @@
-//! Answers health probes by asking kube-apiserver with a client certificate. It can ask nothing else.
+//! Answers health probes by asking kube-apiserver with a client certificate. It can ask nothing else: the allow-list is
+//! `nodestrap_core::route`.
 
 mod certs;
+mod link;
 pub mod listener;
+mod metrics;
 pub mod mint;
-mod route;
 pub mod sidecar;
 mod upstream;
 
-use crate::net::serve::{self, Reply, metric, reply};
-use crate::clients::{files::Root, memory, supervisor};
-use nodestrap_core::config::{Proxy as Settings, check::listen_address};
+use crate::host::files::Root;
+use crate::net::serve::{self, Reply, reply};
+use crate::service::{self, supervisor};
 use anyhow::{Context, Result};
 use certs::Certs;
 use hyper::{Request, StatusCode, header};
-use route::Route;
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
+use nodestrap_core::config::Proxy as Settings;
+use nodestrap_core::route::{Route, route};
+use std::{cell::RefCell, collections::BTreeMap, net::SocketAddr, rc::Rc, time::Duration};
+use tokio::net::TcpListener;
 use upstream::Upstream;
 
-const RELOAD_EVERY: Duration = Duration::from_secs(2);
+/// How often the certificates' files are checked for a rotation.
+const RELOAD_PAUSE: Duration = Duration::from_secs(2);
 
+/// What all connections share. They all run on one thread.
 struct Proxy {
     settings: Settings,
     upstream: Rc<Upstream>,
     certs: RefCell<Certs>,
-    /// By status.
-    replies: RefCell<BTreeMap<u16, u64>>,
+    /// How many replies were sent with each HTTP status.
+    replies_by_status: RefCell<BTreeMap<u16, u64>>,
 }
 
+/// Serves probes until a stop signal comes.
 pub async fn run(settings: Settings, root: &Root) -> Result<()> {
     let stop = supervisor::stop_signal()?;
     let certs = Certs::load(&settings, root)?;
-    let upstream = Rc::new(Upstream::new(&settings, certs.client())?);
-    let socket = match listenfd::ListenFd::from_env().take_tcp_listener(0).context("the socket from systemd")? {
-        Some(socket) => socket.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(socket))?,
-        None => serve::bind(listen_address(&settings.listen).context("proxy.listen is not an address")?)?,
-    };
-    let proxy = Rc::new(Proxy { settings, upstream, certs: certs.into(), replies: RefCell::default() });
-    let for_metrics = proxy.clone();
-    serve::metrics(proxy.settings.metrics_listen.as_deref().and_then(listen_address), move || for_metrics.metrics())?;
+    let upstream = Rc::new(Upstream::new(&settings, certs.client_config())?);
+    let socket = open_socket(settings.listen)?;
+    let proxy =
+        Rc::new(Proxy { settings, upstream, certs: RefCell::new(certs), replies_by_status: RefCell::default() });
+    if let Some(address) = proxy.settings.metrics_listen {
+        let proxy = proxy.clone();
+        service::metrics::spawn_server(address, move || metrics::collect(&proxy))?;
+    }
     tracing::info!("serving the health of {} on {}", proxy.settings.upstream, socket.local_addr()?);
+
+    // Units that are ordered after the proxy may probe it at once, so it is ready only now that its certificates are
+    // loaded and it listens.
     supervisor::ready();
     supervisor::feed_watchdog();
-    memory::shed_start_up_pages();
-    let reload = async {
-        loop {
-            tokio::time::sleep(RELOAD_EVERY).await;
-            let mut certs = proxy.certs.borrow_mut();
-            if certs.refresh(&proxy.settings, root) {
-                proxy.upstream.use_tls(certs.client());
-            }
-        }
-    };
-    tokio::select! { () = listener::serve(socket, proxy.clone(), stop) => Ok(()), () = reload => Ok(()) }
+    tokio::select! {
+        () = listener::serve(socket, proxy.clone(), stop) => Ok(()),
+        () = proxy.follow_rotations(root) => Ok(()),
+    }
+}
+
+/// The socket that systemd passed, or else a new one on `address`.
+fn open_socket(address: SocketAddr) -> Result<TcpListener> {
+    let passed = listenfd::ListenFd::from_env().take_tcp_listener(0).context("the socket from systemd")?;
+    let Some(socket) = passed else { return serve::bind(address) };
+    socket.set_nonblocking(true)?;
+    Ok(TcpListener::from_std(socket)?)
 }
 
 impl Proxy {
+    /// Puts changed certificates to use. It never ends.
+    async fn follow_rotations(&self, root: &Root) {
+        loop {
+            tokio::time::sleep(RELOAD_PAUSE).await;
+            let mut certs = self.certs.borrow_mut();
+            if certs.refresh(&self.settings, root) {
+                self.upstream.use_tls(certs.client_config());
+            }
+        }
+    }
+
+    /// Answers one request, and counts the reply.
     async fn answer<B>(&self, request: Request<B>) -> Reply {
-        let response = match route::route(request.method(), request.uri(), &self.settings) {
+        let uri = request.uri();
+        let response = match route(request.method().as_str(), uri.path(), uri.query(), &self.settings) {
             Route::Own => reply(StatusCode::OK, "ok"),
             Route::NotFound => reply(StatusCode::NOT_FOUND, "not found\n"),
             Route::WrongMethod => {
@@ -65,42 +89,11 @@ impl Proxy {
                 response
             }
             Route::Upstream(target) => {
-                let (status, body) = self.upstream.ask(target).await;
-                reply(status, body)
+                let answer = self.upstream.ask(target).await;
+                reply(answer.status, answer.body)
             }
         };
-        *self.replies.borrow_mut().entry(response.status().as_u16()).or_default() += 1;
+        *self.replies_by_status.borrow_mut().entry(response.status().as_u16()).or_default() += 1;
         response
-    }
-
-    fn metrics(&self) -> String {
-        let replies = self.replies.borrow();
-        let certs = self.certs.borrow();
-        [
-            metric(
-                "proxy_requests_total",
-                "Probes answered.",
-                replies.iter().map(|(status, count)| (format!("code=\"{status}\""), count)),
-            ),
-            metric(
-                "proxy_upstream_requests_total",
-                "Requests sent to the API server.",
-                [(String::new(), self.upstream.requests())],
-            ),
-            metric(
-                "proxy_upstream_healthy",
-                "Whether the last answer was a success.",
-                self.upstream
-                    .health()
-                    .into_iter()
-                    .map(|(path, is_well)| (format!("path=\"{path}\""), u8::from(is_well))),
-            ),
-            metric(
-                "proxy_certificate_expiry_seconds",
-                "When each certificate ends, since 1970.",
-                certs.ends().into_iter().map(|(role, end)| (format!("role=\"{role}\""), end.as_second())),
-            ),
-        ]
-        .concat()
     }
 }

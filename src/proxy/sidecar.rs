@@ -1,105 +1,154 @@
-//! Adds the proxy to kube-apiserver's static pod, and points the pod's probes at it. Pure.
+//! Adds the proxy to kube-apiserver's static pod, and points the pod's probes at it. It does no I/O.
 
-use super::route::{OWN_PATH, PATHS};
-use nodestrap_core::config::{Proxy as Settings, check::listen_address};
-use nodestrap_core::model::{args::Args, error::bad, json, paths};
 use anyhow::Result;
+use nodestrap_core::config::Proxy as Settings;
+use nodestrap_core::model::{args::Args, error::bad, json, paths};
+use nodestrap_core::route::{OWN_PATH, PATHS};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-const NAME: &str = "nodestrap-proxy";
+const CONTAINER_NAME: &str = "nodestrap-proxy";
 /// The user that the image runs as, and that must be able to read the certificates.
 pub const USER_ID: u32 = 65532;
+/// kube-apiserver's default for `--secure-port`.
+const DEFAULT_SECURE_PORT: u16 = 6443;
+const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
-/// Puts an item into a list, in place of any of the same name.
-fn put(list: &mut Value, item: Value) {
+/// Adds the proxy's container and volumes to the pod. Those of an earlier run are replaced, so it can be run again.
+pub fn add(pod: &mut Value, image: &str, settings: &Settings) -> Result<()> {
+    let Some(position) = api_server_position(pod) else {
+        return Err(bad!("it must be a Pod with hostNetwork and a container named kube-apiserver"));
+    };
+    if settings.tls.is_some() {
+        return Err(bad!("the sidecar serves kubelet's probes over plain HTTP; leave out proxy.tls-cert"));
+    }
+    let api_server = &mut pod["spec"]["containers"][position];
+    redirect_probes(api_server, settings.listen);
+    let args = proxy_arguments(settings, &command_line(api_server));
+    let mounts = add_volumes(pod, settings);
+    let container = json!({
+        "name": CONTAINER_NAME,
+        "image": image,
+        "args": args,
+        "volumeMounts": mounts,
+        "livenessProbe": {"httpGet": http_get(settings.listen, OWN_PATH), "timeoutSeconds": 5},
+        "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}},
+        "securityContext": {
+            "runAsNonRoot": true,
+            "runAsUser": USER_ID,
+            "runAsGroup": USER_ID,
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    });
+    put_by_name(&mut pod["spec"]["containers"], container);
+    Ok(())
+}
+
+/// The place of kube-apiserver among the containers, if this is a Pod in the host's network.
+fn api_server_position(pod: &Value) -> Option<usize> {
+    if pod["kind"] != "Pod" || pod["spec"]["hostNetwork"] != true {
+        return None;
+    }
+    json::items(&pod["spec"]["containers"]).iter().position(|container| container["name"] == "kube-apiserver")
+}
+
+/// Points at the proxy each of a container's probes that asks for a health endpoint.
+fn redirect_probes(container: &mut Value, listen: SocketAddr) {
+    for probe in ["livenessProbe", "readinessProbe", "startupProbe"] {
+        let Some(target) = container[probe]["httpGet"]["path"].as_str() else { continue };
+        let path = target.split_once('?').map_or(target, |(path, _query)| path);
+        if PATHS.contains(&path) {
+            let action = http_get(listen, target);
+            container[probe]["httpGet"] = action;
+        }
+    }
+}
+
+/// The `httpGet` of a probe that asks the proxy for `path`.
+fn http_get(listen: SocketAddr, path: &str) -> Value {
+    let host = reachable_address(listen.ip());
+    json!({"scheme": "HTTP", "host": host.to_string(), "port": listen.port(), "path": path})
+}
+
+/// The address at which this host reaches a server that is bound to `bound`.
+fn reachable_address(bound: IpAddr) -> IpAddr {
+    if bound.is_unspecified() { LOOPBACK } else { bound }
+}
+
+/// The flags in a container's `command` and `args`.
+fn command_line(container: &Value) -> Args {
+    let words = json::items(&container["command"]).iter().chain(json::items(&container["args"]));
+    Args::parse(words.filter_map(Value::as_str).map(String::from))
+}
+
+/// The arguments of the proxy's container. It has no config file, so every setting goes along as an argument.
+fn proxy_arguments(settings: &Settings, api_server_flags: &Args) -> Vec<String> {
+    let defaults = Settings::default();
+    let mut upstream = settings.upstream.text.clone();
+    let mut server_name = settings.server_name.as_deref();
+    if upstream == defaults.upstream.text {
+        upstream = format!("https://{}", api_server_address(api_server_flags));
+        // kubeadm's serving certificate does not cover 127.0.0.1, but it does cover the advertised address.
+        server_name = server_name.or(api_server_flags.last("advertise-address"));
+    }
+
+    let mut args = vec![
+        "proxy".to_owned(),
+        format!("--listen={}", settings.listen),
+        format!("--upstream={upstream}"),
+        format!("--ca-cert={}", settings.ca_cert),
+        format!("--client-cert={}", settings.client_cert),
+        format!("--client-key={}", settings.client_key),
+    ];
+    if let Some(name) = server_name {
+        args.push(format!("--server-name={name}"));
+    }
+    if settings.timeout != defaults.timeout {
+        args.push(format!("--set=proxy.timeout={}", settings.timeout));
+    }
+    if settings.allow_verbose {
+        args.push("--set=proxy.allow-verbose=true".to_owned());
+    }
+    if settings.allow_single_checks {
+        args.push("--set=proxy.allow-single-checks=true".to_owned());
+    }
+    if let Some(address) = settings.metrics_listen {
+        args.push(format!("--set=proxy.metrics-listen={address}"));
+    }
+    args
+}
+
+/// Where kube-apiserver's flags say that it can be reached from its own pod.
+fn api_server_address(flags: &Args) -> SocketAddr {
+    let bound = flags.last("bind-address").and_then(|text| text.parse::<IpAddr>().ok());
+    let port = flags.last("secure-port").and_then(|text| text.parse::<u16>().ok());
+    SocketAddr::new(bound.map_or(LOOPBACK, reachable_address), port.unwrap_or(DEFAULT_SECURE_PORT))
+}
+
+/// Adds a volume for each directory that holds one of the proxy's files, and returns the container's mounts.
+/// Directories are mounted because a file that is mounted by itself stays the old one after a rotation.
+fn add_volumes(pod: &mut Value, settings: &Settings) -> Vec<Value> {
+    let files = [&settings.ca_cert, &settings.client_cert, &settings.client_key];
+    let directories: BTreeSet<&str> = files.into_iter().map(|path| paths::parent(path)).collect();
+    let mut mounts = Vec::new();
+    for (index, directory) in directories.into_iter().enumerate() {
+        let name = format!("{CONTAINER_NAME}-{index}");
+        let volume = json!({"name": name, "hostPath": {"path": directory, "type": "Directory"}});
+        put_by_name(&mut pod["spec"]["volumes"], volume);
+        mounts.push(json!({"name": name, "mountPath": directory, "readOnly": true}));
+    }
+    mounts
+}
+
+/// Puts an item into a list, in place of any item of the same name.
+fn put_by_name(list: &mut Value, item: Value) {
     let mut items = json::items(list).to_vec();
     match items.iter_mut().find(|old| old["name"] == item["name"]) {
         Some(old) => *old = item,
         None => items.push(item),
     }
     *list = items.into();
-}
-
-pub fn add(pod: &mut Value, image: &str, settings: &Settings) -> Result<()> {
-    let position =
-        json::items(&pod["spec"]["containers"]).iter().position(|container| container["name"] == "kube-apiserver");
-    let Some(position) = position.filter(|_| pod["kind"] == "Pod" && pod["spec"]["hostNetwork"] == true) else {
-        return Err(bad!("it must be a Pod with hostNetwork and a container named kube-apiserver"));
-    };
-    let listen = listen_address(&settings.listen).ok_or_else(|| bad!("proxy.listen is not an address"))?;
-    let host = if listen.ip().is_unspecified() { "127.0.0.1".to_owned() } else { listen.ip().to_string() };
-    let probe = |path: &str| json!({"scheme": "HTTP", "host": host, "port": listen.port(), "path": path});
-    let server = &mut pod["spec"]["containers"][position];
-    for kind in ["livenessProbe", "readinessProbe", "startupProbe"] {
-        let path = server[kind]["httpGet"]["path"]
-            .as_str()
-            .filter(|path| PATHS.iter().any(|known| path.split('?').next() == Some(known)));
-        if let Some(new) = path.map(probe) {
-            server[kind]["httpGet"] = new;
-        }
-    }
-
-    let words = ["command", "args"]
-        .iter()
-        .flat_map(|list| json::items(&server[*list]))
-        .filter_map(|word| word.as_str().map(String::from));
-    let flags = Args::parse(words);
-    let is_default = settings.upstream == Settings::default().upstream;
-    let bound = flags
-        .last("bind-address")
-        .and_then(|text| text.parse::<std::net::IpAddr>().ok())
-        .filter(|address| !address.is_unspecified());
-    let port = flags.last("secure-port").and_then(|port| port.parse().ok()).unwrap_or(6443);
-    let upstream = if is_default {
-        format!("https://{}", std::net::SocketAddr::new(bound.unwrap_or([127, 0, 0, 1].into()), port))
-    } else {
-        settings.upstream.clone()
-    };
-    // kubeadm's serving certificate does not cover 127.0.0.1, but it does cover the advertised address.
-    let name = settings.server_name.as_deref().or(flags.last("advertise-address").filter(|_| is_default));
-    let files =
-        [("ca-cert", &settings.ca_cert), ("client-cert", &settings.client_cert), ("client-key", &settings.client_key)];
-    let mut args = vec!["proxy".to_owned(), format!("--listen={listen}"), format!("--upstream={upstream}")];
-    args.extend(
-        files
-            .iter()
-            .map(|(flag, path)| format!("--{flag}={path}"))
-            .chain(name.map(|name| format!("--server-name={name}"))),
-    );
-
-    if settings.tls_cert.is_some() {
-        return Err(bad!("the sidecar serves kubelet's probes over plain HTTP; leave out proxy.tls-cert"));
-    }
-    // The container has no config, so the other keys go along as arguments.
-    let (own, default) = (json!(settings), json!(Settings::default()));
-    let changed = ["timeout", "allow-verbose", "allow-single-checks", "metrics-listen"]
-        .into_iter()
-        .filter(|key| own[key] != default[key]);
-    args.extend(changed.map(|key| {
-        format!("--set=proxy.{key}={}", own[key].as_str().map_or_else(|| own[key].to_string(), Into::into))
-    }));
-
-    // Directories, not files: a file that is mounted by itself stays the old one after a rotation.
-    let directories: BTreeSet<&str> = files.iter().map(|(_, path)| paths::parent(path)).collect();
-    let mut mounts = Vec::new();
-    for (index, directory) in directories.into_iter().enumerate() {
-        let name = format!("{NAME}-{index}");
-        put(&mut pod["spec"]["volumes"], json!({"name": name, "hostPath": {"path": directory, "type": "Directory"}}));
-        mounts.push(json!({"name": name, "mountPath": directory, "readOnly": true}));
-    }
-    let container = json!({
-        "name": NAME,
-        "image": image,
-        "args": args,
-        "volumeMounts": mounts,
-        "livenessProbe": {"httpGet": probe(OWN_PATH), "timeoutSeconds": 5},
-        "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}},
-        "securityContext": {
-            "runAsNonRoot": true, "runAsUser": USER_ID, "runAsGroup": USER_ID,
-            "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]},
-        },
-    });
-    put(&mut pod["spec"]["containers"], container);
-    Ok(())
 }

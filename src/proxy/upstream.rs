@@ -1,189 +1,221 @@
-//! Asks the API server. Identical probes share the request that is in flight, and never one that has ended.
+//! Asks the API server. Identical probes share the request that is in flight, and never one that has ended, so no
+//! probe gets a cached answer.
 
-use super::route::PATHS;
-use crate::clients::{http::failing_checks, tls};
-use nodestrap_core::config::Proxy as Settings;
-use nodestrap_core::model::{error::describe, finding::Code, limits};
-use anyhow::{Context, Result, anyhow};
-use bytes::Bytes;
-use futures_util::future::{FutureExt, LocalBoxFuture, WeakShared};
-use http_body_util::{BodyExt, Empty, Limited};
-use hyper::client::conn::http1;
+use super::link::{Answer, Link};
+use crate::net::{http::failing_checks, tls};
+use crate::report::{self, describe};
+use anyhow::{Context, Result};
+use futures_util::future::{FutureExt, LocalBoxFuture, Shared, WeakShared};
+use http_body_util::Empty;
 use hyper::{Request, StatusCode, header, header::HeaderValue};
-use hyper_util::rt::TokioIo;
+use nodestrap_core::config::Proxy as Settings;
+use nodestrap_core::model::finding::Code;
+use nodestrap_core::route::PATHS;
 use rustls::{ClientConfig, pki_types::ServerName};
 use std::cell::{Cell, RefCell};
 use std::{borrow::Cow, collections::BTreeMap, rc::Rc, sync::Arc, time::Duration};
-use tokio::{net::TcpStream, sync::Semaphore, time::Instant};
+use tokio::{sync::Semaphore, time::Instant};
 
-/// Requests with a query or for a single check, of which callers can make up any number.
-const MOST_VARIED: usize = 8;
+/// How many requests with a query or for a single check may be in flight. Callers can make up any number of different
+/// ones, so sharing alone does not bound them.
+const MOST_CUSTOM_REQUESTS: usize = 8;
+/// A connection that has been idle for this long is not used again.
 const LONGEST_IDLE: Duration = Duration::from_secs(60);
+const HTTPS_PORT: u16 = 443;
 
-type Answer = (StatusCode, Bytes);
+/// The path and query of a request to the API server.
+type Target = Cow<'static, str>;
+type PendingAnswer = LocalBoxFuture<'static, Answer>;
 
-/// Driven by whoever uses it, which spares every request two hops between tasks.
-struct Link {
-    sender: http1::SendRequest<Empty<Bytes>>,
-    connection: http1::Connection<TokioIo<tokio_rustls::client::TlsStream<TcpStream>>, Empty<Bytes>>,
-    tls: Arc<ClientConfig>,
-}
-
+/// The API server, with the connections to it and the requests in flight.
 pub struct Upstream {
+    /// `HOST:PORT`.
     address: String,
-    host: HeaderValue,
-    name: ServerName<'static>,
+    host_header: HeaderValue,
+    /// The name that the API server's certificate must hold.
+    server_name: ServerName<'static>,
     timeout: Duration,
     tls: RefCell<Arc<ClientConfig>>,
-    idle: RefCell<Vec<(Box<Link>, Instant)>>,
-    /// Weak, so that a request ends with its last caller.
-    flights: RefCell<BTreeMap<Cow<'static, str>, WeakShared<LocalBoxFuture<'static, Answer>>>>,
-    varied: Semaphore,
-    requests: Cell<u64>,
-    /// How each plain path last failed; none if it did not.
-    failures: RefCell<BTreeMap<&'static str, Option<String>>>,
+    idle_links: RefCell<Vec<IdleLink>>,
+    /// The references are weak, so that a request is cancelled when its last caller goes.
+    in_flight: RefCell<BTreeMap<Target, WeakShared<PendingAnswer>>>,
+    custom_request_slots: Semaphore,
+    requests_sent: Cell<u64>,
+    /// The last outcome for each of the plain `PATHS` that has been asked for.
+    health: RefCell<BTreeMap<&'static str, Health>>,
 }
 
-/// Takes a flight off the list when it ends, however it ends.
-struct Flight(Rc<Upstream>, Cow<'static, str>);
+struct IdleLink {
+    link: Box<Link>,
+    since: Instant,
+}
 
-impl Drop for Flight {
+#[derive(Clone, PartialEq)]
+enum Health {
+    Healthy,
+    /// The cause is kept without its digits. They may be the time, which would make every failure seem a new one.
+    Failing {
+        status: StatusCode,
+        cause_without_digits: String,
+    },
+}
+
+/// Takes a request out of `Upstream::in_flight` when it ends, even by being cancelled.
+struct InFlightGuard {
+    upstream: Rc<Upstream>,
+    target: Target,
+}
+
+impl InFlightGuard {
+    /// Makes the request, and holds the guard for as long as that takes.
+    async fn fetch(self) -> Answer {
+        self.upstream.fetch(&self.target).await
+    }
+}
+
+impl Drop for InFlightGuard {
     fn drop(&mut self) {
-        self.0.flights.borrow_mut().remove(&self.1);
+        self.upstream.in_flight.borrow_mut().remove(&self.target);
     }
 }
 
 impl Upstream {
     pub fn new(settings: &Settings, tls: Arc<ClientConfig>) -> Result<Self> {
-        let url: url::Url = settings.upstream.parse()?;
+        let url = &settings.upstream.value;
         let host = url.host_str().context("the upstream has no host")?;
-        let address = format!("{host}:{}", url.port().unwrap_or(443));
+        let address = format!("{host}:{}", url.port().unwrap_or(HTTPS_PORT));
         Ok(Self {
-            host: address.parse()?,
-            name: tls::server_name(settings.server_name.as_deref().unwrap_or(host))?,
+            host_header: address.parse()?,
+            server_name: tls::server_name(settings.server_name.as_deref().unwrap_or(host))?,
             address,
             timeout: settings.timeout.0,
-            tls: tls.into(),
-            idle: RefCell::default(),
-            flights: RefCell::default(),
-            varied: Semaphore::new(MOST_VARIED),
-            requests: 0.into(),
-            failures: RefCell::default(),
+            tls: RefCell::new(tls),
+            idle_links: RefCell::default(),
+            in_flight: RefCell::default(),
+            custom_request_slots: Semaphore::new(MOST_CUSTOM_REQUESTS),
+            requests_sent: Cell::new(0),
+            health: RefCell::default(),
         })
     }
 
-    /// Connections made with the old certificate finish their request and are then dropped.
+    /// Switches to new certificates. Connections made with the old ones finish their request and are then dropped.
     pub fn use_tls(&self, tls: Arc<ClientConfig>) {
         self.tls.replace(tls);
-        self.idle.borrow_mut().clear();
+        self.idle_links.borrow_mut().clear();
     }
 
-    pub fn requests(&self) -> u64 {
-        self.requests.get()
+    pub fn requests_sent(&self) -> u64 {
+        self.requests_sent.get()
     }
 
-    pub fn health(&self) -> Vec<(&'static str, bool)> {
-        self.failures.borrow().iter().map(|(path, failure)| (*path, failure.is_none())).collect()
+    /// Whether the last answer was a success, for each plain path that has been asked for.
+    pub fn health_by_path(&self) -> BTreeMap<&'static str, bool> {
+        self.health.borrow().iter().map(|(path, health)| (*path, *health == Health::Healthy)).collect()
     }
 
-    pub async fn ask(self: &Rc<Self>, target: Cow<'static, str>) -> Answer {
-        let current = self.flights.borrow().get(&target).and_then(WeakShared::upgrade);
-        let shared = current.unwrap_or_else(|| {
-            let flight = Flight(self.clone(), target.clone());
-            let shared = async move { flight.0.fly(&flight.1).await }.boxed_local().shared();
-            self.flights.borrow_mut().extend(shared.downgrade().map(|weak| (target, weak)));
-            shared
-        });
-        shared.await
+    /// Gets the answer for a target, by joining the request that is in flight for it or else by starting one.
+    pub async fn ask(self: &Rc<Self>, target: Target) -> Answer {
+        let in_flight = self.in_flight.borrow().get(&target).and_then(WeakShared::upgrade);
+        let request = in_flight.unwrap_or_else(|| self.start_shared_request(target));
+        request.await
     }
 
-    async fn fly(&self, target: &str) -> Answer {
-        let plain = PATHS.into_iter().find(|path| *path == target);
+    fn start_shared_request(self: &Rc<Self>, target: Target) -> Shared<PendingAnswer> {
+        let guard = InFlightGuard { upstream: self.clone(), target: target.clone() };
+        let request = guard.fetch().boxed_local().shared();
+        if let Some(weak) = request.downgrade() {
+            self.in_flight.borrow_mut().insert(target, weak);
+        }
+        request
+    }
+
+    /// Asks the API server within the timeout. If it gives no answer, the result is the proxy's own 502 or 504.
+    async fn fetch(&self, target: &str) -> Answer {
+        let plain_path = PATHS.into_iter().find(|path| *path == target);
         let exchange = async {
-            let _turn = if plain.is_none() { Some(self.varied.acquire().await?) } else { None };
+            let _slot = match plain_path {
+                Some(_) => None,
+                None => Some(self.custom_request_slots.acquire().await?),
+            };
             self.exchange(target).await
         };
-        let (answer, cause) = match tokio::time::timeout(self.timeout, exchange).await {
-            Ok(Ok(answer)) => (answer, None),
+        let mut connection_error = None;
+        let answer = match tokio::time::timeout(self.timeout, exchange).await {
+            Ok(Ok(answer)) => answer,
             Ok(Err(error)) => {
-                ((StatusCode::BAD_GATEWAY, "cannot reach the API server\n".into()), Some(describe(&error)))
+                connection_error = Some(error);
+                Answer { status: StatusCode::BAD_GATEWAY, body: "cannot reach the API server\n".into() }
             }
-            Err(_) => ((StatusCode::GATEWAY_TIMEOUT, "the API server did not answer in time\n".into()), None),
+            Err(_) => {
+                Answer { status: StatusCode::GATEWAY_TIMEOUT, body: "the API server did not answer in time\n".into() }
+            }
         };
-        if let Some(path) = plain {
-            let failure = (!answer.0.is_success())
-                .then(|| format!("{}: {}", answer.0.as_u16(), cause.unwrap_or_else(|| failing_checks(&answer.1))));
-            // Compared without the numbers in its cause, which may be the time.
-            let kind =
-                failure.as_ref().map(|text| format!("{}{}", answer.0, text.replace(|c: char| c.is_ascii_digit(), "")));
-            if self.failures.borrow_mut().insert(path, kind.clone()) != Some(kind) {
-                match failure {
-                    Some(failure) => Code::UpstreamUnwell.found(format!("{path} gives {failure}")).log(),
-                    None => tracing::info!("{path} is healthy"),
-                }
-            }
+        if let Some(path) = plain_path {
+            self.log_change_of_health(path, &answer, connection_error.as_ref());
         }
         answer
     }
 
+    /// Notes the outcome for a path, and logs it if it differs from the one before.
+    fn log_change_of_health(&self, path: &'static str, answer: &Answer, connection_error: Option<&anyhow::Error>) {
+        let status = answer.status;
+        if status.is_success() {
+            if self.update_health(path, Health::Healthy) {
+                tracing::info!("{path} is healthy");
+            }
+            return;
+        }
+        let cause = match connection_error {
+            Some(error) => describe(error),
+            None => failing_checks(&answer.body),
+        };
+        let cause_without_digits = cause.replace(|c: char| c.is_ascii_digit(), "");
+        if self.update_health(path, Health::Failing { status, cause_without_digits }) {
+            report::log(&Code::UpstreamUnwell.found(format!("{path} gives {}: {cause}", status.as_u16())));
+        }
+    }
+
+    /// Returns whether the path's health has changed.
+    fn update_health(&self, path: &'static str, health: Health) -> bool {
+        let previous = self.health.borrow_mut().insert(path, health.clone());
+        previous != Some(health)
+    }
+
+    /// Sends the request on an idle connection, or else on a new one.
     async fn exchange(&self, target: &str) -> Result<Answer> {
-        let kept = self.idle.borrow_mut().pop().filter(|(_, since)| since.elapsed() < LONGEST_IDLE);
-        // The server may have closed a kept connection meanwhile, which says nothing of its health.
-        if let Some((link, _)) = kept
+        // The server may have closed an idle connection meanwhile, so a failure on one says nothing of its health.
+        if let Some(link) = self.take_idle_link()
             && let Ok(answer) = self.send(link, target).await
         {
             return Ok(answer);
         }
-        // Boxed, so that the usual path does not carry the handshake's state around.
-        Box::pin(async { self.send(self.connect().await?, target).await }).await
+        // Boxed, so that the future of the usual request does not carry the handshake's large state around.
+        Box::pin(self.send_on_new_link(target)).await
     }
 
-    async fn connect(&self) -> Result<Box<Link>> {
-        let stream =
-            TcpStream::connect(&self.address).await.with_context(|| format!("cannot connect to {}", self.address))?;
-        stream.set_nodelay(true)?;
+    /// The connection that was used last, unless it has been idle for too long.
+    fn take_idle_link(&self) -> Option<Box<Link>> {
+        let idle = self.idle_links.borrow_mut().pop()?;
+        if idle.since.elapsed() < LONGEST_IDLE { Some(idle.link) } else { None }
+    }
+
+    async fn send_on_new_link(&self, target: &str) -> Result<Answer> {
+        let stream = Link::dial(&self.address).await?;
         let tls = self.tls.borrow().clone();
-        let stream = tokio_rustls::TlsConnector::from(tls.clone()).connect(self.name.clone(), stream).await?;
-        let (sender, connection) = http1::Builder::new()
-            .max_buf_size(limits::HEALTH_REPLY.bytes)
-            .writev(false)
-            .handshake(TokioIo::new(stream))
-            .await?;
-        Ok(Box::new(Link { sender, connection, tls }))
+        let link = Link::handshake(stream, self.server_name.clone(), tls).await?;
+        self.send(link, target).await
     }
 
+    /// Sends the request on a connection, and keeps the connection for the next one if it is still good.
     async fn send(&self, mut link: Box<Link>, target: &str) -> Result<Answer> {
-        self.requests.set(self.requests.get() + 1);
+        self.requests_sent.set(self.requests_sent.get() + 1);
         let request = Request::get(target)
-            .header(header::HOST, self.host.clone())
-            .header(header::USER_AGENT, const { HeaderValue::from_static("nodestrap-proxy") });
-        let request = request.body(Empty::new())?;
-        let (Link { sender, connection, .. }, mut is_open) = (&mut *link, true);
-        let reply = sender.send_request(request);
-        let mut read = std::pin::pin!(async {
-            let (head, body) = reply.await?.into_parts();
-            let body = Limited::new(body, limits::HEALTH_REPLY.bytes).collect().await;
-            let body = body.map_err(|error| {
-                if error.is::<http_body_util::LengthLimitError>() {
-                    anyhow!("the reply is {}", limits::HEALTH_REPLY.message())
-                } else {
-                    anyhow!(error)
-                }
-            })?;
-            anyhow::Ok((head.status, body.to_bytes()))
-        });
-        let answer = std::future::poll_fn(|context| {
-            is_open = is_open && connection.poll_unpin(context).is_pending();
-            match read.as_mut().poll(context) {
-                std::task::Poll::Pending if !is_open => {
-                    Err(anyhow!("the connection was closed before the reply")).into()
-                }
-                poll => poll,
-            }
-        });
-        let answer = answer.await?;
-        if is_open && Arc::ptr_eq(&link.tls, &self.tls.borrow()) {
-            self.idle.borrow_mut().push((link, Instant::now()));
+            .header(header::HOST, self.host_header.clone())
+            .header(header::USER_AGENT, const { HeaderValue::from_static("nodestrap-proxy") })
+            .body(Empty::new())?;
+        let answer = link.send(request).await?;
+        if link.is_reusable(&self.tls.borrow()) {
+            self.idle_links.borrow_mut().push(IdleLink { link, since: Instant::now() });
         }
         Ok(answer)
     }

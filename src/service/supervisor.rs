@@ -1,34 +1,51 @@
 //! What a service tells systemd, and how it learns that it should stop. Outside a unit, the telling does nothing.
 
 use anyhow::Result;
+use nodestrap_core::model::text::excerpt;
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
+/// The most characters of a status line that systemd is sent.
+const LONGEST_STATUS: usize = 1000;
+/// Several pings fit in one watchdog period, so that a late one does not get the service killed.
+const PINGS_PER_PERIOD: u32 = 3;
+
+/// Tells systemd that start-up is over, which lets the units that are ordered after this one start.
 pub fn ready() {
-    let _ = sd_notify::notify(&[NotifyState::Ready]);
+    notify(NotifyState::Ready);
 }
 
-/// The line in `systemctl status`.
+/// Sets the line that `systemctl status` shows.
 pub fn status(line: &str) {
-    let _ = sd_notify::notify(&[NotifyState::Status(&nodestrap_core::model::text::excerpt(line, 1000))]);
+    notify(NotifyState::Status(&excerpt(line, LONGEST_STATUS)));
 }
 
-/// Feeds the watchdog from the service's one thread, so that a blocked thread is noticed.
+/// Feeds the unit's watchdog, if it has one, from the service's only thread, so that systemd notices if that blocks.
 pub fn feed_watchdog() {
     let Some(period) = sd_notify::watchdog_enabled() else { return };
     tokio::task::spawn_local(async move {
         loop {
-            let _ = sd_notify::notify(&[NotifyState::Watchdog]);
-            tokio::time::sleep(period / 3).await;
+            notify(NotifyState::Watchdog);
+            tokio::time::sleep(period / PINGS_PER_PERIOD).await;
         }
     });
 }
 
-/// Ends at SIGTERM or SIGINT. The handlers are in place on return, which process 1 needs to get signals at all.
+/// Returns a future that ends at SIGTERM or SIGINT. The handlers are in place as soon as this function returns, which
+/// matters in a container: process 1 gets no signal for which it has no handler.
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-        let _ = sd_notify::notify(&[NotifyState::Stopping]);
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        notify(NotifyState::Stopping);
     })
+}
+
+fn notify(state: NotifyState<'_>) {
+    // The service's work is worth doing even if systemd cannot be told of it.
+    let _ = sd_notify::notify(&[state]);
 }

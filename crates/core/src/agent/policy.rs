@@ -1,32 +1,38 @@
-//! What to do about notices. Pure: notices and the time go in, and what the node should be comes out.
+//! What to do about notices: the notices and the time go in, and what the node should be comes out.
 
 use crate::config::{Action, Agent as Settings};
 use crate::model::notice::{Notice, Source};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
+use std::time::Duration;
 
-/// The last good answer of each source. One that has never answered is missing, which is not the same as empty.
+/// The last good answer of each source. A source that has never answered is missing, which is not the same as empty.
 pub type Observed = BTreeMap<Source, Vec<Notice>>;
 
-/// What must outlast a restart: when each notice was first seen. The key is its source and ID.
+/// What must outlast a restart of the agent, so that no notice is reported twice and no timer starts again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Memory {
+    /// When each notice was first seen, by `SOURCE/ID`.
     pub first_seen: BTreeMap<String, Timestamp>,
 }
 
+/// The state that the node should be in.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Want {
     /// Every notice that is not ignored.
     pub notices: Vec<Notice>,
     /// The sources that call for a cordon.
     pub cordon: BTreeSet<Source>,
+    /// By when the node should be drained, if it should be.
     pub drain: Option<Deadline>,
-    /// The sources that have answered. A cordon is lifted only once all of its reasons are known to be gone.
+    /// The sources that have answered or are ignored. A cordon is lifted only once all of its reasons are known to be
+    /// gone.
     pub known: BTreeSet<Source>,
 }
 
+/// When a drain should be over.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Deadline {
     pub at: Timestamp,
@@ -34,53 +40,85 @@ pub struct Deadline {
     pub is_hard: bool,
 }
 
-fn key(notice: &Notice) -> String {
-    format!("{}/{}", notice.source.name(), notice.id)
+/// The result of [`decide`].
+#[derive(Debug)]
+pub struct Decision {
+    pub want: Want,
+    /// The notices that had not been seen before, and so have yet to be reported.
+    pub new_notices: Vec<Notice>,
 }
 
-/// Returns what is wanted now, and the notices that have not been seen before.
-pub fn decide(settings: &Settings, observed: &Observed, memory: &mut Memory, now: Timestamp) -> (Want, Vec<Notice>) {
-    let ignored = Source::ALL.into_iter().filter(|source| settings.action(*source) == Action::Ignore);
-    let mut want = Want { known: observed.keys().copied().chain(ignored).collect(), ..Want::default() };
-    want.notices = observed
-        .values()
-        .flatten()
-        .filter(|notice| settings.action(notice.source) != Action::Ignore)
-        .cloned()
-        .collect();
-    let is_unknown = |key: &str| !want.known.iter().any(|source| key.starts_with(source.name()));
-    memory.first_seen.retain(|seen, _| is_unknown(seen) || want.notices.iter().any(|notice| key(notice) == *seen));
+/// Works out what the node should be at `now`. It adds new notices to `memory`, and removes the withdrawn ones.
+pub fn decide(settings: &Settings, observed: &Observed, memory: &mut Memory, now: Timestamp) -> Decision {
+    let is_ignored = |source: Source| settings.action(source) == Action::Ignore;
+    let known = Source::ALL.into_iter().filter(|source| observed.contains_key(source) || is_ignored(*source));
+    let notices = observed.values().flatten().filter(|notice| !is_ignored(notice.source));
+    let mut want = Want { known: known.collect(), notices: notices.cloned().collect(), ..Want::default() };
+    forget_withdrawn_notices(memory, &want);
 
-    let mut new = Vec::new();
-    let later = |time: Timestamp, span: std::time::Duration| time.checked_add(span).unwrap_or(Timestamp::MAX);
+    let mut new_notices = Vec::new();
+    let mut deadlines = Vec::new();
     for notice in &want.notices {
-        let seen = *memory.first_seen.entry(key(notice)).or_insert_with(|| {
-            new.push(notice.clone());
-            now
-        });
-        let is_due = match notice.source {
-            Source::Rebalance => now < later(seen, settings.rebalance_hold.0),
-            Source::Maintenance => {
-                notice.time.is_none_or(|start| later(now, settings.maintenance_lead.0) >= start)
-                    && notice.until.is_none_or(|end| now < end)
+        let first_seen = match memory.first_seen.entry(memory_key(notice)) {
+            Entry::Occupied(entry) => *entry.get(),
+            Entry::Vacant(entry) => {
+                new_notices.push(notice.clone());
+                *entry.insert(now)
             }
-            Source::Spot | Source::AutoScaling => true,
         };
-        let action = if is_due { settings.action(notice.source) } else { Action::Report };
-        if action >= Action::Cordon {
+        if !is_action_due(settings, notice, first_seen, now) {
+            continue;
+        }
+        let action = settings.action(notice.source);
+        if matches!(action, Action::Cordon | Action::Drain) {
             want.cordon.insert(notice.source);
         }
         if action == Action::Drain {
-            // Auto Scaling goes on when we say so, so the end of our own wait is as hard as the cloud's word.
-            let deadline = Deadline {
-                at: notice.time.unwrap_or(later(seen, settings.drain_timeout.0)),
-                is_hard: notice.source != Source::Rebalance,
-            };
-            want.drain =
-                want.drain.into_iter().chain([deadline]).min_by_key(|deadline| (!deadline.is_hard, deadline.at));
+            deadlines.push(drain_deadline(settings, notice, first_seen));
         }
     }
-    (want, new)
+    // A hard deadline comes before any soft one. Among those of one kind, the earliest rules.
+    want.drain = deadlines.into_iter().min_by_key(|deadline| (!deadline.is_hard, deadline.at));
+    Decision { want, new_notices }
+}
+
+fn memory_key(notice: &Notice) -> String {
+    format!("{}/{}", notice.source.name(), notice.id)
+}
+
+/// Forgets the notices that their source no longer gives. A source that has not answered yet may still give its own.
+fn forget_withdrawn_notices(memory: &mut Memory, want: &Want) {
+    memory.first_seen.retain(|key, _| {
+        let is_source_known = want.known.iter().any(|source| key.starts_with(source.name()));
+        let is_still_given = want.notices.iter().any(|notice| memory_key(notice) == *key);
+        !is_source_known || is_still_given
+    });
+}
+
+/// Whether the action configured for a notice applies at `now`. At other times the notice is only reported.
+fn is_action_due(settings: &Settings, notice: &Notice, first_seen: Timestamp, now: Timestamp) -> bool {
+    match notice.source {
+        Source::Rebalance => now < saturating_add(first_seen, settings.rebalance_hold.0),
+        Source::Maintenance => {
+            let horizon = saturating_add(now, settings.maintenance_lead.0);
+            let starts_soon = notice.time.is_none_or(|start| start <= horizon);
+            let is_over = notice.until.is_some_and(|end| end <= now);
+            starts_soon && !is_over
+        }
+        Source::Spot | Source::AutoScaling => true,
+    }
+}
+
+/// The time that the cloud names, or else `agent.drain-timeout` after the notice was first seen.
+fn drain_deadline(settings: &Settings, notice: &Notice, first_seen: Timestamp) -> Deadline {
+    let at = notice.time.unwrap_or(saturating_add(first_seen, settings.drain_timeout.0));
+    // Only a rebalance recommendation leaves the machine running. A scaling group terminates it as soon as the agent
+    // stops waiting, so there the agent's own timeout is as hard as a time that the cloud names.
+    Deadline { at, is_hard: notice.source != Source::Rebalance }
+}
+
+fn saturating_add(time: Timestamp, span: Duration) -> Timestamp {
+    time.checked_add(span).unwrap_or(Timestamp::MAX)
 }
 
 #[cfg(test)]
@@ -98,10 +136,11 @@ mod tests {
 
     #[test]
     fn a_rebalance_cordon_ends_and_its_notice_is_new_only_once() {
-        let (settings, mut memory) = (Settings { rebalance: Action::Cordon, ..Settings::default() }, Memory::default());
+        let settings = Settings { rebalance: Action::Cordon, ..Settings::default() };
+        let mut memory = Memory::default();
         let mut step = |observed: &Observed, now| {
-            let (want, new) = decide(&settings, observed, &mut memory, at(now));
-            (want.cordon.len(), new.len())
+            let Decision { want, new_notices } = decide(&settings, observed, &mut memory, at(now));
+            (want.cordon.len(), new_notices.len())
         };
         let notice = observed(Source::Rebalance, None, None);
         // The empty step is a restart, before metadata has answered.
@@ -114,7 +153,7 @@ mod tests {
     #[test]
     fn maintenance_drains_only_close_to_its_window() {
         let notice = observed(Source::Maintenance, Some(10_000), Some(20_000));
-        let drains = |now| decide(&Settings::default(), &notice, &mut Memory::default(), at(now)).0.drain.is_some();
+        let drains = |now| decide(&Settings::default(), &notice, &mut Memory::default(), at(now)).want.drain.is_some();
         assert_eq!([9_099, 9_100, 19_999, 20_000].map(drains), [false, true, true, false]);
     }
 
@@ -123,7 +162,7 @@ mod tests {
         let mut notices = observed(Source::Spot, Some(120), None);
         notices.extend(observed(Source::AutoScaling, None, None));
         assert_eq!(
-            decide(&Settings::default(), &notices, &mut Memory::default(), at(0)).0.drain,
+            decide(&Settings::default(), &notices, &mut Memory::default(), at(0)).want.drain,
             Some(Deadline { at: at(120), is_hard: true })
         );
     }

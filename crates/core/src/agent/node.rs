@@ -1,0 +1,163 @@
+//! How to bring the Node's labels and cordon in line. Annotations record which of them the agent set, so that it never
+//! takes away what an operator did.
+
+use super::policy::Want;
+use crate::kube::Node;
+use crate::model::{args, json, label};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+/// Lists the keys of the labels that the agent keeps.
+const LABELS_ANNOTATION: &str = "nodestrap/labels";
+/// Lists the sources of the notices for which the agent cordoned the node.
+const CORDON_ANNOTATION: &str = "nodestrap/cordoned-for";
+const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+/// What the Node should look like.
+#[derive(Clone, Copy, Debug)]
+pub struct Goal<'a> {
+    /// The labels of the config that was applied.
+    pub labels: &'a BTreeMap<String, String>,
+    pub want: &'a Want,
+    /// Whether a draining node gets the label that takes it out of external load balancers.
+    pub exclude_from_load_balancers: bool,
+    /// The field manager under which the API server records the agent's changes.
+    pub manager: &'a str,
+}
+
+/// The changes that a Node needs. In the two maps, `None` removes the key.
+#[derive(Debug, Default, PartialEq)]
+pub struct NodePatch {
+    labels: BTreeMap<String, Option<String>>,
+    annotations: BTreeMap<String, Option<String>>,
+    /// Whether the patch cordons the node or uncordons it. `None` if it does neither.
+    pub unschedulable: Option<bool>,
+    resource_version: String,
+}
+
+impl NodePatch {
+    /// The body of the PATCH request.
+    pub fn to_json(&self) -> Value {
+        // With the version in it, the patch fails if someone else has changed the Node since the agent read it.
+        let mut body = json!({"metadata": {"resourceVersion": self.resource_version}});
+        for (key, value) in &self.labels {
+            json::set(&mut body, &["metadata", "labels", key.as_str()], value.clone());
+        }
+        for (key, value) in &self.annotations {
+            json::set(&mut body, &["metadata", "annotations", key.as_str()], value.clone());
+        }
+        if let Some(is_cordoned) = self.unschedulable {
+            let value = if is_cordoned { Value::Bool(true) } else { Value::Null };
+            json::set(&mut body, &["spec", "unschedulable"], value);
+        }
+        body
+    }
+
+    /// Makes an annotation hold these items, with commas between. With no items, the annotation goes.
+    fn set_list_annotation(&mut self, node: &Node, key: &str, items: &[&str]) {
+        let value = if items.is_empty() { None } else { Some(items.join(",")) };
+        if node.metadata.annotations.get(key) != value.as_ref() {
+            self.annotations.insert(key.to_owned(), value);
+        }
+    }
+}
+
+/// The patch that brings a Node in line with the goal, if it needs one.
+pub fn patch(node: &Node, goal: &Goal<'_>) -> Option<NodePatch> {
+    let mut patch = NodePatch::default();
+    patch_labels(&mut patch, node, goal);
+    patch_cordon(&mut patch, node, goal);
+    if patch == NodePatch::default() {
+        return None;
+    }
+    patch.resource_version.clone_from(&node.metadata.resource_version);
+    Some(patch)
+}
+
+/// Sets the wanted labels, removes those that the agent set earlier and no longer wants, and records the new list.
+/// Reserved labels are left alone, since a node may not change them and the API server would refuse the whole patch.
+fn patch_labels(patch: &mut NodePatch, node: &Node, goal: &Goal<'_>) {
+    let mut wanted: BTreeMap<&str, &str> = BTreeMap::new();
+    for (key, value) in goal.labels {
+        if !label::is_reserved(key) {
+            wanted.insert(key.as_str(), value.as_str());
+        }
+    }
+    if needs_exclude_label(node, goal) {
+        wanted.entry(EXCLUDE_LABEL).or_insert(goal.manager);
+    }
+
+    let present = &node.metadata.labels;
+    for key in list_annotation(node, LABELS_ANNOTATION) {
+        if present.contains_key(key) && !wanted.contains_key(key) && !label::is_reserved(key) {
+            patch.labels.insert(key.to_owned(), None);
+        }
+    }
+    for (&key, &value) in &wanted {
+        if present.get(key).map(String::as_str) != Some(value) {
+            patch.labels.insert(key.to_owned(), Some(value.to_owned()));
+        }
+    }
+    let keys: Vec<&str> = wanted.into_keys().collect();
+    patch.set_list_annotation(node, LABELS_ANNOTATION, &keys);
+}
+
+/// Whether the agent should keep the label that takes the node out of external load balancers.
+fn needs_exclude_label(node: &Node, goal: &Goal<'_>) -> bool {
+    let was_set_by_agent = list_annotation(node, LABELS_ANNOTATION).contains(&EXCLUDE_LABEL);
+    if node.metadata.labels.contains_key(EXCLUDE_LABEL) && !was_set_by_agent {
+        // The label is someone else's, and must outlast the drain.
+        return false;
+    }
+    if goal.exclude_from_load_balancers && goal.want.drain.is_some() {
+        return true;
+    }
+    // After a restart of the agent, the drain for which it set the label may still be called for.
+    was_set_by_agent && !unconfirmed_cordon_reasons(node, goal.want).is_empty()
+}
+
+/// Cordons or uncordons the node, and records the reasons.
+fn patch_cordon(patch: &mut NodePatch, node: &Node, goal: &Goal<'_>) {
+    if node.spec.unschedulable && !is_cordoned_by_agent(node, goal.manager) {
+        // The cordon is someone else's, so the agent gives up any claim to lift it.
+        patch.set_list_annotation(node, CORDON_ANNOTATION, &[]);
+        return;
+    }
+    let wants_cordon = !goal.want.cordon.is_empty();
+    let unconfirmed = unconfirmed_cordon_reasons(node, goal.want);
+    if !wants_cordon && !unconfirmed.is_empty() {
+        // A notice that caused the cordon may still stand, so nothing changes until its source has answered.
+        return;
+    }
+    let mut reasons: Vec<&str> = goal.want.cordon.iter().map(|source| source.name()).collect();
+    reasons.extend(unconfirmed);
+    patch.set_list_annotation(node, CORDON_ANNOTATION, &reasons);
+    if node.spec.unschedulable != wants_cordon {
+        patch.unschedulable = Some(wants_cordon);
+    }
+}
+
+/// Whether the cordon in force is the agent's. The annotation alone does not tell: an operator may have lifted that
+/// cordon and made another, and then the API server names the operator as the field's manager.
+fn is_cordoned_by_agent(node: &Node, manager: &str) -> bool {
+    let has_other_manager = node.metadata.managed_fields.iter().any(|entry| {
+        let manages_cordon = !entry.fields_v1["f:spec"]["f:unschedulable"].is_null();
+        manages_cordon && entry.manager != manager
+    });
+    node.metadata.annotations.contains_key(CORDON_ANNOTATION) && !has_other_manager
+}
+
+/// The recorded reasons for the cordon whose sources have not answered since the agent started.
+fn unconfirmed_cordon_reasons<'a>(node: &'a Node, want: &Want) -> Vec<&'a str> {
+    let mut reasons = list_annotation(node, CORDON_ANNOTATION);
+    reasons.retain(|reason| !want.known.iter().any(|source| source.name() == *reason));
+    reasons
+}
+
+/// The items of an annotation that holds a comma-separated list.
+fn list_annotation<'a>(node: &'a Node, key: &str) -> Vec<&'a str> {
+    match node.metadata.annotations.get(key) {
+        Some(list) => args::items(list).collect(),
+        None => Vec::new(),
+    }
+}
