@@ -1,0 +1,24 @@
+//! The decisions of the two services that run on a node: the agent's, and the proxy's allow-list.
+
+mod node;
+mod pods;
+mod policy;
+mod report;
+mod route;
+
+use jiff::Timestamp;
+use nodestrap_core::model::notice::{Notice, Source};
+
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
+}
+
+/// A notice that names no time.
+fn notice(source: Source) -> Notice {
+    Notice { source, id: "1".into(), event: "terminate".into(), time: None, until: None }
+}
+
+/// A notice of something that happens at `second`.
+fn notice_for(source: Source, second: i64) -> Notice {
+    Notice { time: Some(at(second)), ..notice(source) }
+}

@@ -1,0 +1,161 @@
+//! The patch that keeps the Node's labels and cordon.
+
+use super::at;
+use nodestrap_core::agent::node::{Goal, patch};
+use nodestrap_core::agent::policy::{Deadline, Want};
+use nodestrap_core::kube::Node;
+use nodestrap_core::model::json::{drop_nulls, merge};
+use nodestrap_core::model::notice::Source;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+const LABELS: &str = "nodestrap/labels";
+const CORDON: &str = "nodestrap/cordoned-for";
+const EXCLUDE: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+const RESERVED: &str = "node-role.kubernetes.io/worker";
+static NO_LABELS: BTreeMap<String, String> = BTreeMap::new();
+
+fn goal(want: &Want) -> Goal<'_> {
+    Goal { labels: &NO_LABELS, want, exclude_from_load_balancers: true, manager: "nodestrap" }
+}
+
+/// Every source has answered, and none has a notice.
+fn calm() -> Want {
+    Want { known: Source::ALL.into(), ..Want::default() }
+}
+
+fn cordon_for_spot() -> Want {
+    Want { cordon: [Source::Spot].into(), ..calm() }
+}
+
+fn drain_for_spot() -> Want {
+    Want { drain: Some(Deadline { at: at(120), is_hard: true }), ..cordon_for_spot() }
+}
+
+fn patch_body(object: &Value, goal: &Goal<'_>) -> Option<Value> {
+    let node: Node = serde_json::from_value(object.clone()).unwrap();
+    patch(&node, goal).map(|patch| patch.to_json())
+}
+
+/// The Node as the API server would hold it after the patch. It must need no second patch.
+fn patched(object: &Value, goal: &Goal<'_>) -> Value {
+    let mut object = object.clone();
+    let body = patch_body(&object, goal).expect("the Node needs a patch");
+    merge(&mut object, &body);
+    drop_nulls(&mut object);
+    assert_eq!(patch_body(&object, goal), None);
+    object
+}
+
+/// A Node whose annotation gives `reasons` for a cordon that `manager` made.
+fn cordoned(manager: &str, reasons: &str) -> Value {
+    let managed_fields = json!([
+        {"manager": "kubelet", "fieldsV1": {"f:spec": {"f:providerID": {}}}},
+        {"manager": manager, "fieldsV1": {"f:spec": {"f:unschedulable": {}}}},
+    ]);
+    json!({
+        "metadata": {"resourceVersion": "7", "annotations": {CORDON: reasons}, "managedFields": managed_fields},
+        "spec": {"unschedulable": true},
+    })
+}
+
+#[test]
+fn a_node_that_is_in_line_needs_no_patch() {
+    assert_eq!(patch_body(&json!({"metadata": {"resourceVersion": "7"}}), &goal(&calm())), None);
+    assert_eq!(patch_body(&cordoned("nodestrap", "spot"), &goal(&cordon_for_spot())), None);
+}
+
+#[test]
+fn labels_are_added_mended_and_removed_but_not_foreign_or_reserved_ones() {
+    let node = json!({"metadata": {
+        "resourceVersion": "7",
+        "labels": {"right": "1", "wrong": "0", "old": "1", "foreign": "1", RESERVED: "old"},
+        "annotations": {LABELS: format!("gone,old,right,wrong,{RESERVED}")},
+    }});
+    let labels: BTreeMap<String, String> =
+        ["new", "right", "wrong", RESERVED].into_iter().map(|key| (key.to_owned(), "1".to_owned())).collect();
+    let want = calm();
+    let expected = json!({"metadata": {
+        "resourceVersion": "7",
+        "labels": {"new": "1", "wrong": "1", "old": null},
+        "annotations": {LABELS: "new,right,wrong"},
+    }});
+    assert_eq!(patch_body(&node, &Goal { labels: &labels, ..goal(&want) }), Some(expected));
+}
+
+#[test]
+fn a_cordon_is_recorded_with_its_reason() {
+    let expected = json!({
+        "metadata": {"resourceVersion": "7", "annotations": {CORDON: "spot"}},
+        "spec": {"unschedulable": true},
+    });
+    let node = json!({"metadata": {"resourceVersion": "7"}});
+    assert_eq!(patch_body(&node, &goal(&cordon_for_spot())), Some(expected));
+}
+
+#[test]
+fn the_agent_lifts_its_own_cordon() {
+    let expected = json!({
+        "metadata": {"resourceVersion": "7", "annotations": {CORDON: null}},
+        "spec": {"unschedulable": null},
+    });
+    assert_eq!(patch_body(&cordoned("nodestrap", "spot"), &goal(&calm())), Some(expected));
+}
+
+#[test]
+fn an_operator_s_cordon_is_neither_lifted_nor_claimed() {
+    let never_annotated = json!({"spec": {"unschedulable": true}});
+    let gives_up_the_claim = json!({"metadata": {"resourceVersion": "7", "annotations": {CORDON: null}}});
+    for want in [calm(), cordon_for_spot()] {
+        assert_eq!(patch_body(&never_annotated, &goal(&want)), None);
+        assert_eq!(patch_body(&cordoned("kubectl", "spot"), &goal(&want)).as_ref(), Some(&gives_up_the_claim));
+    }
+}
+
+#[test]
+fn a_cordon_stays_until_the_source_of_each_reason_has_answered() {
+    let node = cordoned("nodestrap", "rebalance,maintenance");
+    let partly_known = Want { known: [Source::Spot, Source::Rebalance].into(), ..Want::default() };
+    assert_eq!(patch_body(&node, &goal(&partly_known)), None);
+
+    let with_new_reason = Want { cordon: [Source::Spot].into(), ..partly_known };
+    let after = patched(&node, &goal(&with_new_reason));
+    assert_eq!(after["metadata"]["annotations"][CORDON], "spot,maintenance");
+    assert_eq!(after["spec"]["unschedulable"], true);
+}
+
+#[test]
+fn the_exclude_label_lasts_as_long_as_the_drain_may() {
+    let draining = patched(&json!({}), &goal(&drain_for_spot()));
+    assert_eq!(draining["metadata"]["labels"], json!({EXCLUDE: "nodestrap"}));
+
+    let just_restarted = Want::default();
+    assert_eq!(patch_body(&draining, &goal(&just_restarted)), None);
+
+    let afterwards = patched(&draining, &goal(&calm()));
+    assert_eq!(afterwards["metadata"]["labels"], json!({}));
+    assert_eq!(afterwards["metadata"]["annotations"], json!({}));
+}
+
+#[test]
+fn the_exclude_label_can_be_switched_off() {
+    let want = drain_for_spot();
+    let without_label = Goal { exclude_from_load_balancers: false, ..goal(&want) };
+    assert_eq!(patch_body(&cordoned("nodestrap", "spot"), &without_label), None);
+}
+
+#[test]
+fn an_operator_s_exclude_label_outlasts_a_drain() {
+    let node = json!({"metadata": {"labels": {EXCLUDE: "operator"}}});
+    let draining = patched(&node, &goal(&drain_for_spot()));
+    let afterwards = patched(&draining, &goal(&calm()));
+    assert_eq!(afterwards["metadata"]["labels"], json!({EXCLUDE: "operator"}));
+}
+
+#[test]
+fn an_exclude_label_from_the_config_keeps_its_value_in_a_drain() {
+    let labels = BTreeMap::from([(EXCLUDE.to_owned(), "always".to_owned())]);
+    let want = drain_for_spot();
+    let draining = patched(&json!({}), &Goal { labels: &labels, ..goal(&want) });
+    assert_eq!(draining["metadata"]["labels"], json!({EXCLUDE: "always"}));
+}
