@@ -1,90 +1,189 @@
-//! An archive for a support ticket. Whatever cannot be gathered is named in it, and every text passes the secret filter.
+//! An archive for support. Whatever cannot be gathered is named in it, and secrets are masked in all of it.
 
-use crate::apply::{preview::Preview, state};
-use crate::clients::{journal, within};
+use super::{CHECK_LIMIT, examine, kubelet_setup, status};
+use crate::facts::FactGatherer;
+use crate::host::{files::Root, journal};
+use crate::net::within;
+use crate::preview::Preview;
+use crate::sources::{ConfigLoader, Scope};
+use crate::{report, state};
+use anyhow::{Result, anyhow};
 use nodestrap_core::config::{show, user_data::gzip};
-use crate::inputs::{Inputs, Reach};
-use nodestrap_core::model::{error::describe, json, paths, secret};
-use nodestrap_core::unit::{env_file, service::Service};
-use anyhow::Result;
+use nodestrap_core::model::{json, paths};
+use nodestrap_core::state::State;
+use nodestrap_core::unit::env_file;
+use nodestrap_core::unit::service::{Files, Service};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
-/// Returns the names in the archive, and its bytes.
-pub async fn gather(inputs: &Inputs) -> Result<(Vec<String>, Vec<u8>)> {
-    let root = &inputs.root;
-    let mut texts = BTreeMap::<String, Result<String>>::new();
-    let mut data = BTreeMap::<&str, Result<Value>>::new();
-    let state = state::State::load(root);
-    data.insert(
-        "history",
-        state.as_ref().map(|state| state.summary()).map_err(|error| anyhow::anyhow!(describe(error))),
-    );
-    let state = state.unwrap_or_default();
+const LOGGED_UNITS: [&str; 4] = [paths::SERVICE, paths::AGENT, paths::KUBELET, paths::CONTAINERD];
 
-    match inputs.config(Reach::UserDataAndFacts).await {
-        Ok(config) => {
-            texts.insert("config.toml".into(), Ok(show::as_toml(&config)));
-            data.insert(
-                "facts",
-                within(super::LIMIT, inputs.facts(&config, &state.originals())).await.map(|facts| facts.public()),
-            );
-            data.insert(
-                "plan",
-                within(super::LIMIT, Preview::make(inputs, &config)).await.map(|preview| json!(preview)),
-            );
+/// Returns the names of the files in the archive, and its bytes.
+pub async fn gather(loader: &ConfigLoader, gatherer: &FactGatherer) -> Result<(Vec<String>, Vec<u8>)> {
+    let root = &loader.root;
+    let mut bundle = Bundle::default();
+    let state = match state::load(root) {
+        Ok(state) => {
+            bundle.add_json("history", Ok(state.summary()));
+            state
         }
-        Err(error) => drop(texts.insert("config.toml".into(), Err(error))),
-    }
-    data.insert("findings", Ok(json!({"findings": super::examine(inputs).await})));
-    data.insert("status", super::status::read(root).await.map(|status| json!(status)));
-    match super::View::read(root, &state) {
-        Ok(view) => {
-            for unit in [paths::KUBELET, paths::CONTAINERD] {
-                let service = Service::merge(unit, &view.facts.files);
-                let mut files = service.files.clone();
-                files.extend(service.environment_files.iter().map(|path| path.trim_start_matches('-').to_owned()));
-                // Logs may quote these values without their names.
-                let variables =
-                    view.facts.files.values().flat_map(|text| env_file::parse(text)).chain(service.variables());
-                variables.for_each(|(name, value)| secret::remember_variable(&name, &value));
-                let parts =
-                    files.iter().filter_map(|path| Some(format!("# {path}\n{}\n", view.facts.files.get(path)?)));
-                texts.insert(format!("units/{unit}"), Ok(parts.collect()));
-            }
-            data.insert("kubelet-config", Ok(view.settings));
+        Err(error) => {
+            bundle.add_json("history", Err(anyhow!(report::describe(&error))));
+            State::default()
         }
-        Err(error) => drop(texts.insert("units".into(), Err(error))),
-    }
-    // Redacting the parsed form makes its secrets known, so that they are then found in the text too.
-    root.value(paths::CONTAINERD_CONFIG)
-        .and_then(|text| json::toml(&text).ok())
-        .iter_mut()
-        .for_each(secret::redact_json);
-    texts.insert("containerd-config.toml".into(), root.required(paths::CONTAINERD_CONFIG));
+    };
+    bundle.add_config_and_plan(loader, gatherer, &state).await;
+    let findings = examine(loader, gatherer).await;
+    bundle.add_json("findings", Ok(json!({"findings": findings})));
+    let status = status::read(root).await;
+    bundle.add_json("status", status.map(|status| json!(status)));
+    bundle.add_units(root, &state);
+    bundle.add_containerd_config(root);
     if root.is_live() {
-        for unit in [paths::SERVICE, paths::AGENT, paths::KUBELET, paths::CONTAINERD] {
-            texts.insert(format!("logs/{unit}.log"), journal::read(&[unit], None, "short-iso").await);
+        bundle.add_logs().await;
+    }
+    bundle.add_text("version", Ok(format!("{}\n", env!("CARGO_PKG_VERSION"))));
+
+    // Masking comes last, when every secret that this node knows of has been seen.
+    let files = bundle.into_masked_files();
+    let archive = tar_gz(&files)?;
+    let names = files.into_iter().map(|file| file.name).collect();
+    Ok((names, archive))
+}
+
+/// What has been gathered so far, or the reason why it could not be. Nothing in it is masked yet.
+#[derive(Default)]
+struct Bundle {
+    /// By file name.
+    texts: BTreeMap<String, Result<String>>,
+    /// By file name without `.json`.
+    documents: BTreeMap<&'static str, Result<Value>>,
+}
+
+impl Bundle {
+    fn add_text(&mut self, name: &str, text: Result<String>) {
+        self.texts.insert(name.to_owned(), text);
+    }
+
+    fn add_json(&mut self, name: &'static str, document: Result<Value>) {
+        self.documents.insert(name, document);
+    }
+
+    /// Adds the merged config and, if that can be read, the facts and what `nodestrap plan` would show.
+    async fn add_config_and_plan(&mut self, loader: &ConfigLoader, gatherer: &FactGatherer, state: &State) {
+        let config = match loader.load(Scope::UserDataAndFacts).await {
+            Ok(config) => config,
+            Err(error) => {
+                self.add_text("config.toml", Err(error));
+                return;
+            }
+        };
+        self.add_text("config.toml", Ok(show::as_toml(&config)));
+        let facts = within(CHECK_LIMIT, gatherer.facts(&config, &state.originals())).await;
+        self.add_json("facts", facts.map(|facts| facts.public(&report::known_secrets())));
+        let preview = within(CHECK_LIMIT, Preview::make(gatherer, &config)).await;
+        self.add_json("plan", preview.map(|preview| json!(preview)));
+    }
+
+    /// Adds the units of kubelet and containerd, and kubelet's merged config.
+    fn add_units(&mut self, root: &Root, state: &State) {
+        let kubelet = match kubelet_setup::read(root, state) {
+            Ok(kubelet) => kubelet,
+            Err(error) => {
+                self.add_text("units", Err(error));
+                return;
+            }
+        };
+        let files = &kubelet.facts.files;
+        for unit in [paths::KUBELET, paths::CONTAINERD] {
+            let service = Service::merge(unit, files);
+            remember_secret_variables(&service, files);
+            self.add_text(&format!("units/{unit}"), Ok(concatenate_unit(&service, files)));
+        }
+        self.add_json("kubelet-config", Ok(kubelet.settings));
+    }
+
+    fn add_containerd_config(&mut self, root: &Root) {
+        if let Some(text) = root.value(paths::CONTAINERD_CONFIG)
+            && let Ok(mut parsed) = json::toml(&text)
+        {
+            // Redacting the parsed form makes its secrets known, so that they are later found in the text too.
+            report::redact_json(&mut parsed);
+        }
+        self.add_text("containerd-config.toml", root.required(paths::CONTAINERD_CONFIG));
+    }
+
+    async fn add_logs(&mut self) {
+        for unit in LOGGED_UNITS {
+            let log = journal::read(&[unit], None, "short-iso").await;
+            self.add_text(&format!("logs/{unit}.log"), log);
         }
     }
-    texts.insert("version".into(), Ok(format!("{}\n", env!("CARGO_PKG_VERSION"))));
 
-    // Only now, when every secret that this node knows of has been seen.
-    let texts = texts.into_iter().map(|(name, text)| (name, text.map(|text| secret::redact_file(&text))));
-    let data = data.into_iter().map(|(name, mut value)| {
-        value.iter_mut().for_each(secret::redact_json);
-        (format!("{name}.json"), value.map(|value| json::pretty(&value)))
-    });
-    let (mut archive, mut names) = (tar::Builder::new(Vec::new()), Vec::new());
-    for (name, result) in texts.chain(data) {
-        let (name, text) =
-            result.map_or_else(|error| (format!("{name}.error"), describe(&error) + "\n"), |text| (name.clone(), text));
+    /// The files of the archive, in its order and with secrets masked.
+    fn into_masked_files(self) -> Vec<BundleFile> {
+        let mut files = Vec::new();
+        for (name, text) in self.texts {
+            let masked = text.map(|text| report::redact_file(&text));
+            files.push(BundleFile::new(name, masked));
+        }
+        for (name, document) in self.documents {
+            let masked = document.map(|mut document| {
+                report::redact_json(&mut document);
+                json::pretty(&document)
+            });
+            files.push(BundleFile::new(format!("{name}.json"), masked));
+        }
+        files
+    }
+}
+
+/// Makes the secrets among a unit's variables known, as logs may quote their values without their names.
+fn remember_secret_variables(service: &Service, files: &Files) {
+    let in_files = files.values().flat_map(|text| env_file::parse(text));
+    for (name, value) in in_files.chain(service.variables()) {
+        report::remember_variable(&name, &value);
+    }
+}
+
+/// A unit's file, drop-ins and environment files, each under its path, much as `systemctl cat` shows them.
+fn concatenate_unit(service: &Service, files: &Files) -> String {
+    let unit_paths = service.files.iter().map(String::as_str);
+    // A leading dash only tells systemd that the file may be missing.
+    let environment_paths = service.environment_files.iter().map(|path| path.trim_start_matches('-'));
+    let mut text = String::new();
+    for path in unit_paths.chain(environment_paths) {
+        if let Some(contents) = files.get(path) {
+            text += &format!("# {path}\n{contents}\n");
+        }
+    }
+    text
+}
+
+struct BundleFile {
+    name: String,
+    text: String,
+}
+
+impl BundleFile {
+    /// What could not be gathered becomes `NAME.error`, which holds the reason.
+    fn new(name: String, gathered: Result<String>) -> Self {
+        match gathered {
+            Ok(text) => Self { name, text },
+            Err(error) => Self { name: format!("{name}.error"), text: report::describe(&error) + "\n" },
+        }
+    }
+}
+
+fn tar_gz(files: &[BundleFile]) -> Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for file in files {
         let mut header = tar::Header::new_gnu();
-        header.set_size(text.len() as u64);
+        header.set_size(file.text.len() as u64);
         header.set_mode(0o600);
         header.set_mtime(jiff::Timestamp::now().as_second().unsigned_abs());
-        archive.append_data(&mut header, format!("nodestrap-bundle/{name}"), text.as_bytes())?;
-        names.push(name);
+        archive.append_data(&mut header, format!("nodestrap-bundle/{}", file.name), file.text.as_bytes())?;
     }
-    Ok((names, gzip(&archive.into_inner()?)?))
+    let compressed = gzip(&archive.into_inner()?)?;
+    Ok(compressed)
 }

@@ -1,111 +1,123 @@
-//! The machine: its disks, kernel settings and ports.
+//! Looks at the machine: its disks, kernel settings and ports.
 
 use crate::host::files::Root;
+use nix::sys::statvfs::{FsFlags, statvfs};
+use nodestrap_core::diagnose::KubeletSetup;
+use nodestrap_core::diagnose::host::{self as rules, DiskUsage, Process, Sysctl};
 use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::model::paths;
-use nix::sys::statvfs::{FsFlags, statvfs};
+use nodestrap_core::plan::runtime::host_refusals;
 use std::collections::BTreeSet;
 
-/// The files under /proc/sys that do not hold what our sysctl file asks for, each with the value wanted.
-pub fn wrong_sysctls(root: &Root) -> Vec<(String, String)> {
-    let text = root.value(paths::SYSCTL_FILE).unwrap_or_default();
-    let mut wrong = Vec::new();
-    for (key, value) in text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(" = ")) {
-        let path = format!("/proc/sys/{}", key.replace('.', "/"));
-        let files = match path.split_once('*') {
-            Some((start, rest)) => {
-                let entries = root.list(paths::parent(start)).unwrap_or_default().into_iter();
-                entries.filter(|entry| entry.starts_with(start)).map(|entry| entry + rest).collect()
-            }
-            None => vec![path],
-        };
-        wrong.extend(
-            files
-                .into_iter()
-                .filter(|file| root.value(file).as_deref() != Some(value))
-                .map(|file| (file, value.to_owned())),
-        );
+const IP_FORWARD: &str = "/proc/sys/net/ipv4/ip_forward";
+const TCP_TABLES: [&str; 2] = ["/proc/net/tcp", "/proc/net/tcp6"];
+
+/// What on this machine stops kubelet from starting or from running pods.
+pub fn check(root: &Root, kubelet: &KubeletSetup) -> Vec<Finding> {
+    // A kubelet of unknown version is taken for an old one, which refuses the least.
+    let minor = kubelet.runtime.kubelet_version.map_or(0, |version| version.minor);
+    let mut findings = host_refusals(&kubelet.facts.host, &kubelet.args, &kubelet.settings, minor);
+    if root.exists(paths::HOLD) {
+        findings.push(Code::KubeletHeld.found(format!("kubelet is held back by {}", paths::HOLD)));
     }
-    wrong
+    if root.is_live() {
+        findings.extend(check_disks(root, kubelet.data_directory()));
+        findings.extend(check_kernel(root));
+        findings.extend(check_ports(root, &kubelet.ports()));
+    }
+    findings
 }
 
-pub fn kernel(root: &Root) -> Vec<Finding> {
-    let wanted = root.value(paths::MODULES_FILE).unwrap_or_default();
-    // A module that is built in may have no directory of its own.
-    let is_loaded = |name: &str| {
-        root.exists(&format!("/sys/module/{name}")) || (name == "br_netfilter" && root.exists("/proc/sys/net/bridge"))
-    };
-    let modules = wanted.lines().filter(|line| !line.starts_with('#') && !is_loaded(line));
-    let mut sysctls = wrong_sysctls(root);
-    const FORWARD: &str = "/proc/sys/net/ipv4/ip_forward";
-    if !root.exists(paths::SYSCTL_FILE) && root.value(FORWARD).as_deref() == Some("0") {
-        sysctls.push((FORWARD.into(), "1".into()));
-    }
-    let sysctls = sysctls.into_iter().map(|(path, value)| {
-        Code::SysctlWrong
-            .found(format!("{path} is {}, and should be {value}", root.value(&path).as_deref().unwrap_or("missing")))
-    });
-    modules
-        .map(|name| Code::ModuleMissing.found(format!("the kernel module {name} is not loaded")))
-        .chain(sysctls)
-        .collect()
-}
-
-pub fn disks(root: &Root, kubelet_data: &str) -> Vec<Finding> {
+/// Checks each file system that the node writes to, once, under the name of the first directory that lies on it.
+fn check_disks(root: &Root, kubelet_data: &str) -> Vec<Finding> {
+    let mut findings = Vec::new();
     let mut seen = BTreeSet::new();
-    let judge = |directory: &str| {
-        let disk =
-            statvfs(&root.follow(directory)).ok().filter(|disk| seen.insert((disk.filesystem_id(), disk.blocks())))?;
-        let percent = |free: u64, all: u64| if all > 0 { free as f64 * 100.0 / all as f64 } else { 100.0 };
-        let (space, inodes) =
-            (percent(disk.blocks_available(), disk.blocks()), percent(disk.files_available(), disk.files()));
-        let megabytes = disk.blocks_available().saturating_mul(disk.fragment_size()) >> 20;
-        Some(match () {
-            () if disk.flags().contains(FsFlags::ST_RDONLY) => {
-                Code::DiskFull.found(format!("{directory} is on a read-only file system"))
-            }
-            () if space < 2.0 && megabytes < 512 => {
-                Code::DiskFull.found(format!("the disk of {directory} is full: {megabytes} MiB are free"))
-            }
-            () if inodes < 1.0 => {
-                Code::InodesFull.found(format!("the disk of {directory} has {} inodes left", disk.files_available()))
-            }
-            () if space < 10.0 || inodes < 5.0 => Code::DiskLow.found(format!(
-                "the disk of {directory} has {space:.0}% of its space and {inodes:.0}% of its inodes free"
-            )),
-            () => return None,
-        })
-    };
-    [kubelet_data, "/var/lib/containerd", "/var/log"].into_iter().filter_map(judge).collect()
+    for directory in [kubelet_data, "/var/lib/containerd", "/var/log"] {
+        let Ok(disk) = statvfs(&root.follow(directory)) else { continue };
+        // Some file systems all give the ID 0, so the size helps to tell them apart.
+        let is_new = seen.insert((disk.filesystem_id(), disk.blocks()));
+        if !is_new {
+            continue;
+        }
+        let usage = DiskUsage {
+            is_read_only: disk.flags().contains(FsFlags::ST_RDONLY),
+            block_size: disk.fragment_size(),
+            blocks: disk.blocks(),
+            free_blocks: disk.blocks_available(),
+            inodes: disk.files(),
+            free_inodes: disk.files_available(),
+        };
+        findings.extend(rules::disk_problem(directory, &usage));
+    }
+    findings
 }
 
-/// Those of kubelet's ports on which another program listens.
-pub fn ports(root: &Root, ports: &[u16]) -> Vec<Finding> {
-    let tables: String = ["/proc/net/tcp", "/proc/net/tcp6"]
-        .iter()
-        .filter_map(|path| root.value(path))
-        .map(|table| table + "\n")
-        .collect();
-    let listeners = tables.lines().filter_map(|line| {
-        let fields: Vec<&str> = line.split_whitespace().collect();
-        let port = u16::from_str_radix(fields.get(1)?.rsplit(':').next()?, 16).ok()?;
-        (*fields.get(3)? == "0A" && ports.contains(&port)).then_some((port, format!("socket:[{}]", fields.get(9)?)))
-    });
-    let holder = |socket: &str| {
-        let holds = |process: &String| {
-            root.list(&format!("{process}/fd")).is_ok_and(|files| {
-                files.iter().any(|file| std::fs::read_link(file).is_ok_and(|target| target.as_os_str() == socket))
-            })
-        };
-        let process = root.list("/proc").ok()?.into_iter().find(holds)?;
-        Some((root.value(&format!("{process}/comm"))?, paths::file_name(&process).to_owned()))
+/// Checks that the modules and sysctls which nodestrap has asked for are in force.
+fn check_kernel(root: &Root) -> Vec<Finding> {
+    let modules_file = root.value(paths::MODULES_FILE).unwrap_or_default();
+    let mut findings = rules::missing_modules(&modules_file, |path| root.exists(path));
+
+    let mut unmet = unmet_sysctls(root);
+    // Pods need forwarding also on a node whose sysctls nodestrap does not set.
+    if !root.exists(paths::SYSCTL_FILE) && root.value(IP_FORWARD).as_deref() == Some("0") {
+        unmet.push(Sysctl { path: IP_FORWARD.to_owned(), value: "1".to_owned() });
+    }
+    for sysctl in &unmet {
+        let actual = root.value(&sysctl.path);
+        findings.push(rules::wrong_sysctl(sysctl, actual.as_deref()));
+    }
+    findings
+}
+
+/// The files under /proc/sys that do not hold what nodestrap's sysctl file asks for, each with the value wanted.
+pub fn wrong_sysctls(root: &Root) -> Vec<(String, String)> {
+    unmet_sysctls(root).into_iter().map(|sysctl| (sysctl.path, sysctl.value)).collect()
+}
+
+/// The settings in nodestrap's sysctl file that the kernel does not have, with each `*` expanded.
+fn unmet_sysctls(root: &Root) -> Vec<Sysctl> {
+    let sysctl_file = root.value(paths::SYSCTL_FILE).unwrap_or_default();
+    let mut unmet = Vec::new();
+    for wanted in rules::wanted_sysctls(&sysctl_file) {
+        for path in expand_star(root, &wanted.path) {
+            if root.value(&path).as_ref() != Some(&wanted.value) {
+                unmet.push(Sysctl { path, value: wanted.value.clone() });
+            }
+        }
+    }
+    unmet
+}
+
+/// The paths that a pattern such as `/proc/sys/net/ipv4/conf/*/rp_filter` stands for.
+fn expand_star(root: &Root, pattern: &str) -> Vec<String> {
+    let Some((before, after)) = pattern.split_once('*') else { return vec![pattern.to_owned()] };
+    let entries = root.list(paths::parent(before)).unwrap_or_default();
+    entries.into_iter().filter(|entry| entry.starts_with(before)).map(|entry| entry + after).collect()
+}
+
+/// Reports those of kubelet's ports on which another program listens.
+fn check_ports(root: &Root, ports: &[u16]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for path in TCP_TABLES {
+        let table = root.value(path).unwrap_or_default();
+        for listener in rules::listeners_on(ports, &table) {
+            if let Some(holder) = socket_holder(root, &listener.inode) {
+                findings.extend(rules::port_conflict(listener.port, &holder));
+            }
+        }
+    }
+    findings
+}
+
+/// The first process that has the socket with this inode open, of those that this user may look into.
+fn socket_holder(root: &Root, inode: &str) -> Option<Process> {
+    let socket = format!("socket:[{inode}]");
+    let is_socket = |link: &String| std::fs::read_link(link).is_ok_and(|target| target.as_os_str() == socket.as_str());
+    let holds_socket = |process: &String| {
+        let descriptors = root.list(&format!("{process}/fd")).unwrap_or_default();
+        descriptors.iter().any(is_socket)
     };
-    let foreign = listeners.filter_map(|(port, socket)| {
-        Some((port, holder(&socket).filter(|(name, _)| !["kubelet", "hyperkube"].contains(&name.as_str()))?))
-    });
-    foreign
-        .map(|(port, (name, pid))| {
-            Code::PortTaken.found(format!("port {port}, which kubelet needs, is held by {name} (process {pid})"))
-        })
-        .collect()
+    let directory = root.list("/proc").ok()?.into_iter().find(holds_socket)?;
+    let name = root.value(&format!("{directory}/comm"))?;
+    Some(Process { pid: paths::file_name(&directory).to_owned(), name })
 }

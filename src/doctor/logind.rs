@@ -1,41 +1,38 @@
 //! Whether logind allows the time that kubelet wants for a shutdown, now and after the next boot.
 
-use super::View;
-use crate::clients::{files::Root, systemd::Systemd, within};
-use nodestrap_core::model::duration::Span;
-use nodestrap_core::model::finding::{Code, Finding};
+use crate::host::{files::Root, systemd::Systemd};
+use crate::net::within;
+use nodestrap_core::diagnose::{KubeletSetup, logind as rules};
+use nodestrap_core::model::{duration::Span, finding::Finding};
+use nodestrap_core::unit::service::Files;
 use std::time::Duration;
 
-pub async fn check(root: &Root, view: &View) -> Option<Finding> {
-    let wanted = view.settings["shutdownGracePeriod"].as_str()?.parse::<Span>().ok()?;
-    let too_short = |allowed: Span, why: &str| {
-        let summary = format!("kubelet wants {wanted} to shut down, but logind allows {allowed}{why}");
-        (allowed.0 < wanted.0).then(|| Code::ShutdownDelay.found(summary))
-    };
-    // logind reads its files only when it starts or is told to, so they and its answer can differ.
-    if let Some(finding) =
-        configured(root).and_then(|(path, allowed)| too_short(allowed, &format!(", as set by {path}")))
-    {
+const LOGIND_LIMIT: Duration = Duration::from_secs(2);
+
+/// logind reads its files only when it starts or is told to, so they and its answer can differ, and both are checked.
+pub async fn check(root: &Root, kubelet: &KubeletSetup) -> Option<Finding> {
+    let wanted = rules::wanted_delay(&kubelet.settings)?;
+    if let Some(finding) = rules::configured_delay_too_short(wanted, &read_drop_ins(root)) {
         return Some(finding);
     }
     if !root.is_live() {
         return None;
     }
-    let running = within(Duration::from_secs(2), async { Systemd::connect().await?.shutdown_delay().await });
-    let finding = too_short(Span(running.await.ok()?), "")?;
-    Some(finding.remedy("Set InhibitDelayMaxSec in /etc/systemd/logind.conf.d, then restart systemd-logind."))
+    let ask_logind = async { Systemd::connect().await?.shutdown_delay().await };
+    let allowed = within(LOGIND_LIMIT, ask_logind).await.ok()?;
+    rules::running_delay_too_short(wanted, Span(allowed))
 }
 
-/// The drop-in that wins, and the delay that it sets. None also for `infinity`.
-fn configured(root: &Root) -> Option<(String, Span)> {
-    let directories =
-        ["/etc", "/run", "/usr/local/lib", "/usr/lib"].map(|base| format!("{base}/systemd/logind.conf.d"));
-    let files: Vec<String> =
-        directories.iter().flat_map(|directory| root.list(directory).unwrap_or_default()).collect();
-    let (path, value) = nodestrap_core::unit::in_order(files.iter(), &directories).into_iter().rev().find_map(|path| {
-        let settings = nodestrap_core::unit::assignments(&root.value(path)?, "Login");
-        Some((path.clone(), settings.into_iter().rfind(|(key, _)| key == "InhibitDelayMaxSec")?.1))
-    })?;
-    // To systemd a bare number is seconds.
-    Some((path, value.parse().or_else(|_| format!("{value}s").parse()).ok()?))
+/// logind's drop-ins by path. One that cannot be read counts as empty, because it still hides others of its name.
+fn read_drop_ins(root: &Root) -> Files {
+    let mut drop_ins = Files::new();
+    for directory in rules::DROP_IN_DIRECTORIES {
+        for path in root.list(directory).unwrap_or_default() {
+            if path.ends_with(".conf") {
+                let text = root.value(&path).unwrap_or_default();
+                drop_ins.insert(path, text);
+            }
+        }
+    }
+    drop_ins
 }

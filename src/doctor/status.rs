@@ -1,14 +1,31 @@
 //! The node's state at a glance, from what is on the machine. It asks neither the cloud nor the cluster.
 
-use super::View;
-use crate::apply::{changes, state, verdict::Verdict};
+use super::{api, kubelet_setup};
+use crate::host::files::Root;
 use crate::host::systemd::{Systemd, UnitState};
-use crate::clients::{files::Root, kube, within};
-use nodestrap_core::model::{limits, notice::Notice, paths};
+use crate::net::within;
+use crate::{kube, report, state};
 use anyhow::Result;
+use jiff::Timestamp;
+use nodestrap_core::apply::verdict::Verdict;
+use nodestrap_core::model::{limits, notice::Notice, paths};
+use nodestrap_core::plan::Runtime;
+use nodestrap_core::state::{Outcome, State};
 use serde::Serialize;
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
+const SYSTEMD_LIMIT: Duration = Duration::from_secs(5);
+const UNITS: [&str; 6] = [
+    paths::SERVICE,
+    paths::CONTAINERD,
+    paths::KUBELET,
+    paths::AGENT,
+    "nodestrap-proxy.service",
+    "nodestrap-labeler.service",
+];
+
+/// What `nodestrap status` prints.
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Status {
@@ -16,64 +33,71 @@ pub struct Status {
     pub instance_id: Option<String>,
     pub lifecycle: Option<String>,
     pub generation: Option<u64>,
-    pub outcome: Option<state::Outcome>,
-    /// None if this user may not read the state.
+    pub outcome: Option<Outcome>,
+    /// How the files differ from what was applied. None if this user may not read the state.
     pub drift: Option<Vec<String>>,
     pub units: BTreeMap<&'static str, UnitState>,
-    /// None unless it is from this boot.
+    /// How the last apply ended. None unless it is from this boot.
     pub verdict: Option<Verdict>,
     pub notices: Vec<Notice>,
-    pub certificate_expires: Option<jiff::Timestamp>,
+    /// When kubelet's client certificate ends.
+    pub certificate_expires: Option<Timestamp>,
 }
 
 pub async fn read(root: &Root) -> Result<Status> {
-    let readable = state::peek(root)?;
-    let drift =
-        readable.as_ref().map(|state| changes::drift(root, state).into_iter().map(|finding| finding.summary).collect());
-    let state = readable.unwrap_or_default();
-    let (runtime, current) = (View::read(root, &state)?.runtime, state.current());
-    let mut units = BTreeMap::new();
-    if root.is_live() {
-        let ask = async {
-            let systemd = Systemd::connect().await?;
-            for unit in [
-                paths::SERVICE,
-                paths::CONTAINERD,
-                paths::KUBELET,
-                paths::AGENT,
-                "nodestrap-proxy.service",
-                "nodestrap-labeler.service",
-            ] {
-                units.extend(
-                    Some(systemd.state(unit).await?)
-                        .filter(|state| state.load != "not-found")
-                        .map(|state| (unit, state)),
-                );
-            }
-            Ok(())
-        };
-        within(Duration::from_secs(5), ask)
-            .await
-            .unwrap_or_else(|error| tracing::warn!("{}", nodestrap_core::model::error::describe(&error)));
-    }
-    let kubeconfig = runtime.kubeconfig.as_ref().and_then(|path| kube::load(root, path).ok());
-    let notices = root
-        .bytes(paths::NOTICES, &limits::HOST_FILE)
-        .ok()
-        .flatten()
-        .and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    let readable_state = state::peek(root)?;
+    let drift = readable_state.as_ref().map(|state| describe_drift(root, state));
+    let state = readable_state.unwrap_or_default();
+    let current = state.current();
+    let runtime = kubelet_setup::read(root, &state)?.runtime;
+    let units = if root.is_live() { unit_states().await } else { BTreeMap::new() };
+    let certificate_expires = certificate_expiry(root, &runtime);
     Ok(Status {
         node: runtime.name,
-        instance_id: current.and_then(|current| current.machine.instance_id.clone()),
-        lifecycle: current.and_then(|current| current.runtime.lifecycle.clone()),
+        instance_id: current.and_then(|generation| generation.machine.instance_id.clone()),
+        lifecycle: current.and_then(|generation| generation.runtime.lifecycle.clone()),
         generation: state.current,
-        outcome: current.map(|current| current.outcome),
+        outcome: current.map(|generation| generation.outcome),
         drift,
         units,
-        verdict: Verdict::load(root),
-        notices: notices.unwrap_or_default(),
-        certificate_expires: kubeconfig
-            .and_then(|config| crate::diagnose::api::client_certificate(root, &config))
-            .map(|cert| cert.not_after),
+        verdict: state::load_verdict(root),
+        notices: published_notices(root).unwrap_or_default(),
+        certificate_expires,
     })
+}
+
+fn describe_drift(root: &Root, state: &State) -> Vec<String> {
+    let findings = state::changes::drift(root, state);
+    findings.into_iter().map(|finding| report::masked(finding).summary).collect()
+}
+
+/// The state of each of the node's units that is installed. If systemd stops answering, those that it told so far.
+async fn unit_states() -> BTreeMap<&'static str, UnitState> {
+    let mut states = BTreeMap::new();
+    let ask_systemd = async {
+        let systemd = Systemd::connect().await?;
+        for unit in UNITS {
+            let state = systemd.state(unit).await?;
+            if state.load != "not-found" {
+                states.insert(unit, state);
+            }
+        }
+        anyhow::Ok(())
+    };
+    if let Err(error) = within(SYSTEMD_LIMIT, ask_systemd).await {
+        tracing::warn!("{}", report::describe(&error));
+    }
+    states
+}
+
+fn certificate_expiry(root: &Root, runtime: &Runtime) -> Option<Timestamp> {
+    let kubeconfig = kube::load(root, runtime.kubeconfig.as_ref()?).ok()?;
+    let certificate = api::client_certificate(root, &kubeconfig)?;
+    Some(certificate.not_after)
+}
+
+/// The cloud's notices, from the file that the agent keeps them in.
+fn published_notices(root: &Root) -> Option<Vec<Notice>> {
+    let bytes = root.bytes(paths::NOTICES, &limits::HOST_FILE).ok().flatten()?;
+    serde_json::from_slice(&bytes).ok()
 }

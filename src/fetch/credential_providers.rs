@@ -1,25 +1,31 @@
 //! Runs kubelet's image credential providers as kubelet does, so that nodestrap can fetch what a pod can.
 
-use super::{files::Root, process};
+use crate::host::{files::Root, process};
+use crate::report;
+use anyhow::{Context, Result, anyhow};
 use nodestrap_core::image::{Reference, pattern::covers};
 use nodestrap_core::model::proxy_env::Environment;
-use nodestrap_core::model::{args::Args, duration::Span, error::describe, json, secret, secret::Secret};
-use anyhow::{Context, Result};
+use nodestrap_core::model::{args::Args, duration::Span, json, secret::Secret};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
+use tokio::{process::Command, sync::Mutex};
 
-const LIMIT: Duration = Duration::from_secs(30);
+const PROVIDER_LIMIT: Duration = Duration::from_secs(30);
 /// A provider that has failed is left alone for this long, or a long list of images would wait on it once for each.
-const AFTER_FAILURE: Duration = Duration::from_secs(10);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
+/// The files that kubelet reads when its provider config is a directory.
+const CONFIG_ENDINGS: [&str; 3] = [".json", ".yaml", ".yml"];
 
+/// A login for a registry.
 #[derive(Clone, Deserialize)]
 pub struct Account {
     pub username: String,
     pub password: Secret,
 }
 
+/// One entry of kubelet's CredentialProviderConfig.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Provider {
@@ -40,6 +46,7 @@ struct Variable {
     value: String,
 }
 
+/// The CredentialProviderResponse that a provider prints.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Response {
@@ -48,103 +55,155 @@ struct Response {
     auth: Option<BTreeMap<String, Account>>,
 }
 
-struct Answer {
+/// A provider's answer, kept for as long and for as many images as the provider allows.
+struct CachedAnswer {
     provider: String,
     /// The image name or the registry that it holds for; none if it holds for all.
     scope: Option<String>,
-    until: Instant,
-    /// By pattern.
+    expires: Instant,
+    /// By image pattern.
     accounts: BTreeMap<String, Account>,
 }
 
-fn parse(text: &str) -> Result<Vec<Provider>> {
-    let providers = json::yaml(text)?.get("providers").cloned().context("it names no providers")?;
-    // serde's own message may quote a value, and that may be a secret.
-    serde_path_to_error::deserialize(providers)
-        .map_err(|error| anyhow::anyhow!("providers{} lacks a field or has the wrong type", error.path()))
+impl CachedAnswer {
+    /// An answer without accounts, which keeps a failing provider from being asked again about this registry at once.
+    fn after_failure(provider: &Provider, image: &Reference) -> Self {
+        Self {
+            provider: provider.name.clone(),
+            scope: Some(image.registry.clone()),
+            expires: Instant::now() + PAUSE_AFTER_FAILURE,
+            accounts: BTreeMap::new(),
+        }
+    }
+
+    fn holds_for(&self, provider: &Provider, image: &Reference) -> bool {
+        let is_in_scope = self.scope.as_ref().is_none_or(|scope| *scope == image.name() || *scope == image.registry);
+        self.provider == provider.name && is_in_scope
+    }
+
+    /// The account of the most specific pattern that covers an image. That is the last in sorted order, where a longer
+    /// path follows its prefix, and a name follows a star.
+    fn account_for(&self, image: &Reference) -> Option<Account> {
+        let (_, account) = self.accounts.iter().rfind(|(pattern, _)| covers(pattern, image))?;
+        Some(account.clone())
+    }
 }
 
+/// kubelet's credential providers, with a cache of their answers. The default has none.
 #[derive(Default)]
 pub struct Providers {
     root: Root,
+    /// Where their programs are.
     directory: String,
     environment: Environment,
-    list: Vec<Provider>,
-    answers: tokio::sync::Mutex<Vec<Answer>>,
+    providers: Vec<Provider>,
+    cache: Mutex<Vec<CachedAnswer>>,
 }
 
 impl Providers {
-    /// Those that kubelet's arguments name. They run with `environment`, which is kubelet's, on top of ours.
+    /// Those that kubelet's arguments name. They run with `environment`, which is kubelet's, on top of this process's.
     pub fn read(root: &Root, args: &Args, environment: Environment) -> Result<Self> {
-        let named = args.last("image-credential-provider-config").zip(args.last("image-credential-provider-bin-dir"));
-        let Some((config, directory)) = named else { return Ok(Self::default()) };
-        let mut list = Vec::new();
-        let is_read = |path: &String| [".json", ".yaml", ".yml"].iter().any(|ending| path.ends_with(ending));
-        let files = if root.follow(config).is_dir() {
-            root.list(config)?.into_iter().filter(is_read).collect()
-        } else {
-            vec![config.to_owned()]
-        };
-        for path in files {
-            list.extend(parse(&root.required(&path)?).context(path)?);
+        let Some(config) = args.last("image-credential-provider-config") else { return Ok(Self::default()) };
+        let Some(directory) = args.last("image-credential-provider-bin-dir") else { return Ok(Self::default()) };
+        let mut providers = Vec::new();
+        for path in config_files(root, config)? {
+            let text = root.required(&path)?;
+            providers.extend(parse_config(&text).context(path)?);
         }
-        // Only a pod has a service account.
-        list.retain(|provider| provider.token_attributes["requireServiceAccount"] != true);
-        Ok(Self { root: root.clone(), directory: directory.into(), environment, list, answers: Default::default() })
+        // Only a pod has a service account, so a provider that requires one cannot serve nodestrap.
+        providers.retain(|provider| provider.token_attributes["requireServiceAccount"] != true);
+        Ok(Self {
+            root: root.clone(),
+            directory: directory.to_owned(),
+            environment,
+            providers,
+            cache: Mutex::default(),
+        })
     }
 
-    /// The first provider's most specific account for an image. One that fails is reported and passed over.
+    /// The account for an image from the first provider that has one.
     pub async fn account(&self, image: &Reference) -> Option<Account> {
-        let name = image.name();
-        let is_asked = |provider: &&Provider| provider.match_images.iter().any(|pattern| covers(pattern, image));
-        for provider in self.list.iter().filter(is_asked) {
-            // Held while the provider runs, so that images which are pulled together share its answer.
-            let mut answers = self.answers.lock().await;
-            answers.retain(|answer| answer.until > Instant::now());
-            let known = answers.iter().position(|answer| {
-                answer.provider == provider.name
-                    && answer.scope.as_ref().is_none_or(|scope| [&name, &image.registry].contains(&scope))
-            });
-            let index = known.unwrap_or(answers.len());
-            if known.is_none() {
-                answers.push(self.ask(provider, image).await.unwrap_or_else(|error| {
-                    tracing::warn!("the credential provider {} gave no login: {}", provider.name, describe(&error));
-                    let (scope, until) = (Some(image.registry.clone()), Instant::now() + AFTER_FAILURE);
-                    Answer { provider: provider.name.clone(), scope, until, accounts: BTreeMap::new() }
-                }));
-            }
-            // In this order a longer path follows its prefix, and a name follows a star.
-            if let Some((_, account)) = answers[index].accounts.iter().rfind(|(pattern, _)| covers(pattern, image)) {
-                return Some(account.clone());
+        for provider in &self.providers {
+            let serves_image = provider.match_images.iter().any(|pattern| covers(pattern, image));
+            if serves_image && let Some(account) = self.account_from(provider, image).await {
+                return Some(account);
             }
         }
         None
     }
 
-    async fn ask(&self, provider: &Provider, image: &Reference) -> Result<Answer> {
-        let program = self.root.follow(format!("{}/{}", self.directory, provider.name));
-        let mut command = tokio::process::Command::new(program);
-        let own = provider.env.iter().flatten().map(|variable| (&variable.name, &variable.value));
-        for (name, value) in self.environment.iter().chain(own) {
-            secret::remember_variable(name, value);
-            command.env(name, value);
+    /// One provider's account for an image, from the cache if it is there. A provider that fails is logged.
+    async fn account_from(&self, provider: &Provider, image: &Reference) -> Option<Account> {
+        // The lock is held while the provider runs, so that images which are pulled together share its answer.
+        let mut cache = self.cache.lock().await;
+        cache.retain(|answer| answer.expires > Instant::now());
+        if let Some(answer) = cache.iter().find(|answer| answer.holds_for(provider, image)) {
+            return answer.account_for(image);
         }
-        command.args(provider.args.iter().flatten());
+        let answer = match self.run(provider, image).await {
+            Ok(answer) => answer,
+            Err(error) => {
+                let cause = report::describe(&error);
+                tracing::warn!("the credential provider {} gave no login: {cause}", provider.name);
+                CachedAnswer::after_failure(provider, image)
+            }
+        };
+        let account = answer.account_for(image);
+        cache.push(answer);
+        account
+    }
+
+    /// Runs a provider's program and asks it about an image.
+    async fn run(&self, provider: &Provider, image: &Reference) -> Result<CachedAnswer> {
         let request =
             json!({"apiVersion": provider.api_version, "kind": "CredentialProviderRequest", "image": image.name()});
-        let output = process::ask(&mut command, request.to_string().as_bytes(), LIMIT).await?;
+        let mut command = self.command(provider);
+        let output = process::ask(&mut command, request.to_string().as_bytes(), PROVIDER_LIMIT).await?;
+        // serde's own message is left out, as it may quote a password.
         let response: Response =
             serde_json::from_str(&output).ok().context("it printed no CredentialProviderResponse")?;
-        let lifetime = response.cache_duration.as_ref().unwrap_or(&provider.default_cache_duration).parse::<Span>();
-        Ok(Answer {
-            provider: provider.name.clone(),
-            scope: match response.cache_key_type.as_str() {
-                "Global" => None,
-                "Registry" => Some(image.registry.clone()),
-                _ => Some(image.name()),
-            },
-            until: Instant::now() + lifetime.map_or(Duration::ZERO, |span| span.0),
-            accounts: response.auth.unwrap_or_default(),
-        })
+
+        let accounts = response.auth.unwrap_or_default();
+        for account in accounts.values() {
+            report::remember(account.password.expose());
+        }
+        let scope = match response.cache_key_type.as_str() {
+            "Global" => None,
+            "Registry" => Some(image.registry.clone()),
+            _ => Some(image.name()),
+        };
+        let cache_duration = response.cache_duration.as_ref().unwrap_or(&provider.default_cache_duration);
+        let lifetime = cache_duration.parse::<Span>().map_or(Duration::ZERO, |span| span.0);
+        Ok(CachedAnswer { provider: provider.name.clone(), scope, expires: Instant::now() + lifetime, accounts })
     }
+
+    /// A provider's program with its arguments and variables. The secrets among those are masked from now on.
+    fn command(&self, provider: &Provider) -> Command {
+        let program = self.root.follow(format!("{}/{}", self.directory, provider.name));
+        let mut command = Command::new(program);
+        command.args(provider.args.iter().flatten());
+        let own_variables = provider.env.iter().flatten().map(|variable| (&variable.name, &variable.value));
+        for (name, value) in self.environment.iter().chain(own_variables) {
+            report::remember_variable(name, value);
+            command.env(name, value);
+        }
+        command
+    }
+}
+
+/// The files that `--image-credential-provider-config` stands for: itself, or those in it if it is a directory.
+fn config_files(root: &Root, config: &str) -> Result<Vec<String>> {
+    if !root.follow(config).is_dir() {
+        return Ok(vec![config.to_owned()]);
+    }
+    let mut paths = root.list(config)?;
+    paths.retain(|path| CONFIG_ENDINGS.iter().any(|ending| path.ends_with(ending)));
+    Ok(paths)
+}
+
+fn parse_config(text: &str) -> Result<Vec<Provider>> {
+    let providers = json::yaml(text)?.get("providers").cloned().context("it names no providers")?;
+    // serde's own message may quote a value, and that may be a secret.
+    serde_path_to_error::deserialize(providers)
+        .map_err(|error| anyhow!("providers{} lacks a field or has the wrong type", error.path()))
 }

@@ -1,115 +1,163 @@
 //! Whether an image exists for a platform, asked the way containerd would ask: each mirror, then the registry.
 
-use crate::clients::credential_providers::{Account, Providers};
-use crate::clients::{files::Root, http, registry::Registry, tls};
+use super::credential_providers::{Account, Providers};
+use super::registry::Registry;
+use crate::host::files::Root;
+use crate::net::{http, tls};
+use crate::report;
+use anyhow::Result;
 use nodestrap_core::config::{Config, Mirror};
 use nodestrap_core::image::{Reference, reference::server_of, resolver::without_arch};
-use nodestrap_core::model::{cert::Cert, error::describe, error::nearest};
-use nodestrap_core::plan::images::{endpoints, has_path, login};
-use anyhow::Result;
+use nodestrap_core::model::{cert::Cert, error::nearest, proxy_env};
+use nodestrap_core::plan::images;
+use reqwest::ClientBuilder;
+use std::time::Duration;
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 
 pub enum Presence {
     /// With the URL that has it.
     Found(String),
-    /// With what does exist.
+    /// With the reason, and what does exist.
     Missing(String),
+    /// No endpoint gave an answer; with the error of each.
     Unknown(String),
 }
 
-async fn connect(
-    root: &Root,
-    config: &Config,
-    endpoint: &str,
-    mirror: Option<(&Mirror, &str)>,
-    account: Option<Account>,
-) -> Result<Registry> {
-    let endpoint = endpoint.trim_end_matches('/');
-    let mut builder = http::builder(&http::own_environment(
-        config.environment.get("containerd").or(config.environment.get("default")),
-    ));
-    if let Some((mirror, _)) = mirror {
-        for cert in
-            mirror.ca_file.as_ref().map(|path| Cert::bundle(&root.required(path)?)).transpose()?.unwrap_or_default()
-        {
-            builder = builder.tls_certs_merge([reqwest::Certificate::from_der(&cert.der)?]);
-        }
-        if let (Some(cert), Some(key)) = (&mirror.client_cert, &mirror.client_key) {
-            let (cert, key) = (root.required(cert)?, root.required(key)?);
-            tls::identity(&cert, &key)?;
-            builder = builder.identity(reqwest::Identity::from_pem(format!("{cert}\n{key}").as_bytes())?);
-        }
-    }
-    let login = account.map(|account| (account.username, account.password.expose().into()));
-    let base = if has_path(endpoint) { endpoint.into() } else { format!("{endpoint}/v2") };
-    // Loading the system's CAs takes a while, and other images' requests are under way on this thread.
-    let client =
-        tokio::task::spawn_blocking(|| builder.connect_timeout(std::time::Duration::from_secs(10)).build()).await??;
-    Ok(Registry::new(client, base, mirror.map(|(_, registry)| registry.into()), login))
+/// One address at which containerd would look for an image.
+struct Endpoint<'a> {
+    url: String,
+    /// None for the image's own registry.
+    mirror: Option<&'a Mirror>,
 }
 
 pub async fn check(root: &Root, config: &Config, providers: &Providers, image: &Reference, arch: &str) -> Presence {
-    let registry = image.registry.as_str();
-    let mirrors = endpoints(config, registry).into_iter();
-    let mut places: Vec<_> =
-        mirrors.map(|(mirror, endpoint)| (endpoint.to_owned(), Some((mirror, registry)))).collect();
-    places.push((format!("https://{}", server_of(registry)), None));
-    // containerd falls back to plain HTTP for this machine, and for no other.
-    if format!("http://{registry}").parse().is_ok_and(|url| nodestrap_core::model::proxy_env::is_local(&url)) {
-        places.push((format!("http://{registry}"), None));
-    }
-    let (mut missing, mut failures) = (None, Vec::new());
-    for (endpoint, mirror) in places {
+    let mut first_miss = None;
+    let mut failures = Vec::new();
+    for endpoint in endpoints_for(config, &image.registry) {
         let ask = async {
-            let account = match login(config, &endpoint) {
-                Some(login) => Some(Account { username: login.username.clone(), password: login.password.clone() }),
-                None if mirror.is_none() => providers.account(image).await,
-                None => None,
-            };
-            let place = connect(root, config, &endpoint, mirror, account).await?;
-            let architectures = place.architectures(image).await?;
-            anyhow::Ok((place, architectures))
+            let account = account_for(config, providers, &endpoint, image).await;
+            let registry = connect(root, config, &endpoint, image, account).await?;
+            let architectures = registry.architectures(image).await?;
+            anyhow::Ok((registry, architectures))
         };
         match ask.await {
-            Ok((place, Some(architectures))) if architectures.iter().any(|known| known == arch) => {
-                return Presence::Found(place.base);
+            Ok((registry, Some(architectures))) => {
+                if architectures.iter().any(|built| built == arch) {
+                    return Presence::Found(registry.base);
+                }
+                // containerd takes the first manifest that it finds, and looks no further.
+                let built_for = architectures.join(", ");
+                let hint = suggest(&registry, image, arch).await;
+                return Presence::Missing(format!("it is not built for {arch}, only for {built_for}{hint}"));
             }
-            // containerd takes the first manifest that it finds, and looks no further.
-            Ok((place, Some(others))) => {
-                return Presence::Missing(format!(
-                    "it is not built for {arch}, only for {}{}",
-                    others.join(", "),
-                    suggest(&place, image, arch).await
-                ));
+            Ok((registry, None)) => {
+                if first_miss.is_none() {
+                    let hint = suggest(&registry, image, arch).await;
+                    first_miss = Some(format!("it is not at {}{hint}", endpoint.url));
+                }
             }
-            Ok((place, None)) if missing.is_none() => {
-                missing = Some(format!("it is not at {endpoint}{}", suggest(&place, image, arch).await))
-            }
-            Ok(_) => {}
-            Err(error) => failures.push(format!("{endpoint}: {}", describe(&error))),
+            Err(error) => failures.push(format!("{}: {}", endpoint.url, report::describe(&error))),
         }
     }
-    match missing {
-        Some(text) => Presence::Missing([text].into_iter().chain(failures).collect::<Vec<_>>().join("; ")),
+    match first_miss {
+        Some(miss) => Presence::Missing([vec![miss], failures].concat().join("; ")),
         None => Presence::Unknown(failures.join("; ")),
     }
 }
 
-async fn suggest(place: &Registry, image: &Reference, arch: &str) -> String {
-    let (tags, wanted) = (place.tags(image).await.unwrap_or_default(), image.version());
-    let mut related: Vec<&str> = tags
-        .iter()
-        .map(String::as_str)
-        .filter(|tag| *tag != wanted && without_arch(tag) == without_arch(wanted))
-        .collect();
-    related.sort_by_key(|tag| (!tag.ends_with(arch), *tag));
-    if !related.is_empty() {
-        return format!("; these tags exist: {} (see [[images.arch-rule]])", related.join(", "));
+/// The endpoints for a registry's images, in the order in which containerd tries them.
+fn endpoints_for<'a>(config: &'a Config, registry: &str) -> Vec<Endpoint<'a>> {
+    let mut endpoints = Vec::new();
+    for (mirror, url) in images::endpoints(config, registry) {
+        endpoints.push(Endpoint { url: url.to_owned(), mirror: Some(mirror) });
     }
+    endpoints.push(Endpoint { url: format!("https://{}", server_of(registry)), mirror: None });
+    // containerd falls back to plain HTTP for this machine, and for no other.
+    let plain_url = format!("http://{registry}");
+    if plain_url.parse().is_ok_and(|url| proxy_env::is_local(&url)) {
+        endpoints.push(Endpoint { url: plain_url, mirror: None });
+    }
+    endpoints
+}
+
+/// The configured login for an endpoint, or else a credential provider's. A provider's login is meant for the image's
+/// own registry, so no mirror gets it.
+async fn account_for(
+    config: &Config,
+    providers: &Providers,
+    endpoint: &Endpoint<'_>,
+    image: &Reference,
+) -> Option<Account> {
+    match images::login(config, &endpoint.url) {
+        Some(login) => Some(Account { username: login.username.clone(), password: login.password.clone() }),
+        None if endpoint.mirror.is_none() => providers.account(image).await,
+        None => None,
+    }
+}
+
+/// Makes a client for an endpoint, with the HTTP proxy and the certificates that containerd would use.
+async fn connect(
+    root: &Root,
+    config: &Config,
+    endpoint: &Endpoint<'_>,
+    image: &Reference,
+    account: Option<Account>,
+) -> Result<Registry> {
+    let containerd_environment = config.environment.get("containerd").or(config.environment.get("default"));
+    let mut builder = http::builder(&http::own_environment(containerd_environment)).connect_timeout(CONNECT_LIMIT);
+    let mut namespace = None;
+    if let Some(mirror) = endpoint.mirror {
+        builder = with_mirror_certificates(builder, root, mirror)?;
+        namespace = Some(image.registry.clone());
+    }
+    // Loading the system's CAs takes a while, and other images' requests are under way on this thread.
+    let client = tokio::task::spawn_blocking(|| builder.build()).await??;
+
+    let url = endpoint.url.trim_end_matches('/');
+    let base = if images::has_path(url) { url.to_owned() } else { format!("{url}/v2") };
+    Ok(Registry::new(client, base, namespace, account))
+}
+
+/// Adds a mirror's CA to those of the system, and its client certificate.
+fn with_mirror_certificates(mut builder: ClientBuilder, root: &Root, mirror: &Mirror) -> Result<ClientBuilder> {
+    if let Some(path) = &mirror.ca_file {
+        for cert in Cert::bundle(&root.required(path)?)? {
+            builder = builder.tls_certs_merge([reqwest::Certificate::from_der(&cert.der)?]);
+        }
+    }
+    if let (Some(cert_path), Some(key_path)) = (&mirror.client_cert, &mirror.client_key) {
+        let cert = root.required(cert_path)?;
+        let key = root.required(key_path)?;
+        // Only for its check, which says more plainly than reqwest what is wrong with the pair.
+        tls::identity(&cert, &key)?;
+        builder = builder.identity(reqwest::Identity::from_pem(format!("{cert}\n{key}").as_bytes())?);
+    }
+    Ok(builder)
+}
+
+/// What the user may have meant by an image that is missing, as a clause to append to the reason. It may be empty.
+async fn suggest(registry: &Registry, image: &Reference, arch: &str) -> String {
+    let wanted_tag = image.version();
+    let tags = registry.tags(image).await.unwrap_or_default();
+    let other_tags: Vec<&str> = tags.iter().map(String::as_str).filter(|tag| *tag != wanted_tag).collect();
+
+    // Some projects put the architecture in the tag, as in `v1-arm64`. Those for this architecture come first.
+    let mut arch_tags: Vec<&str> =
+        other_tags.iter().copied().filter(|tag| without_arch(tag) == without_arch(wanted_tag)).collect();
+    arch_tags.sort_by_key(|tag| (!tag.ends_with(arch), *tag));
+    if !arch_tags.is_empty() {
+        return format!("; these tags exist: {} (see [[images.arch-rule]])", arch_tags.join(", "));
+    }
+
+    // Others put it in the repository's name, as in `pause-arm64`.
     let renamed = Reference { path: format!("{}-{arch}", without_arch(&image.path)), ..image.clone() };
-    if renamed != *image && place.architectures(&renamed).await.is_ok_and(|found| found.is_some()) {
+    if renamed != *image && matches!(registry.architectures(&renamed).await, Ok(Some(_))) {
         return format!("; {renamed} exists (see [[images.arch-rule]])");
     }
-    nearest(wanted, tags.iter().map(String::as_str).filter(|tag| *tag != wanted))
-        .map(|tag| format!("; the nearest tag is {tag}"))
-        .unwrap_or_default()
+
+    match nearest(wanted_tag, other_tags) {
+        Some(tag) => format!("; the nearest tag is {tag}"),
+        None => String::new(),
+    }
 }

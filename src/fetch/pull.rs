@@ -1,78 +1,26 @@
 //! Pulls images ahead of their pods.
 
-use crate::host::cri::{self, Cri};
-use crate::clients::{Attempt, credential_providers::Providers, files::Root, process, retry};
-use nodestrap_core::config::Config;
-use nodestrap_core::image::{Reference, reference::server_of};
-use nodestrap_core::model::{error::describe, finding::Code};
-use nodestrap_core::plan::images;
+use super::credential_providers::Providers;
+use crate::facts::node_files;
+use crate::host::cri::{self, Cri, Login};
+use crate::host::{files::Root, process};
+use crate::net::{Attempt, retry};
+use crate::report;
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
-use std::{cell::Cell, cell::LazyCell, time::Duration};
+use nodestrap_core::config::Config;
+use nodestrap_core::image::{Reference, reference::server_of};
+use nodestrap_core::model::finding::Code;
+use nodestrap_core::plan::{ContainerPull, images};
+use std::cell::{Cell, LazyCell};
+use std::time::Duration;
 use tokio::{process::Command, time::Instant};
 
-const AT_ONCE: usize = 4;
-const TRIES: u32 = 5;
+const CONCURRENT_PULLS: usize = 4;
+const MAX_TRIES: u32 = 5;
 
-/// The login for an image's registry, or else for one of its mirrors.
-fn login<'a>(config: &'a Config, image: &str) -> Option<[&'a str; 3]> {
-    let registry = image.split('/').next()?;
-    let mirrors = images::endpoints(config, registry).into_iter().map(|(_, endpoint)| endpoint);
-    let login = [registry].into_iter().chain(mirrors).find_map(|place| images::login(config, place))?;
-    Some([server_of(&login.registry), &login.username, login.password.expose()])
-}
-
-/// A pull carries one login. The configured one goes first; where that is a mirror's, a provider's may follow.
-async fn with_each_login(
-    cri: &Cri,
-    image: &str,
-    configured: Option<[&str; 3]>,
-    providers: &LazyCell<Providers>,
-) -> Result<()> {
-    let reference: Reference = image.parse().map_err(anyhow::Error::msg)?;
-    let (server, mut failure) = (server_of(&reference.registry), None);
-    if let Some([host, ..]) = configured {
-        match cri.pull(image, configured).await {
-            Err(error) if host != server => failure = Some(error),
-            result => return result,
-        }
-    }
-    match (providers.account(&reference).await, failure) {
-        (Some(account), _) => cri.pull(image, Some([server, &account.username, account.password.expose()])).await,
-        (None, Some(error)) => Err(error),
-        (None, None) => cri.pull(image, None).await,
-    }
-}
-
-/// Returns whether the image had to be fetched.
-async fn pull(
-    cri: &Cri,
-    config: &Config,
-    providers: &LazyCell<Providers>,
-    image: &str,
-    deadline: Instant,
-) -> Result<bool> {
-    retry(deadline, || async { Ok(cri.ping().await?) }).await.context("containerd does not answer")?;
-    if cri.image(image).await?.is_some() {
-        return Ok(false);
-    }
-    tracing::info!("pulling {image}");
-    let (started, tries) = (Instant::now(), Cell::new(0));
-    let configured = login(config, image);
-    let attempt = || async {
-        tries.set(tries.get() + 1);
-        with_each_login(cri, image, configured, providers).await.map_err(|error| match cri::code_of(&error) {
-            Some(cri::NOT_FOUND) => Attempt::Final(error),
-            _ if tries.get() >= TRIES => Attempt::Final(error),
-            _ => Attempt::Again(error),
-        })
-    };
-    retry(deadline, attempt).await?;
-    tracing::info!("pulled {image} in {:.1?}", started.elapsed());
-    Ok(true)
-}
-
-/// Several at a time. Each image comes back with whether it was fetched, or why it could not be.
+/// Has containerd pull images, several at a time and all within `limit`. Each image comes back with whether it had to
+/// be fetched, or why it could not be.
 pub async fn all<'a>(
     cri: &Cri,
     config: &Config,
@@ -80,52 +28,144 @@ pub async fn all<'a>(
     limit: Duration,
 ) -> Vec<(&'a String, Result<bool>)> {
     let deadline = Instant::now() + limit;
-    let providers: &LazyCell<Providers> =
-        &LazyCell::new(|| crate::facts::node_files::credential_providers(&Root::default()));
+    let puller = &Puller { cri, config, providers: LazyCell::new(read_providers), deadline };
     futures_util::stream::iter(images)
-        .map(|image| async move { (image, pull(cri, config, providers, image, deadline).await) })
-        .buffered(AT_ONCE)
+        .map(|image| async move { (image, puller.pull_if_absent(image).await) })
+        .buffered(CONCURRENT_PULLS)
         .collect()
         .await
 }
 
-/// For `apply`, where a failed pull is no reason to stop: kubelet will try by itself.
+/// As [`all`], for `apply`, where a failed pull is no reason to stop: kubelet will try by itself. Without a socket the
+/// runtime is not containerd, and nothing is pulled.
 pub async fn or_warn(socket: Option<&String>, config: &Config, images: &[String], limit: Duration) {
     let Some(socket) = socket else { return };
     for (image, result) in all(&Cri(socket.into()), config, images, limit).await {
         if let Err(error) = result {
-            Code::PullFailed.found(format!("cannot pull {image}: {}", describe(&error))).log();
+            warn_of_failure(image, &error);
         }
     }
 }
 
 /// Has docker or podman fetch kubelet's image, while the old kubelet still runs.
-pub async fn own_image((client, image): &(Vec<String>, String), limit: Duration) {
-    let run = async |words: &[&str]| {
-        process::run(Command::new(&client[0]).args(&client[1..]).args(words).arg(image), limit).await
-    };
-    if run(&["image", "inspect"]).await.is_err() {
+pub async fn kubelet_image(pull: &ContainerPull, limit: Duration) {
+    let is_present = run_engine(pull, &["image", "inspect"], limit).await.is_ok();
+    if is_present {
+        return;
+    }
+    tracing::info!("pulling {}", pull.image);
+    if let Err(error) = run_engine(pull, &["pull", "--quiet"], limit).await {
+        warn_of_failure(&pull.image, &error);
+    }
+}
+
+/// Runs a subcommand of docker or podman on kubelet's image.
+async fn run_engine(pull: &ContainerPull, subcommand: &[&str], limit: Duration) -> Result<String> {
+    let (program, global_options) = pull.client.split_first().context("no container engine is named")?;
+    let mut command = Command::new(program);
+    command.args(global_options).args(subcommand).arg(&pull.image);
+    process::run(&mut command, limit).await
+}
+
+fn warn_of_failure(image: &str, error: &anyhow::Error) {
+    report::log(&Code::PullFailed.found(format!("cannot pull {image}: {}", report::describe(error))));
+}
+
+fn read_providers() -> Providers {
+    node_files::credential_providers(&Root::default())
+}
+
+/// What the pulls of one batch share.
+struct Puller<'a> {
+    cri: &'a Cri,
+    config: &'a Config,
+    /// kubelet's credential providers. Their config is read only if an image has to be fetched.
+    providers: LazyCell<Providers>,
+    deadline: Instant,
+}
+
+impl Puller<'_> {
+    /// Returns whether the image had to be fetched.
+    async fn pull_if_absent(&self, image: &str) -> Result<bool> {
+        // containerd may have been restarted a moment ago.
+        let ping = || async { self.cri.ping().await.map_err(Attempt::Again) };
+        retry(self.deadline, ping).await.context("containerd does not answer")?;
+        if self.cri.image(image).await?.is_some() {
+            return Ok(false);
+        }
+
         tracing::info!("pulling {image}");
-        if let Err(error) = run(&["pull", "--quiet"]).await {
-            Code::PullFailed.found(format!("cannot pull {image}: {}", describe(&error))).log();
+        let started = Instant::now();
+        let tries = Cell::new(0);
+        let attempt = || async {
+            tries.set(tries.get() + 1);
+            self.pull_with_each_login(image).await.map_err(|error| {
+                let does_not_exist = cri::code_of(&error) == Some(cri::NOT_FOUND);
+                if does_not_exist || tries.get() >= MAX_TRIES { Attempt::Final(error) } else { Attempt::Again(error) }
+            })
+        };
+        retry(self.deadline, attempt).await?;
+        tracing::info!("pulled {image} in {:.1?}", started.elapsed());
+        Ok(true)
+    }
+
+    /// A pull carries one login, so the configured one is tried first. If that is a mirror's and the pull fails, the
+    /// registry itself may still take a credential provider's.
+    async fn pull_with_each_login(&self, image: &str) -> Result<()> {
+        let reference: Reference = image.parse().map_err(anyhow::Error::msg)?;
+        let registry_host = server_of(&reference.registry);
+
+        let mut mirror_failure = None;
+        if let Some(login) = configured_login(self.config, image) {
+            match self.cri.pull(image, Some(login)).await {
+                Err(error) if login.host != registry_host => mirror_failure = Some(error),
+                result => return result,
+            }
+        }
+        if let Some(account) = self.providers.account(&reference).await {
+            let login = Login { host: registry_host, username: &account.username, password: account.password.expose() };
+            return self.cri.pull(image, Some(login)).await;
+        }
+        match mirror_failure {
+            Some(error) => Err(error),
+            None => self.cri.pull(image, None).await,
         }
     }
 }
 
-#[test]
-fn a_login_is_given_only_for_its_own_host() {
-    let config = serde_json::from_value(serde_json::json!({"images": {
-        "mirror": [
-            {"registry": "*", "endpoints": ["https://open.test", "https://all.test:5000/v2/cache"]},
-            {"registry": "quay.io", "endpoints": ["https://open.test"]},
-        ],
-        "auth": (["index.docker.io", "docker.io.mirror.test", "all.test:5000"])
-            .map(|registry| serde_json::json!({"registry": registry, "username": "u", "password": "not-shown"})),
-    }}))
-    .unwrap();
-    let host = |image| login(&config, image).map(|[host, ..]| host);
-    assert_eq!(host("docker.io/library/a:1"), Some("registry-1.docker.io"));
-    assert_eq!(host("docker.io.mirror.test/a:1"), Some("docker.io.mirror.test"));
-    assert_eq!(host("ghcr.io/a:1"), Some("all.test:5000"));
-    assert_eq!(host("quay.io/a:1"), None);
+/// The login in `[[images.auth]]` for an image's registry, or else for one of its mirrors.
+fn configured_login<'a>(config: &'a Config, image: &str) -> Option<Login<'a>> {
+    let registry = image.split('/').next()?;
+    let mirrors = images::endpoints(config, registry).into_iter().map(|(_, endpoint)| endpoint);
+    let login = [registry].into_iter().chain(mirrors).find_map(|place| images::login(config, place))?;
+    Some(Login { host: server_of(&login.registry), username: &login.username, password: login.password.expose() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::configured_login;
+    use nodestrap_core::config::{layer::Layer, merge::merge};
+
+    const CONFIG: &str = r#"
+        [images]
+        mirror = [
+            { registry = "*", endpoints = ["https://open.test", "https://all.test:5000/v2/cache"] },
+            { registry = "quay.io", endpoints = ["https://open.test"] },
+        ]
+        auth = [
+            { registry = "index.docker.io", username = "u", password = "not-shown" },
+            { registry = "docker.io.mirror.test", username = "u", password = "not-shown" },
+            { registry = "all.test:5000", username = "u", password = "not-shown" },
+        ]
+    "#;
+
+    #[test]
+    fn a_login_is_given_only_for_its_own_host() {
+        let config = merge(&[Layer::from_toml("a.toml", CONFIG).unwrap()]).unwrap();
+        let host = |image| configured_login(&config, image).map(|login| login.host);
+        assert_eq!(host("docker.io/library/a:1"), Some("registry-1.docker.io"));
+        assert_eq!(host("docker.io.mirror.test/a:1"), Some("docker.io.mirror.test"));
+        assert_eq!(host("ghcr.io/a:1"), Some("all.test:5000"));
+        assert_eq!(host("quay.io/a:1"), None);
+    }
 }

@@ -1,107 +1,141 @@
 //! Asks an OCI registry, or a mirror of one, what it holds.
 
-mod challenge;
-
-use super::http;
-use nodestrap_core::image::Reference;
-use nodestrap_core::model::{json, limits};
+use super::credential_providers::Account;
+use crate::net::http;
 use anyhow::{Context, Result, bail};
-use challenge::bearer_challenge;
+use nodestrap_core::image::{Reference, challenge::bearer_challenge};
+use nodestrap_core::model::{json, limits};
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use serde_json::Value;
 use std::{cell::RefCell, collections::BTreeMap, time::Duration};
+use url::Url;
 
+/// The media types of an index and of a single manifest, in OCI's and in Docker's spelling.
 const ACCEPT: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
-const TIMEOUT: Duration = Duration::from_secs(15);
+const REQUEST_LIMIT: Duration = Duration::from_secs(15);
 
+/// A client for one registry or mirror.
 pub struct Registry {
     client: Client,
     /// The URL up to and with `/v2`.
     pub base: String,
     /// For a mirror, the registry that it stands in for.
     namespace: Option<String>,
-    login: Option<(String, String)>,
+    account: Option<Account>,
+    /// The bearer token last issued, which is tried first on the next request.
     token: RefCell<Option<String>>,
 }
 
 impl Registry {
-    pub fn new(client: Client, base: String, namespace: Option<String>, login: Option<(String, String)>) -> Self {
-        Self { client, base, namespace, login, token: RefCell::default() }
+    pub fn new(client: Client, base: String, namespace: Option<String>, account: Option<Account>) -> Self {
+        Self { client, base, namespace, account, token: RefCell::default() }
     }
 
     /// The Linux architectures that an image has, or none if there is no such image.
     pub async fn architectures(&self, image: &Reference) -> Result<Option<Vec<String>>> {
-        let Some(manifest) = self.get(image, &format!("manifests/{}", image.version())).await? else { return Ok(None) };
+        let manifest_path = format!("manifests/{}", image.version());
+        let Some(manifest) = self.get(image, &manifest_path).await? else { return Ok(None) };
         let platforms = match manifest["config"]["digest"].as_str() {
             // A single manifest names no platform; its config does.
             Some(digest) => {
-                vec![self.get(image, &format!("blobs/{digest}")).await?.context("the image's config is missing")?]
+                let config = self.get(image, &format!("blobs/{digest}")).await?;
+                vec![config.context("the image's config is missing")?]
             }
             None => json::items(&manifest["manifests"]).iter().map(|entry| entry["platform"].clone()).collect(),
         };
-        let linux = platforms.iter().filter(|platform| platform["os"] == "linux");
-        Ok(Some(linux.filter_map(|platform| Some(platform["architecture"].as_str()?.to_owned())).collect()))
+        let architectures = platforms
+            .iter()
+            .filter(|platform| platform["os"] == "linux")
+            .filter_map(|platform| platform["architecture"].as_str())
+            .map(str::to_owned)
+            .collect();
+        Ok(Some(architectures))
     }
 
+    /// The tags in an image's repository.
     pub async fn tags(&self, image: &Reference) -> Result<Vec<String>> {
         let reply = self.get(image, "tags/list").await?.unwrap_or_default();
-        Ok(json::items(&reply["tags"]).iter().filter_map(|tag| Some(tag.as_str()?.to_owned())).collect())
+        Ok(json::items(&reply["tags"]).iter().filter_map(Value::as_str).map(str::to_owned).collect())
     }
 
-    async fn get(&self, image: &Reference, rest: &str) -> Result<Option<Value>> {
-        let query = self.namespace.as_ref().map(|registry| format!("?ns={registry}")).unwrap_or_default();
-        let request = || {
-            self.client
-                .get(format!("{}/{}/{rest}{query}", self.base, image.path))
-                .header("Accept", ACCEPT)
-                .timeout(TIMEOUT)
-        };
-        let known = self.token.borrow().clone();
-        let mut response = known.iter().fold(request(), RequestBuilder::bearer_auth).send().await?;
+    /// The JSON at `path` below an image's repository, or none for a 404. Signs in if the registry asks for that.
+    async fn get(&self, image: &Reference, path: &str) -> Result<Option<Value>> {
+        let mut request = self.request(image, path);
+        let last_token = self.token.borrow().clone();
+        if let Some(token) = last_token {
+            request = request.bearer_auth(token);
+        }
+        let mut response = request.send().await?;
+
         if response.status() == StatusCode::UNAUTHORIZED {
-            let header =
-                response.headers().get("www-authenticate").and_then(|value| value.to_str().ok()).unwrap_or_default();
-            response = match bearer_challenge(header) {
-                Some(challenge) => request().bearer_auth(self.fetch_token(&challenge, image).await?),
-                None => self.with_login(request()),
-            }
-            .send()
-            .await?;
+            let header = response.headers().get("www-authenticate").and_then(|value| value.to_str().ok());
+            let signed_in = match bearer_challenge(header.unwrap_or_default()) {
+                Some(challenge) => {
+                    let token = self.fetch_token(&challenge, image).await?;
+                    self.request(image, path).bearer_auth(token)
+                }
+                None => self.with_password(self.request(image, path)),
+            };
+            response = signed_in.send().await?;
         }
-        match response.status() {
-            StatusCode::NOT_FOUND => Ok(None),
-            _ => read(response).await.map(Some),
+        if response.status() == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        read_json(response).await.map(Some)
+    }
+
+    /// A request without credentials.
+    fn request(&self, image: &Reference, path: &str) -> RequestBuilder {
+        let mut url = format!("{}/{}/{path}", self.base, image.path);
+        if let Some(registry) = &self.namespace {
+            url += &format!("?ns={registry}");
+        }
+        self.client.get(url).header("Accept", ACCEPT).timeout(REQUEST_LIMIT)
+    }
+
+    /// Adds basic authentication, if there is an account.
+    fn with_password(&self, request: RequestBuilder) -> RequestBuilder {
+        match &self.account {
+            Some(account) => request.basic_auth(&account.username, Some(account.password.expose())),
+            None => request,
         }
     }
 
-    fn with_login(&self, request: RequestBuilder) -> RequestBuilder {
-        self.login.iter().fold(request, |request, (user, password)| request.basic_auth(user, Some(password)))
-    }
-
+    /// Gets a bearer token from the token service that the registry's challenge names, and keeps it.
     async fn fetch_token(&self, challenge: &BTreeMap<String, String>, image: &Reference) -> Result<String> {
-        let mut url: url::Url =
-            challenge.get("realm").and_then(|realm| realm.parse().ok()).context("the challenge names no realm")?;
-        if self.login.is_some() && self.base.starts_with("https:") && url.scheme() != "https" {
+        let realm = challenge.get("realm").and_then(|realm| Url::parse(realm).ok());
+        let mut url = realm.context("the challenge names no realm")?;
+        if self.account.is_some() && self.base.starts_with("https:") && url.scheme() != "https" {
             bail!("the registry asks for the password over plain HTTP, at {url}");
         }
+        if let Some(service) = challenge.get("service") {
+            url.query_pairs_mut().append_pair("service", service);
+        }
         let scope = challenge.get("scope").cloned().unwrap_or_else(|| format!("repository:{}:pull", image.path));
-        url.query_pairs_mut().extend_pairs(challenge.get_key_value("service")).append_pair("scope", &scope);
-        let reply = read(self.with_login(self.client.get(url).timeout(TIMEOUT)).send().await?).await?;
-        let token =
-            reply["token"].as_str().or(reply["access_token"].as_str()).context("the token service gave no token")?;
-        self.token.replace(Some(token.into()));
-        Ok(token.into())
+        url.query_pairs_mut().append_pair("scope", &scope);
+
+        let request = self.with_password(self.client.get(url).timeout(REQUEST_LIMIT));
+        let reply = read_json(request.send().await?).await?;
+        let token = reply["token"].as_str().or(reply["access_token"].as_str());
+        let token = token.context("the token service gave no token")?.to_owned();
+        self.token.replace(Some(token.clone()));
+        Ok(token)
     }
 }
 
-async fn read(response: Response) -> Result<Value> {
-    match response.status() {
-        StatusCode::OK => serde_json::from_slice(&http::body(response, &limits::REGISTRY_REPLY).await?)
-            .context("the reply is not JSON"),
-        status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
+/// The body of a reply with status 200. Any other status is an error.
+async fn read_json(response: Response) -> Result<Value> {
+    let status = response.status();
+    match status {
+        StatusCode::OK => {
+            let body = http::body(response, &limits::REGISTRY_REPLY).await?;
+            serde_json::from_slice(&body).context("the reply is not JSON")
+        }
+        // Many registries give these for a repository that does not exist too, so as not to reveal private ones.
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
             bail!("{status}: the image does not exist, or needs a login in [[images.auth]]")
         }
-        status => bail!("the registry answered {status}"),
+        _ => bail!("the registry answered {status}"),
     }
 }

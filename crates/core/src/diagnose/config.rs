@@ -1,0 +1,39 @@
+//! What planning the config again says about the node.
+
+use crate::model::finding::{Code, Finding, Severity};
+
+/// What came of planning the node's config without applying it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PlannedConfig<'a> {
+    pub notes: &'a [Finding],
+    /// Set if these very files were applied before and rolled back: the reason recorded then, which may be empty.
+    pub rollback_reason: Option<&'a str>,
+    /// kubelet waits for another program, such as kubeadm, to join the node.
+    pub is_awaiting_join: bool,
+    pub is_in_warm_pool: bool,
+    /// The plan is for the running machine, and not for a directory given with `--root`.
+    pub is_live: bool,
+}
+
+pub fn judge(planned: PlannedConfig<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for note in planned.notes {
+        // A plan's errors, such as a missing program, matter only on the running machine.
+        if note.is_error() && !planned.is_live {
+            findings.push(note.clone().severity(Severity::Warning));
+        } else {
+            findings.push(note.clone());
+        }
+    }
+    if let Some(reason) = planned.rollback_reason {
+        let summary = format!("the node does not run its config, which was rolled back: {reason}");
+        findings.push(Code::GenerationRejected.found(summary));
+    }
+    if planned.is_awaiting_join {
+        findings.push(Code::AwaitingJoin.found(Code::AwaitingJoin.meaning()));
+    }
+    if planned.is_in_warm_pool {
+        findings.push(Code::WarmPool.found(Code::WarmPool.meaning()));
+    }
+    findings
+}

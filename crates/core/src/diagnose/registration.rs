@@ -1,0 +1,80 @@
+//! How far kubelet has come in joining: its request for a certificate, and then its Node.
+
+use crate::kube::{Csr, Node};
+use crate::model::finding::{Code, Finding};
+use crate::model::text;
+use x509_parser::prelude::{FromDer, X509CertificationRequest, parse_x509_pem};
+
+/// Why a kubelet whose bootstrap token works has no client certificate yet, told by its newest request for one.
+pub fn missing_certificate(requests: &[Csr], node_name: &str) -> Finding {
+    let user = format!("system:node:{node_name}");
+    let own_requests = requests.iter().filter(|request| requested_user(request).as_ref() == Some(&user));
+    let Some(request) = own_requests.max_by_key(|request| request.metadata.creation_timestamp.as_deref()) else {
+        let summary = format!("the token works, but kubelet has not asked for a certificate for {user}");
+        return Code::NodeNotRegistered.found(summary);
+    };
+
+    let name = &request.metadata.name;
+    if request.has_condition("Denied") || request.has_condition("Failed") {
+        Code::CsrDenied.found(format!("the certificate request {name} was denied or could not be signed"))
+    } else if !request.has_condition("Approved") {
+        Code::CsrPending.found(format!("the certificate request {name} has not been approved"))
+    } else if request.status.certificate.is_none() {
+        Code::CsrPending
+            .found(format!("the certificate request {name} is approved but not signed"))
+            .remedy("Check the controller manager and its --cluster-signing-* flags.")
+    } else {
+        Code::NodeNotRegistered
+            .found(format!("the certificate request {name} is signed, but kubelet has not fetched it"))
+    }
+}
+
+/// The common name that a request asks for. Nothing else in it tells which node sent it, as nodes share a token.
+fn requested_user(request: &Csr) -> Option<String> {
+    let pem_text = text::unbase64(request.spec.request.as_bytes())?;
+    let (_, pem) = parse_x509_pem(&pem_text).ok()?;
+    let (_, parsed) = X509CertificationRequest::from_der(&pem.contents).ok()?;
+    let subject = &parsed.certification_request_info.subject;
+    subject.iter_common_name().find_map(|name| name.as_str().ok().map(str::to_owned))
+}
+
+/// What tells this machine's Node from that of another machine with the same name.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NodeIdentity<'a> {
+    pub name: &'a str,
+    pub provider_id: Option<&'a str>,
+    /// The firmware's UUID, which kubelet reports as `systemUUID`.
+    pub system_uuid: Option<&'a str>,
+}
+
+/// Reports a Node that does not exist, belongs to another machine, or is not Ready.
+pub fn node_problem(node: Option<&Node>, identity: NodeIdentity<'_>) -> Option<Finding> {
+    let name = identity.name;
+    let Some(node) = node else {
+        return Some(Code::NodeNotRegistered.found(format!("kubelet's credentials work, but there is no Node {name}")));
+    };
+
+    let other_provider_id = conflicting_id(&node.spec.provider_id, identity.provider_id);
+    let other_uuid = conflicting_id(&node.status.node_info.system_uuid, identity.system_uuid);
+    if let Some(other) = other_provider_id.or(other_uuid) {
+        return Some(Code::NameTaken.found(format!("the Node {name} belongs to another machine, {other}")));
+    }
+
+    if node.is_ready() {
+        return None;
+    }
+    let message = match node.condition("Ready") {
+        Some(ready) if !ready.message.is_empty() => ready.message.as_str(),
+        _ => "kubelet has not reported its state",
+    };
+    let code = if message.contains("NetworkPluginNotReady") { Code::CniMissing } else { Code::NodeNotReady };
+    Some(code.found(format!("the Node {name} is not Ready: {message}")))
+}
+
+/// The ID on the Node, if both it and this machine's are known and they differ.
+fn conflicting_id<'a>(on_node: &'a str, on_machine: Option<&str>) -> Option<&'a str> {
+    if on_node.is_empty() || on_machine?.eq_ignore_ascii_case(on_node) {
+        return None;
+    }
+    Some(on_node)
+}

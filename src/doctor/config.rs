@@ -1,0 +1,34 @@
+//! Whether the config can be read and planned, which takes instance metadata too, and what the plan has to say.
+
+use crate::facts::FactGatherer;
+use crate::sources::{ConfigLoader, Scope};
+use crate::state::changes;
+use anyhow::Result;
+use nodestrap_core::apply::admission::rolled_back_generation;
+use nodestrap_core::diagnose::{self, config::PlannedConfig};
+use nodestrap_core::model::finding::Finding;
+use nodestrap_core::state::State;
+
+pub async fn check(loader: &ConfigLoader, gatherer: &FactGatherer, state: &State) -> Result<Vec<Finding>> {
+    let mut config = loader.load(Scope::UserDataAndFacts).await?;
+    // Starting kubelet only to ask its version would take seconds from a machine that is already struggling.
+    let applied_version = state.current().and_then(|generation| generation.runtime.kubelet_version);
+    config.kubelet.version = config.kubelet_version().or(applied_version);
+
+    if config.origins.sources.is_empty() {
+        // Without a config there is nothing to plan, but a metadata service that does not answer is still a finding.
+        gatherer.instance(&config).await?;
+        return Ok(Vec::new());
+    }
+
+    let (facts, plan) = gatherer.plan(&config, &state.originals()).await?;
+    let proposal = changes::propose(&loader.root, state, &config, &facts, &plan)?;
+    let rolled_back = rolled_back_generation(state, &proposal.generation);
+    Ok(diagnose::config::judge(PlannedConfig {
+        notes: &proposal.notes,
+        rollback_reason: rolled_back.map(|generation| generation.reason.as_deref().unwrap_or_default()),
+        is_awaiting_join: plan.awaiting_join,
+        is_in_warm_pool: facts.is_warming(),
+        is_live: loader.root.is_live(),
+    }))
+}

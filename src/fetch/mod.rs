@@ -1,0 +1,6 @@
+//! Images from registries: whether they exist, the logins for them, and pulling them onto the node.
+
+pub mod credential_providers;
+pub mod presence;
+pub mod pull;
+pub mod registry;

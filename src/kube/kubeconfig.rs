@@ -1,0 +1,48 @@
+//! Reads a kubeconfig and the files that it points to.
+
+use crate::host::files::Root;
+use crate::report;
+use anyhow::{Context, Result};
+use nodestrap_core::model::kubeconfig::{Kubeconfig, Pem};
+
+/// Where a client gets its kubeconfig.
+pub enum Source {
+    /// A path, which is read again as time goes by.
+    File(String),
+    Fixed(Box<Kubeconfig>),
+}
+
+impl Source {
+    pub(super) fn read(&self, root: &Root) -> Result<Kubeconfig> {
+        match self {
+            Self::File(path) => load(root, path),
+            Self::Fixed(kubeconfig) => {
+                remember_token(kubeconfig);
+                Ok(kubeconfig.as_ref().clone())
+            }
+        }
+    }
+}
+
+/// Reads a kubeconfig file. From then on, its token is masked in all output.
+pub fn load(root: &Root, path: &str) -> Result<Kubeconfig> {
+    let text = root.required(path)?;
+    let kubeconfig = Kubeconfig::parse(&text, path).with_context(|| path.to_owned())?;
+    remember_token(&kubeconfig);
+    Ok(kubeconfig)
+}
+
+fn remember_token(kubeconfig: &Kubeconfig) {
+    if let Some(token) = &kubeconfig.token {
+        report::remember(token.expose());
+    }
+}
+
+/// The text of a certificate or key that a kubeconfig holds or points to; none if it names none.
+pub fn pem(root: &Root, pem: Option<&Pem>) -> Result<Option<String>> {
+    match pem {
+        Some(Pem::File(path)) => root.required(path).map(Some),
+        Some(Pem::Inline(text)) => Ok(Some(text.clone())),
+        None => Ok(None),
+    }
+}
