@@ -1,266 +1,178 @@
-//! containerd's config.toml: the machine's own file, then our keys, then the user's.
+//! containerd's config.toml: the machine's own file, then nodestrap's keys, then the user's.
 
-use super::{Planner, flags, images, kubelet::Additions, runtime_spec};
-use crate::model::finding::Code;
-use crate::model::{error::bad, json, paths};
+mod default_runtime;
+mod runtime_spec;
+mod schema;
+
+use super::fragment::{PUBLIC, ROOT_ONLY, with_header};
+use super::version::WITHOUT_DOCKERSHIM;
+use super::{Fragment, Inputs, flags, images};
+use crate::cloud::ContainerdDefaults;
+use crate::config::Config;
+use crate::model::error::bad;
+use crate::model::finding::{Code, Finding};
+use crate::model::secret::Secrets;
+use crate::model::{json, paths};
 use crate::unit::service::Service;
-use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use anyhow::Result;
+use schema::Schema;
+pub use schema::{machine_config, sandbox_in};
+use serde_json::Value;
 
-const GRPC: &str = "io.containerd.grpc.v1.cri";
-const IMAGES: &str = "io.containerd.cri.v1.images";
-const RUNTIME: &str = "io.containerd.cri.v1.runtime";
-const BASE_SPEC: &str = "/etc/containerd/base-runtime-spec.json";
+const CONFIG_KEY: &str = "containerd.config";
+const SANDBOX_FLAG: &str = "pod-infra-container-image";
+/// The first kubelet that learns from the runtime which sandbox image to spare from garbage collection.
+const PINNED_IMAGES_SINCE: u32 = 29;
 
-/// Where a schema keeps things.
-#[derive(Clone, Copy, PartialEq)]
-struct Schema {
-    version: u64,
-    images: &'static str,
-    runtime: &'static str,
-    sandbox: &'static [&'static str],
+pub struct Containerd {
+    pub fragment: Fragment,
+    /// The sandbox image in the planned config, if there is such a config.
+    pub sandbox: Option<String>,
 }
 
-const V2: Schema = Schema { version: 2, images: GRPC, runtime: GRPC, sandbox: &["plugins", GRPC, "sandbox_image"] };
-const V3: Schema =
-    Schema { version: 3, images: IMAGES, runtime: RUNTIME, sandbox: &["plugins", IMAGES, "pinned_images", "sandbox"] };
+/// Plans containerd. `kubelet_settings` is the KubeletConfiguration that it must agree with. If one of `secrets` ends
+/// up in the file, only root may read it.
+pub fn plan(inputs: &Inputs, kubelet_settings: &Value, secrets: &Secrets) -> Result<Containerd> {
+    let Inputs { config, facts, minor, .. } = *inputs;
+    if !config.manages_containerd() {
+        return Ok(Containerd { fragment: plan_unmanaged(inputs)?, sandbox: None });
+    }
+    let mut fragment = Fragment { notes: check_unit(inputs), ..Fragment::default() };
+    if facts.unreadable.contains(paths::CONTAINERD_CONFIG) {
+        fragment.uncertain.push(paths::CONTAINERD_CONFIG.into());
+    }
 
-/// The schema that a config's CRI settings are written in, if it has any.
-fn schema_of(config: &Value) -> Option<Schema> {
-    let plugins = &config["plugins"];
-    // Schema 3 keeps only the streaming server's keys in the old table, and ignores the others there.
-    let stays = |key: &String| key.contains("stream") || key == "disable_tcp_service";
-    let moved = plugins[GRPC].as_object().is_some_and(|table| !table.keys().all(stays));
-    if !plugins[IMAGES].is_null() || !plugins[RUNTIME].is_null() { Some(V3) } else { moved.then_some(V2) }
+    let mut planned = machine_config(&facts.files)?;
+    let mut user_keys = user_config(config);
+    let schema = Schema::choose(inputs, &planned, &user_keys)?;
+    planned["version"] = schema.version_for(&planned).into();
+
+    let runtime = default_runtime::plan(inputs, schema, &planned, kubelet_settings)?;
+    fragment.append(runtime.fragment);
+    if let Some(managed) = config.managed_cluster() {
+        set_managed_defaults(&mut planned, schema, managed.containerd_defaults(minor));
+    }
+    json::merge(&mut planned, &runtime.keys);
+    if needs_hosts_directory(config, schema, &planned, &user_keys)? {
+        // One directory: from containerd 2.1 a list of them switches every mirror off.
+        json::set(&mut planned, &["plugins", schema.images, "registry", "config_path"], paths::CONTAINERD_HOSTS);
+    }
+
+    // The resolved name replaces even the user's own, so that the rules of `[images]` hold for it too.
+    let sandbox = images::sandbox(config, facts, &inputs.resolver, minor)?.to_string();
+    json::set(&mut user_keys, schema.sandbox, sandbox.clone());
+    json::merge(&mut planned, &user_keys);
+    if minor < PINNED_IMAGES_SINCE
+        && flags::accepts(minor, SANDBOX_FLAG)
+        && inputs.user_args.last(SANDBOX_FLAG).is_none()
+    {
+        fragment.add_flag(SANDBOX_FLAG, &sandbox);
+    }
+
+    let text = toml::to_string(&planned).map_err(|error| config.wrong(CONFIG_KEY, error))?;
+    let holds_secret = secrets.redact(&text) != text;
+    let mode = if holds_secret { ROOT_ONLY } else { PUBLIC };
+    fragment.add_file(paths::CONTAINERD_CONFIG, with_header(&text), mode, &[paths::CONTAINERD]);
+    Ok(Containerd { fragment, sandbox: Some(sandbox) })
 }
 
-fn default_runtime(config: &Value, schema: Schema) -> String {
-    config["plugins"][schema.runtime]["containerd"]["default_runtime_name"].as_str().unwrap_or("runc").into()
-}
-
-fn systemd_cgroup(config: &Value) -> Option<bool> {
-    let schema = schema_of(config)?;
-    config["plugins"][schema.runtime]["containerd"]["runtimes"][default_runtime(config, schema)]["options"]["SystemdCgroup"].as_bool()
-}
-
-/// The machine's own config, with the short plugin names of version 1 made long.
-pub fn own_config(files: &crate::unit::service::Files) -> Result<Value> {
-    let mut config =
-        json::toml(files.get(paths::CONTAINERD_CONFIG).map_or("", String::as_str)).context(paths::CONTAINERD_CONFIG)?;
-    let long = |name: &str| match name {
-        "cri" => GRPC.to_owned(),
-        "opt" | "restart" => format!("io.containerd.internal.v1.{name}"),
-        "linux" => "io.containerd.runtime.v1.linux".into(),
-        "scheduler" => "io.containerd.gc.v1.scheduler".into(),
-        "cgroups" => "io.containerd.monitor.v1.cgroups".into(),
-        _ if !name.contains('.') => format!("io.containerd.snapshotter.v1.{name}"),
-        _ => name.into(),
-    };
-    if let Some(plugins) = config.get_mut("plugins").and_then(Value::as_object_mut) {
-        *plugins = std::mem::take(plugins).into_iter().map(|(name, table)| (long(&name), table)).collect();
+/// Where containerd's config is not nodestrap's, `images.sandbox` can reach only a kubelet that drives Docker itself.
+fn plan_unmanaged(inputs: &Inputs) -> Result<Fragment> {
+    let mut fragment = Fragment::default();
+    if inputs.config.images.sandbox.is_none() {
+        return Ok(fragment);
     }
-    if let Some(disabled) = config.get_mut("disabled_plugins").and_then(Value::as_array_mut) {
-        *disabled = disabled
-            .iter()
-            .filter_map(Value::as_str)
-            .map(long)
-            .filter(|name| ![GRPC, IMAGES, RUNTIME].contains(&name.as_str()))
-            .map(Value::from)
-            .collect();
-    }
-    Ok(config)
-}
-
-/// The sandbox image that a config names.
-pub fn sandbox_in(config: &Value) -> Option<&str> {
-    json::get(config, schema_of(config)?.sandbox).as_str()
-}
-
-impl Planner<'_> {
-    pub(super) fn runtime_endpoint(&self) -> Result<String> {
-        let (users, own) = (Value::from(self.config.containerd.config.clone()), own_config(&self.facts.files)?);
-        let socket = [&users, &own]
-            .into_iter()
-            .find_map(|config| config["grpc"]["address"].as_str().filter(|path| !path.is_empty()));
-        Ok(format!("unix://{}", socket.unwrap_or(paths::CONTAINERD_SOCKET).trim_start_matches("unix://")))
-    }
-
-    /// The driver for a kubelet whose config is ours.
-    pub(super) fn cgroup_driver(&self) -> Result<&'static str> {
-        let systemd = match self.config.manages_containerd() {
-            // Docker's default before 1.24 is cgroupfs, and that of the other runtimes is systemd.
-            _ if !self.uses_containerd() => self.minor >= 24,
-            true => systemd_cgroup(&self.config.containerd.config.clone().into()).unwrap_or(true),
-            false => systemd_cgroup(&own_config(&self.facts.files)?).unwrap_or(false),
-        };
-        Ok(if systemd { "systemd" } else { "cgroupfs" })
-    }
-
-    fn schema(&mut self, own: &Value, users: &Value) -> Result<Schema> {
-        let version = self.config.containerd.version.or(self.facts.host.containerd_version);
-        let by_number = |config: &Value| {
-            config["version"].as_u64().filter(|&number| number >= 2).map(|number| if number == 2 { V2 } else { V3 })
-        };
-        let by_version = version.map(|version| if version.major >= 2 { V3 } else { V2 });
-        // containerd 2 still reads schema 2, so a file that has settings in it stays in it.
-        let schema =
-            schema_of(users).or(by_number(users)).or(schema_of(own)).or(by_version).or(by_number(own)).unwrap_or(V2);
-        if schema_of(own).is_some_and(|theirs| theirs != schema) {
-            let why = format!(
-                "it is in schema {}, and {} is not; write both in one schema (`containerd config migrate` converts)",
-                schema.version,
-                paths::CONTAINERD_CONFIG
-            );
-            return Err(self.config.wrong("containerd.config", why));
-        }
-        if let Some(version) = version.filter(|version| version.major < 2 && schema == V3) {
-            return Err(self.config.wrong(
-                "containerd.config",
-                format!("containerd {version} exits on schema 3; use the table plugins.\"{GRPC}\""),
-            ));
-        }
-        Ok(schema)
-    }
-
-    pub(super) fn containerd(&mut self, kubelet: &Value, ours: &mut Additions) -> Result<()> {
-        if !self.config.manages_containerd() {
-            if self.config.images.sandbox.is_some() && self.minor >= 24 {
-                self.note("images.sandbox has no effect, as nodestrap does not manage containerd; set containerd.manage = true");
-            }
-            let sandbox = self
-                .config
-                .images
-                .sandbox
-                .as_ref()
-                .map(|_| images::sandbox(self.config, self.facts, &self.resolver, self.minor))
-                .transpose()?;
-            sandbox.iter().filter(|_| self.minor < 24).for_each(|image| ours.flag("pod-infra-container-image", image));
-            return Ok(());
-        }
-        let unit = Service::merge(paths::CONTAINERD, &self.facts.files);
-        if unit.masked {
-            self.plan.notes.push(
-                Code::UnitMasked
-                    .found("containerd.service is masked")
-                    .remedy("Run `systemctl unmask containerd.service` and apply again."),
-            );
-        } else if !unit.exists && self.uses_containerd() {
-            self.plan.notes.push(
-                Code::UnitMissing
-                    .found("containerd.service does not exist")
-                    .remedy("Install containerd, or set containerd.manage = false."),
-            );
-        }
-        let flags = unit.args();
-        if let Some(other) = flags.last("config").or(flags.last("c")).filter(|path| *path != paths::CONTAINERD_CONFIG) {
-            let summary =
-                format!("containerd's unit reads {other}, so nodestrap's {} has no effect", paths::CONTAINERD_CONFIG);
-            self.plan.notes.push(
-                Code::SettingOverridden
-                    .found(summary)
-                    .remedy("Point the unit at nodestrap's file, or set containerd.manage = false."),
-            );
-        }
-        if self.facts.unreadable.contains(paths::CONTAINERD_CONFIG) {
-            self.plan.uncertain.insert(paths::CONTAINERD_CONFIG.into());
-        }
-        let (mut config, mut users) =
-            (own_config(&self.facts.files)?, Value::from(self.config.containerd.config.clone()));
-        let schema = self.schema(&config, &users)?;
-        config["version"] =
-            config["version"].as_u64().filter(|&own| own > 3 && schema == V3).unwrap_or(schema.version).into();
-        self.runtime(&mut config, schema, kubelet)?;
-        let registry = &config["plugins"][schema.images]["registry"];
-        let has_old_mirrors = [registry, &users["plugins"][schema.images]["registry"]]
-            .iter()
-            .any(|table| table["mirrors"].as_object().is_some_and(|mirrors| !mirrors.is_empty()));
-        let has_mirrors = !self.config.images.mirror.is_empty();
-        if has_mirrors && has_old_mirrors {
-            return Err(bad!(
-                "{} or containerd.config has a registry.mirrors table, which stops the CRI plugin beside hosts.toml; move those mirrors to [[images.mirror]]",
-                paths::CONTAINERD_CONFIG
-            ));
-        }
-        // One directory: from 2.1 a list of them switches every mirror off.
-        if !has_old_mirrors && (has_mirrors || registry["config_path"].as_str().is_none_or(str::is_empty)) {
-            json::set(&mut config, &["plugins", schema.images, "registry", "config_path"], paths::CONTAINERD_HOSTS);
-        }
-        let sandbox = images::sandbox(self.config, self.facts, &self.resolver, self.minor)?.to_string();
-        json::set(&mut users, schema.sandbox, sandbox.clone());
-        json::merge(&mut config, &users);
-        // Later kubelets learn from the runtime which image to keep.
-        if self.minor < 29
-            && flags::accepts(self.minor, "pod-infra-container-image")
-            && self.extra.last("pod-infra-container-image").is_none()
-        {
-            ours.flag("pod-infra-container-image", &sandbox);
-        }
-        self.plan.sandbox = Some(sandbox);
-        let text = toml::to_string(&config).map_err(|error| self.config.wrong("containerd.config", error))?;
-        self.add(
-            paths::CONTAINERD_CONFIG,
-            format!("{}{text}", paths::HEADER),
-            if crate::model::secret::redact(&text) == text { 0o644 } else { 0o600 },
-            &[paths::CONTAINERD],
-        )
-    }
-
-    fn runtime(&mut self, config: &mut Value, schema: Schema, kubelet: &Value) -> Result<()> {
-        let settings = &self.config.containerd;
-        let driver = self.given("cgroup-driver").or(kubelet["cgroupDriver"].as_str()).map(|driver| driver == "systemd");
-        let users = systemd_cgroup(&settings.config.clone().into());
-        if driver.zip(users).is_some_and(|(kubelet, containerd)| kubelet != containerd) {
-            return Err(self.config.wrong("containerd.config", "SystemdCgroup disagrees with kubelet's cgroupDriver, so pods would keep restarting; remove one of the two"));
-        }
-        // A kubelet that names no driver uses cgroupfs. One whose config is yet to come from kubeadm will use systemd.
-        let is_to_come =
-            !self.unit.exists || self.given("config").is_some_and(|path| !self.facts.files.contains_key(path));
-        let mut runtime =
-            json!({"options": {"SystemdCgroup": driver.or(systemd_cgroup(config)).unwrap_or(is_to_come)}});
-        if self.config.is_eks() {
-            let (images, cri) = (&["plugins", schema.images][..], &["plugins", schema.runtime][..]);
-            let layers = if schema == V2 {
-                &["containerd", "discard_unpacked_layers"][..]
-            } else {
-                &["discard_unpacked_layers"]
-            };
-            json::set(config, &[images, layers].concat(), true);
-            json::set(config, &[cri, &["enable_cdi"]].concat(), self.minor >= 32);
-            if config["plugins"][schema.runtime]["cni"].is_null() {
-                json::set(
-                    config,
-                    &[cri, &["cni"]].concat(),
-                    json!({"bin_dir": "/opt/cni/bin", "conf_dir": "/etc/cni/net.d"}),
-                );
-            }
-        }
-        if self.config.is_eks() || !settings.base_runtime_spec.is_empty() {
-            let mut spec = runtime_spec::base();
-            json::merge(&mut spec, &settings.base_runtime_spec.clone().into());
-            self.add(BASE_SPEC, json::pretty(&spec), 0o644, &[paths::CONTAINERD])?;
-            runtime["base_runtime_spec"] = BASE_SPEC.into();
-        }
-        let mut name = default_runtime(config, schema);
-        if settings.nvidia.unwrap_or(self.config.is_eks()) && self.facts.programs.contains(paths::NVIDIA_RUNTIME) {
-            name = "nvidia".into();
-            runtime["options"]["BinaryName"] = paths::NVIDIA_RUNTIME.into();
-        }
-        if let Some(chosen) =
-            Value::from(settings.config.clone())["plugins"][schema.runtime]["containerd"]["default_runtime_name"]
-                .as_str()
-                .filter(|chosen| *chosen != name)
-        {
-            name = chosen.into();
-            runtime["options"].as_object_mut().map(|options| options.remove("BinaryName"));
-        }
-        // A runtime's table replaces the built-in one, so it must name its type.
-        if config["plugins"][schema.runtime]["containerd"]["runtimes"][&name]["runtime_type"].is_null() {
-            runtime["runtime_type"] = "io.containerd.runc.v2".into();
-        }
-        json::merge(
-            config,
-            &json!({"plugins": {schema.runtime: {"containerd": {"default_runtime_name": name, "runtimes": {&name: runtime}}}}}),
+    let sandbox = images::sandbox(inputs.config, inputs.facts, &inputs.resolver, inputs.minor)?;
+    if inputs.minor < WITHOUT_DOCKERSHIM {
+        fragment.add_flag(SANDBOX_FLAG, sandbox);
+    } else {
+        fragment.add_note(
+            "images.sandbox has no effect, as nodestrap does not manage containerd; set containerd.manage = true",
         );
-        Ok(())
     }
+    Ok(fragment)
+}
+
+/// What would keep containerd's unit from running with the planned config.
+fn check_unit(inputs: &Inputs) -> Vec<Finding> {
+    let unit = Service::merge(paths::CONTAINERD, &inputs.facts.files);
+    let mut findings = Vec::new();
+    if unit.masked {
+        let finding = Code::UnitMasked.found("containerd.service is masked");
+        findings.push(finding.remedy("Run `systemctl unmask containerd.service` and apply again."));
+    } else if !unit.exists && inputs.uses_containerd() {
+        let finding = Code::UnitMissing.found("containerd.service does not exist");
+        findings.push(finding.remedy("Install containerd, or set containerd.manage = false."));
+    }
+
+    let args = unit.args();
+    if let Some(path) = args.last("config").or(args.last("c"))
+        && path != paths::CONTAINERD_CONFIG
+    {
+        let summary =
+            format!("containerd's unit reads {path}, so nodestrap's {} has no effect", paths::CONTAINERD_CONFIG);
+        let finding = Code::SettingOverridden.found(summary);
+        findings.push(finding.remedy("Point the unit at nodestrap's file, or set containerd.manage = false."));
+    }
+    findings
+}
+
+/// Writes a managed cluster's settings where this schema keeps them.
+fn set_managed_defaults(planned: &mut Value, schema: Schema, defaults: ContainerdDefaults) {
+    json::set(planned, schema.discard_unpacked_layers, defaults.discard_unpacked_layers);
+    json::set(planned, &["plugins", schema.runtime, "enable_cdi"], defaults.enable_cdi);
+    if planned["plugins"][schema.runtime]["cni"].is_null() {
+        json::set(planned, &["plugins", schema.runtime, "cni"], defaults.cni);
+    }
+}
+
+/// Whether `config_path` is to name nodestrap's directory of hosts.toml files. containerd does not accept that key
+/// beside the older `registry.mirrors` table, and a directory that the machine has chosen stays if nothing needs ours.
+fn needs_hosts_directory(config: &Config, schema: Schema, machine_keys: &Value, user_keys: &Value) -> Result<bool> {
+    let machine_registry = &machine_keys["plugins"][schema.images]["registry"];
+    let user_registry = &user_keys["plugins"][schema.images]["registry"];
+    let lists_mirrors = |registry: &Value| registry["mirrors"].as_object().is_some_and(|mirrors| !mirrors.is_empty());
+    let has_mirrors_table = lists_mirrors(machine_registry) || lists_mirrors(user_registry);
+
+    if config.images.mirror.is_empty() {
+        let has_directory = machine_registry["config_path"].as_str().is_some_and(|path| !path.is_empty());
+        return Ok(!has_mirrors_table && !has_directory);
+    }
+    if has_mirrors_table {
+        return Err(bad!(
+            "{} or containerd.config has a registry.mirrors table, which stops the CRI plugin beside hosts.toml; move \
+             those mirrors to [[images.mirror]]",
+            paths::CONTAINERD_CONFIG
+        ));
+    }
+    Ok(true)
+}
+
+/// The keys of `[containerd.config]`.
+pub fn user_config(config: &Config) -> Value {
+    Value::from(config.containerd.config.clone())
+}
+
+/// The URL of containerd's socket, as kubelet takes it.
+pub fn endpoint(inputs: &Inputs) -> Result<String> {
+    fn address(keys: &Value) -> Option<&str> {
+        keys["grpc"]["address"].as_str().filter(|path| !path.is_empty())
+    }
+    let user_keys = user_config(inputs.config);
+    let machine_keys = machine_config(&inputs.facts.files)?;
+    let socket = address(&user_keys).or(address(&machine_keys)).unwrap_or(paths::CONTAINERD_SOCKET);
+    Ok(format!("unix://{}", socket.trim_start_matches("unix://")))
+}
+
+/// The cgroup driver for a kubelet whose config is nodestrap's. It must be the one that the runtime uses.
+pub fn cgroup_driver(inputs: &Inputs) -> Result<&'static str> {
+    let is_systemd = if !inputs.uses_containerd() {
+        // Docker's default before 1.24 is cgroupfs, and that of the other runtimes is systemd.
+        inputs.minor >= WITHOUT_DOCKERSHIM
+    } else if inputs.config.manages_containerd() {
+        schema::systemd_cgroup(&user_config(inputs.config)).unwrap_or(true)
+    } else {
+        schema::systemd_cgroup(&machine_config(&inputs.facts.files)?).unwrap_or(false)
+    };
+    Ok(if is_systemd { "systemd" } else { "cgroupfs" })
 }

@@ -1,208 +1,167 @@
-//! The one table of what each kubelet version accepts.
+//! Finds the arguments on which kubelet would exit, before it is given them.
 
-use super::{Planner, node};
+mod table;
+
+use super::node;
+use crate::config::Config;
 use crate::model::args::{self, Args, Flag};
 use crate::model::error::{bad, nearest};
 use crate::model::finding::{Code, Finding};
-use crate::model::{label::Taint, version::Version};
+use crate::model::label::Taint;
 use anyhow::Result;
 
-pub const OLDEST: u32 = 9;
-pub const NEWEST: u32 = 35;
-const EVER: u32 = u32::MAX;
+/// A name no longer than this is one letter away from too many others to be taken for a misspelling.
+const SHORT_NAME: usize = 5;
 
-/// Flags, the first minor version that has them, the first that no longer does, and what to do then.
-const LIFETIMES: &[(&str, u32, u32, &str)] = &[
-    ("network-plugin-dir", 0, 9, "remove it"),
-    ("require-kubeconfig", 0, 10, "remove it"),
-    ("cadvisor-port", 0, 12, "remove it"),
-    (
-        "allow-privileged host-network-sources host-pid-sources host-ipc-sources",
-        0,
-        15,
-        "remove it; admission control decides this",
-    ),
-    ("containerized", 0, 16, "remove it"),
-    ("bootstrap-checkpoint-path", 0, 19, "remove it"),
-    ("enable-cadvisor-json-endpoints", 0, 21, "remove it"),
-    ("chaos-chance redirect-container-streaming", 0, 22, "remove it"),
-    ("experimental-bootstrap-kubeconfig", 0, 23, "use --bootstrap-kubeconfig"),
-    ("seccomp-profile-root", 0, 23, "put the profiles in the directory seccomp below --root-dir"),
-    (
-        "network-plugin network-plugin-mtu non-masquerade-cidr cni-bin-dir cni-conf-dir cni-cache-dir",
-        0,
-        24,
-        "remove it; containerd sets up the network",
-    ),
-    (
-        "docker docker-endpoint docker-env-metadata-whitelist docker-only docker-root docker-tls docker-tls-ca \
-         docker-tls-cert docker-tls-key dynamic-config-dir experimental-check-node-capabilities-before-mount \
-         image-pull-progress-deadline really-crash-for-testing",
-        0,
-        24,
-        "remove it",
-    ),
-    ("experimental-logging-sanitization", 20, 24, "remove it"),
-    ("experimental-kernel-memcg-notification", 0, 25, "use --kernel-memcg-notification"),
-    ("one-output", 20, 26, "remove it; kubelet logs to the journal"),
-    (
-        "logtostderr alsologtostderr log-dir log-file log-file-max-size stderrthreshold add-dir-header \
-         log-backtrace-at skip-headers skip-log-headers",
-        0,
-        26,
-        "remove it; kubelet logs to the journal",
-    ),
-    ("container-runtime", 0, 27, "remove it; --container-runtime-endpoint alone chooses the runtime"),
-    ("master-service-namespace", 0, 27, "remove it"),
-    ("azure-container-registry-config", 0, 30, "use an image credential provider"),
-    ("keep-terminated-pod-volumes iptables-drop-bit iptables-masquerade-bit", 0, 31, "remove it"),
-    ("cloud-config", 0, 34, "remove it; the cloud controller manager takes it"),
-    ("register-schedulable", 0, 34, "use a taint in node.taints"),
-    ("pod-infra-container-image", 0, 35, "set images.sandbox"),
-    ("config", 10, EVER, "use flags in kubelet.args"),
-    ("topology-manager-policy", 16, EVER, "remove it"),
-    ("containerd-namespace kernel-memcg-notification logging-format", 19, EVER, "remove it"),
-    (
-        "image-credential-provider-config image-credential-provider-bin-dir topology-manager-scope",
-        20,
-        EVER,
-        "remove it",
-    ),
-    ("memory-manager-policy reserved-memory", 21, EVER, "remove it"),
-    ("cpu-manager-policy-options seccomp-default", 22, EVER, "remove it"),
-    ("log-json-info-buffer-size log-json-split-stream", 23, EVER, "remove it"),
-    ("local-storage-capacity-isolation", 25, EVER, "remove it"),
-    ("topology-manager-policy-options", 26, EVER, "remove it"),
-    ("config-dir", 28, EVER, "use kubelet.config"),
-    ("log-text-info-buffer-size log-text-split-stream", 30, EVER, "remove it"),
-    ("fail-cgroupv1", 31, EVER, "remove it"),
-];
+/// A word of kubelet's command line.
+pub struct Word {
+    pub text: String,
+    /// The file or config key that it comes from, which starts each message about it.
+    origin: String,
+}
 
-/// Flags with a value that no version in the table's range has removed.
-const LASTING: &str = "\
-    address allowed-unsafe-sysctls application-metrics-count-limit authentication-token-webhook-cache-ttl \
-    authorization-mode authorization-webhook-cache-authorized-ttl authorization-webhook-cache-unauthorized-ttl \
-    boot-id-file bootstrap-kubeconfig cert-dir cgroup-driver cgroup-root client-ca-file cloud-provider cluster-dns \
-    cluster-domain container-hints container-log-max-files container-log-max-size container-runtime-endpoint \
-    containerd cpu-cfs-quota-period cpu-manager-policy cpu-manager-reconcile-period enforce-node-allocatable \
-    event-burst event-qps event-storage-age-limit event-storage-event-limit eviction-hard \
-    eviction-max-pod-grace-period eviction-minimum-reclaim eviction-pressure-transition-period eviction-soft \
-    eviction-soft-grace-period experimental-mounter-path feature-gates file-check-frequency \
-    global-housekeeping-interval hairpin-mode healthz-bind-address healthz-port hostname-override \
-    housekeeping-interval http-check-frequency image-gc-high-threshold image-gc-low-threshold image-service-endpoint \
-    kube-api-burst kube-api-content-type kube-api-qps kube-reserved kube-reserved-cgroup kubeconfig kubelet-cgroups \
-    lock-file log-flush-frequency machine-id-file manifest-url manifest-url-header max-open-files max-pods \
-    maximum-dead-containers maximum-dead-containers-per-container minimum-container-ttl-duration \
-    minimum-image-ttl-duration node-ip node-labels node-status-max-images node-status-update-frequency oom-score-adj \
-    pod-cidr pod-manifest-path pod-max-pids pods-per-core port provider-id qos-reserved read-only-port \
-    register-with-taints registry-burst registry-qps reserved-cpus resolv-conf root-dir runtime-cgroups \
-    runtime-request-timeout storage-driver-buffer-duration storage-driver-db storage-driver-host \
-    storage-driver-password storage-driver-table storage-driver-user streaming-connection-idle-timeout \
-    sync-frequency system-cgroups system-reserved system-reserved-cgroup tls-cert-file tls-cipher-suites \
-    tls-min-version tls-private-key-file v vmodule volume-plugin-dir volume-stats-agg-period";
+impl Word {
+    pub fn new(text: &str, origin: &str) -> Self {
+        Self { text: text.to_owned(), origin: origin.to_owned() }
+    }
+}
 
+/// Why kubelet would exit on its arguments, with the message for the user.
+pub enum Refusal {
+    /// An older kubelet had the flag, and this one does not.
+    RemovedFlag(String),
+    /// Anything else.
+    Invalid(String),
+}
+
+impl Refusal {
+    /// The refusal as bad input.
+    pub fn into_error(self) -> anyhow::Error {
+        let (Self::RemovedFlag(message) | Self::Invalid(message)) = self;
+        bad!("{message}")
+    }
+}
+
+/// The words of `kubelet.args`.
+pub fn user_words(config: &Config) -> Vec<Word> {
+    let numbered = config.kubelet.args.iter().enumerate();
+    numbered.map(|(index, text)| Word::new(text, &config.at(&format!("kubelet.args[{index}]")))).collect()
+}
+
+/// Whether this minor version of kubelet has a flag. One that the table does not list is taken to be there.
 pub fn accepts(minor: u32, flag: &str) -> bool {
-    lifetime(flag).is_none_or(|(_, since, until, _)| (since..until).contains(&minor))
+    table::lifetime(flag).is_none_or(|lifetime| (lifetime.added_in..lifetime.removed_in).contains(&minor))
 }
 
-fn lifetime(flag: &str) -> Option<(&str, u32, u32, &str)> {
-    LIFETIMES.iter().copied().find(|(names, ..)| names.split(' ').any(|name| name == flag))
-}
-
-/// Checks words, each with where it comes from. Returns warnings, or the first thing that would make kubelet exit.
-pub fn check(words: &[(String, String)], minor: Option<u32>) -> Result<Vec<Finding>> {
-    let parsed = Args::parse(words.iter().map(|(word, _)| word.clone()));
+/// Returns the warnings about these words, or the first thing that would make kubelet exit.
+/// `minor` is kubelet's minor version, where it is known.
+pub fn check(words: &[Word], minor: Option<u32>) -> Result<Vec<Finding>, Refusal> {
+    let parsed = Args::parse(words.iter().map(|word| word.text.clone()));
     if let Some(&index) = parsed.stray.first() {
-        return Err(bad!(
+        return Err(Refusal::Invalid(format!(
             "{}: kubelet exits on a word that is not a flag or a flag's value; write --name=value, one in each item",
-            words[index].1
-        ));
+            words[index].origin
+        )));
     }
     let mut notes = Vec::new();
     for flag in &parsed.flags {
-        let (word, origin) = &words[flag.index];
-        let warning = check_flag(flag, word, minor).map_err(|why| bad!("{origin}: {why}"))?;
-        notes.extend(warning.map(|text| Code::PlanNote.found(format!("{origin}: {text}"))));
+        notes.extend(check_flag(flag, &words[flag.index], minor)?);
     }
     Ok(notes)
 }
 
-fn check_flag(flag: &Flag, word: &str, minor: Option<u32>) -> Result<Option<String>, String> {
-    let (name, value) = (flag.name.as_str(), flag.value.as_deref().unwrap_or_default());
+/// Checks one flag, which was written as `word`. Returns a warning if the flag is not known.
+fn check_flag(flag: &Flag, word: &Word, minor: Option<u32>) -> Result<Option<Finding>, Refusal> {
+    let name = flag.name.as_str();
+    let origin = &word.origin;
+    let invalid = |why: &str| Refusal::Invalid(format!("{origin}: {why}"));
     if name.contains(char::is_whitespace) {
-        return Err("this is one argument with a space in its name; write --name=value, one in each item".into());
+        return Err(invalid("this is one argument with a space in its name; write --name=value, one in each item"));
     }
-    if !word.starts_with("--") && !name.trim_end_matches(|c: char| c.is_ascii_digit()).eq("v") {
-        return Err(format!("kubelet exits on -{name}; write --{name}"));
+    if !word.text.starts_with("--") {
+        // kubelet's one short flag is the verbosity, as in `-v 2` or `-v2`.
+        if name.trim_end_matches(|c: char| c.is_ascii_digit()) == "v" {
+            return Ok(None);
+        }
+        return Err(invalid(&format!("kubelet exits on -{name}; write --{name}")));
     }
-    match (lifetime(name), minor) {
-        (Some((_, _, until, remedy)), Some(minor)) if minor >= until => {
-            return Err(format!("--{name} was removed in kubelet 1.{until}, and 1.{minor} exits on it; {remedy}"));
+
+    if let Some(lifetime) = table::lifetime(name) {
+        if let Some(minor) = minor {
+            check_lifetime(name, origin, lifetime, minor)?;
         }
-        (Some((_, since, _, remedy)), Some(minor)) if minor < since => {
-            return Err(format!("--{name} came in kubelet 1.{since}, and 1.{minor} exits on it; {remedy}"));
+    } else if args::is_switch(name) {
+        return Ok(None);
+    } else if table::lasting_flags().any(|known| known == name) {
+        if flag.value.is_none() {
+            return Err(invalid(&format!("--{name} needs a value")));
         }
-        (Some(_), _) => {}
-        _ if args::is_switch(name) || !word.starts_with("--") => {}
-        _ if LASTING.split_whitespace().any(|known| known == name) => {
-            if flag.value.is_none() {
-                return Err(format!("--{name} needs a value"));
-            }
-        }
-        _ => {
-            let near = nearest(name, LASTING.split_whitespace()).unwrap_or_default();
-            if name.len() > 5 && strsim::damerau_levenshtein(&name.to_lowercase(), near) <= 1 {
-                return Err(format!("kubelet has no flag --{name}, and exits on it; the nearest is --{near}"));
-            }
-            // kubelet has many rare and hidden flags, so one that the table lacks may still be right.
-            return Ok(Some(format!(
-                "nodestrap does not know the flag --{name}; if kubelet does not either, it will exit"
-            )));
-        }
+    } else if let Some(meant) = likely_meant(name) {
+        return Err(invalid(&format!("kubelet has no flag --{name}, and exits on it; the nearest is --{meant}")));
+    } else {
+        // kubelet has many rare and hidden flags, so one that the table lacks may still be right.
+        let text =
+            format!("{origin}: nodestrap does not know the flag --{name}; if kubelet does not either, it will exit");
+        return Ok(Some(Code::PlanNote.found(text)));
     }
+
+    check_value(name, flag.value.as_deref().unwrap_or_default(), minor).map_err(|why| invalid(&why))?;
+    Ok(None)
+}
+
+/// Refuses a flag that this minor version of kubelet no longer has, or does not have yet.
+fn check_lifetime(name: &str, origin: &str, lifetime: &table::Lifetime, minor: u32) -> Result<(), Refusal> {
+    let table::Lifetime { added_in, removed_in, remedy, .. } = *lifetime;
+    if minor >= removed_in {
+        return Err(Refusal::RemovedFlag(format!(
+            "{origin}: --{name} was removed in kubelet 1.{removed_in}, and 1.{minor} exits on it; {remedy}"
+        )));
+    }
+    if minor < added_in {
+        return Err(Refusal::Invalid(format!(
+            "{origin}: --{name} came in kubelet 1.{added_in}, and 1.{minor} exits on it; {remedy}"
+        )));
+    }
+    Ok(())
+}
+
+/// The known flag of which this unknown name is a misspelling by one letter.
+fn likely_meant(name: &str) -> Option<&'static str> {
+    let near = nearest(name, table::lasting_flags())?;
+    let is_misspelt = name.len() > SHORT_NAME && strsim::damerau_levenshtein(&name.to_lowercase(), near) <= 1;
+    is_misspelt.then_some(near)
+}
+
+/// Says why kubelet would exit on a flag's value, for the flags whose values nodestrap understands.
+fn check_value(name: &str, value: &str, minor: Option<u32>) -> Result<(), String> {
     match name {
-        "node-labels" => args::items(value).try_for_each(|label| {
-            let (key, value) = label.split_once('=').unwrap_or((label, ""));
-            node::check_label(key.trim(), value.trim(), minor)
-        })?,
-        "register-with-taints" => args::items(value).try_for_each(|taint| taint.parse::<Taint>().map(drop))?,
-        "cloud-provider"
-            if !matches!(value, "" | "external")
-                && minor.is_some_and(|minor| minor >= if value == "aws" { 27 } else { 31 }) =>
-        {
+        "node-labels" => {
+            for label in args::items(value) {
+                let (key, value) = label.split_once('=').unwrap_or((label, ""));
+                node::check_label(key.trim(), value.trim(), minor)?;
+            }
+        }
+        "register-with-taints" => {
+            for taint in args::items(value) {
+                taint.parse::<Taint>()?;
+            }
+        }
+        "cloud-provider" if minor.is_some_and(|minor| !table::has_cloud_provider(minor, value)) => {
             return Err(format!(
-                "this kubelet has no cloud provider {value:?}, and exits on it; use --cloud-provider=external with a cloud controller manager"
+                "this kubelet has no cloud provider {value:?}, and exits on it; use --cloud-provider=external with a \
+                 cloud controller manager"
             ));
         }
         _ => {}
     }
-    Ok(None)
-}
-
-impl Planner<'_> {
-    pub(super) fn check_version(&mut self, version: Option<Version>) -> Result<()> {
-        match version {
-            Some(version) if version.major != 1 || version.minor < OLDEST => {
-                return Err(self.config.wrong(
-                    "kubelet.version",
-                    format!("kubelet {version} is not supported; use 1.{OLDEST} to 1.{NEWEST}"),
-                ));
-            }
-            Some(version) if version.minor > NEWEST => {
-                self.note(format!("kubelet {version} is newer than nodestrap knows, and is treated as 1.{NEWEST}"))
-            }
-            None => self.note(format!("kubelet's version is not known, so 1.{NEWEST} is assumed; set kubelet.version")),
-            Some(_) => {}
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 #[test]
 fn flags_are_judged_by_version() {
     let passes = |line: &str, minor| {
-        check(&line.split(' ').map(|word| (word.into(), "kubelet.args".into())).collect::<Vec<_>>(), Some(minor))
-            .is_ok()
+        let words: Vec<Word> = line.split(' ').map(|text| Word::new(text, "kubelet.args")).collect();
+        check(&words, Some(minor)).is_ok()
     };
     for (line, last) in [
         ("--pod-infra-container-image=x", 34),

@@ -1,121 +1,170 @@
 //! The CA and the kubeconfig with which kubelet joins.
 
-use super::{Planner, kubelet::Additions};
-use crate::config::Cluster;
+use super::fragment::{PUBLIC, ROOT_ONLY};
+use super::{Fragment, Inputs};
+use crate::config::{Access, Cluster, Exec, Login, Trust};
 use crate::model::cert::{self, Cert};
 use crate::model::kubeconfig::{Kubeconfig, Pem};
-use crate::model::{json, paths, secret::MASK};
+use crate::model::secret::{MASK, Secrets};
+use crate::model::{json, paths};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-impl Planner<'_> {
-    fn ready_kubeconfig(&self, path: &str) -> Result<Option<Kubeconfig>> {
-        let text = self.facts.input(self.config, "cluster.kubeconfig", path)?;
-        text.map(|text| {
-            Kubeconfig::parse(text, path)
-                .map_err(|why| self.config.wrong("cluster.kubeconfig", format!("{path}: {why}")))
-        })
-        .transpose()
-    }
+const KUBECONFIG_KEY: &str = "cluster.kubeconfig";
 
-    /// The cluster's CA: none if it cannot be read, or is a file that only a ready kubeconfig names.
-    fn ca(&self, cluster: &Cluster) -> Result<Option<Vec<Cert>>> {
-        let (key, data) = match (&cluster.ca_file, &cluster.ca_data, &cluster.kubeconfig) {
-            (Some(path), ..) => {
-                ("cluster.ca-file", self.facts.input(self.config, "cluster.ca-file", path)?.map(String::from))
-            }
-            (_, Some(data), _) => ("cluster.ca-data", Some(data.clone())),
-            (_, _, Some(path)) => match self.ready_kubeconfig(path)?.and_then(|kubeconfig| kubeconfig.ca) {
-                Some(Pem::Inline(pem)) => ("cluster.kubeconfig", Some(pem)),
-                _ => return Ok(None),
-            },
-            _ => ("cluster.ca-hash", self.facts.discovered_ca.clone()),
-        };
-        data.map(|data| Cert::from_data(&data).map_err(|why| self.config.wrong(key, why))).transpose()
-    }
-
-    /// Plans the CA's file and returns its path.
-    pub(super) fn trust(&mut self, cluster: &Cluster) -> Result<String> {
-        match (self.ca(cluster)?, &cluster.kubeconfig) {
-            (_, _) if cluster.ca_file.as_deref() == Some(paths::CA) => {}
-            // A clean copy, so that kubelet never meets a byte order mark, and a change of the CA restarts it.
-            (Some(certs), _) => self.add(paths::CA, cert::to_pem(&certs), 0o644, &[paths::KUBELET])?,
-            (None, Some(path)) => match self.ready_kubeconfig(path)?.map(|kubeconfig| kubeconfig.ca) {
-                Some(Some(Pem::File(file))) => return Ok(file),
-                Some(_) => {
-                    return Err(self
-                        .config
-                        .wrong("cluster.kubeconfig", format!("{path} names no CA; add cluster.ca-data or ca-file")));
-                }
-                None => self.plan.uncertain.extend([paths::CA.into(), paths::KUBELET_CONFIG.into()]),
-            },
-            (None, None) => drop(self.plan.uncertain.insert(paths::CA.into())),
-        }
-        Ok(paths::CA.into())
-    }
-
-    pub(super) fn join(&mut self, ours: &mut Additions) -> Result<()> {
-        let Some(cluster) = &self.config.cluster else { return Ok(()) };
-        if let Some(path) = &cluster.kubeconfig {
-            self.ready_kubeconfig(path)?;
-            ours.flag("kubeconfig", path);
-        } else if let Some(token) = self.facts.bootstrap_token(self.config)? {
-            if token.ends_with(MASK) {
-                self.plan.uncertain.insert(paths::BOOTSTRAP_KUBECONFIG.into());
-            }
-            self.add(
-                paths::BOOTSTRAP_KUBECONFIG,
-                kubeconfig(cluster, json!({"token": token})),
-                0o600,
-                &[paths::KUBELET],
-            )?;
-            ours.flag("bootstrap-kubeconfig", paths::BOOTSTRAP_KUBECONFIG);
-            ours.flag("kubeconfig", paths::KUBECONFIG);
-            let (server, ca) = (cluster.api_server.as_deref(), self.ca(cluster)?);
-            self.plan.foreign = self.facts.credentials.foreign(server, ca.as_deref(), &self.plan.runtime.name);
-            return Ok(());
-        } else {
-            self.add(
-                paths::KUBECONFIG,
-                kubeconfig(cluster, json!({"exec": self.exec(cluster)?})),
-                0o600,
-                &[paths::KUBELET],
-            )?;
-            ours.flag("kubeconfig", paths::KUBECONFIG);
-        }
-        // kubeadm's drop-in names a bootstrap file that would never come.
-        if self.theirs.last("bootstrap-kubeconfig").is_some() {
-            ours.flag("bootstrap-kubeconfig", "");
-        }
-        Ok(())
-    }
-
-    fn exec(&self, cluster: &Cluster) -> Result<Value> {
-        if let Some(exec) = &cluster.exec {
-            let variables: Vec<Value> =
-                exec.env.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
-            return Ok(
-                json!({"apiVersion": exec.api_version, "command": exec.command, "args": exec.args, "env": variables, "interactiveMode": "Never"}),
-            );
-        }
-        let instance = self.facts.aws.as_ref().ok_or_else(|| {
-            self.config.wrong("cluster.eks-name", "an EKS node must be an EC2 instance, and this machine is not on AWS")
-        })?;
-        Ok(json!({
-            "apiVersion": "client.authentication.k8s.io/v1beta1",
-            "command": self.facts.host.nodestrap.as_deref().unwrap_or("/usr/bin/nodestrap"),
-            "args": ["token", "--cluster-name", cluster.eks_name, "--region", instance.region],
-        }))
-    }
+/// How kubelet signs in to its cluster.
+#[derive(Default)]
+pub struct Join {
+    pub fragment: Fragment,
+    /// Why the credentials that kubelet has kept are not for this cluster or name, if they are not.
+    pub foreign_credentials: Option<String>,
+    /// The tokens that were read on the way.
+    pub secrets: Secrets,
 }
 
-fn kubeconfig(cluster: &Cluster, user: Value) -> String {
+/// Where kubelet finds the cluster's CA, and what puts it there.
+pub struct CaFile {
+    pub path: String,
+    pub fragment: Fragment,
+}
+
+/// Plans kubelet's kubeconfig. Without `[cluster]` there is nothing to plan, as something else joins the node.
+pub fn plan(inputs: &Inputs, node_name: &str) -> Result<Join> {
+    let Some(cluster) = &inputs.config.cluster else { return Ok(Join::default()) };
+    let mut join = match &cluster.access {
+        Access::Kubeconfig { path, .. } => with_ready_kubeconfig(inputs, path)?,
+        Access::Server { login: Login::Exec(exec), .. } => with_plugin(cluster, exec_section(exec)),
+        Access::Server { login: Login::Managed(managed), .. } => {
+            with_plugin(cluster, managed.exec_section(inputs.config, inputs.facts)?)
+        }
+        Access::Server { login: Login::Token(_) | Login::TokenFile(_), .. } => {
+            return with_bootstrap_token(inputs, cluster, node_name);
+        }
+    };
+    // kubeadm's drop-in names a bootstrap file, which without a token would never come.
+    if inputs.unit_args.last("bootstrap-kubeconfig").is_some() {
+        join.fragment.add_flag("bootstrap-kubeconfig", "");
+    }
+    Ok(join)
+}
+
+/// kubelet uses the user's kubeconfig as it is.
+fn with_ready_kubeconfig(inputs: &Inputs, path: &str) -> Result<Join> {
+    let mut join = Join::default();
+    if let Some(kubeconfig) = read_kubeconfig(inputs, path)?
+        && let Some(token) = &kubeconfig.token
+    {
+        join.secrets.add(token.expose());
+    }
+    join.fragment.add_flag("kubeconfig", path);
+    Ok(join)
+}
+
+/// kubelet gets its credentials by running the program that a kubeconfig's `exec` section names.
+fn with_plugin(cluster: &Cluster, exec_section: Value) -> Join {
+    let text = kubeconfig_text(cluster, json!({"exec": exec_section}));
+    let mut fragment = Fragment::default();
+    fragment.add_file(paths::KUBECONFIG, text, ROOT_ONLY, &[paths::KUBELET]);
+    fragment.add_flag("kubeconfig", paths::KUBECONFIG);
+    Join { fragment, ..Join::default() }
+}
+
+/// kubelet trades a bootstrap token for a client certificate, and then writes its own kubeconfig.
+fn with_bootstrap_token(inputs: &Inputs, cluster: &Cluster, node_name: &str) -> Result<Join> {
+    let mut join = Join::default();
+    let Some(token) = inputs.facts.bootstrap_token(inputs.config)? else { return Ok(join) };
+    join.secrets.add(&token);
+    // The mask stands in for a token that this user may not read.
+    if token.ends_with(MASK) {
+        join.fragment.uncertain.push(paths::BOOTSTRAP_KUBECONFIG.into());
+    }
+    let text = kubeconfig_text(cluster, json!({"token": token}));
+    join.fragment.add_file(paths::BOOTSTRAP_KUBECONFIG, text, ROOT_ONLY, &[paths::KUBELET]);
+    join.fragment.add_flag("bootstrap-kubeconfig", paths::BOOTSTRAP_KUBECONFIG);
+    join.fragment.add_flag("kubeconfig", paths::KUBECONFIG);
+
+    let ca = read_ca(inputs, cluster)?;
+    join.foreign_credentials = inputs.facts.credentials.foreign(cluster.server(), ca.as_deref(), node_name);
+    Ok(join)
+}
+
+/// The `exec` section of a kubeconfig for the user's credential plugin.
+fn exec_section(exec: &Exec) -> Value {
+    let variables: Vec<Value> = exec.env.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+    json!({
+        "apiVersion": exec.api_version,
+        "command": exec.command,
+        "args": exec.args,
+        "env": variables,
+        "interactiveMode": "Never",
+    })
+}
+
+fn kubeconfig_text(cluster: &Cluster, user: Value) -> String {
+    let server = json!({"server": cluster.server(), "certificate-authority": paths::CA});
     json::pretty(&json!({
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [{"name": "kubernetes", "cluster": {"server": cluster.api_server, "certificate-authority": paths::CA}}],
+        "clusters": [{"name": "kubernetes", "cluster": server}],
         "users": [{"name": "kubelet", "user": user}],
         "contexts": [{"name": "kubelet", "context": {"cluster": "kubernetes", "user": "kubelet"}}],
         "current-context": "kubelet",
     }))
+}
+
+/// Plans the file that holds the cluster's CA.
+pub fn plan_ca_file(inputs: &Inputs, cluster: &Cluster) -> Result<CaFile> {
+    let certificates = read_ca(inputs, cluster)?;
+    let mut ca = CaFile { path: paths::CA.into(), fragment: Fragment::default() };
+    let is_in_place = matches!(cluster.trust(), Some(Trust::File(path)) if path == paths::CA);
+    if is_in_place {
+        return Ok(ca);
+    }
+    if let Some(certificates) = certificates {
+        // A clean copy, so that kubelet never meets a byte order mark, and a change of the CA restarts it.
+        ca.fragment.add_file(paths::CA, cert::to_pem(&certificates), PUBLIC, &[paths::KUBELET]);
+        return Ok(ca);
+    }
+    let Some(kubeconfig_path) = cluster.kubeconfig() else {
+        ca.fragment.uncertain.push(paths::CA.into());
+        return Ok(ca);
+    };
+    match read_kubeconfig(inputs, kubeconfig_path)? {
+        Some(Kubeconfig { ca: Some(Pem::File(path)), .. }) => ca.path = path,
+        Some(_) => {
+            let why = format!("{kubeconfig_path} names no CA; add cluster.ca-data or ca-file");
+            return Err(inputs.config.wrong(KUBECONFIG_KEY, why));
+        }
+        // The unreadable kubeconfig may hold the CA, or may name a file, whose path would go into kubelet's config.
+        None => ca.fragment.uncertain = vec![paths::CA.into(), paths::KUBELET_CONFIG.into()],
+    }
+    Ok(ca)
+}
+
+/// The cluster's CA. None if it cannot be read, or is a file that only a ready kubeconfig names.
+fn read_ca(inputs: &Inputs, cluster: &Cluster) -> Result<Option<Vec<Cert>>> {
+    let Inputs { config, facts, .. } = *inputs;
+    let parse = |key: &str, data: Option<&str>| -> Result<Option<Vec<Cert>>> {
+        data.map(Cert::from_data).transpose().map_err(|why| config.wrong(key, why))
+    };
+    match cluster.trust() {
+        Some(Trust::File(path)) => parse("cluster.ca-file", facts.input(config, "cluster.ca-file", path)?),
+        Some(Trust::Certificates(certificates)) => Ok(Some(certificates.clone())),
+        Some(Trust::Hash(_)) => parse("cluster.ca-hash", facts.discovered_ca.as_deref()),
+        None => {
+            let Some(path) = cluster.kubeconfig() else { return Ok(None) };
+            match read_kubeconfig(inputs, path)?.and_then(|kubeconfig| kubeconfig.ca) {
+                Some(Pem::Inline(pem)) => parse(KUBECONFIG_KEY, Some(&pem)),
+                Some(Pem::File(_)) | None => Ok(None),
+            }
+        }
+    }
+}
+
+/// The kubeconfig that `cluster.kubeconfig` names. None if this user may not read it.
+fn read_kubeconfig(inputs: &Inputs, path: &str) -> Result<Option<Kubeconfig>> {
+    let Some(text) = inputs.facts.input(inputs.config, KUBECONFIG_KEY, path)? else { return Ok(None) };
+    let kubeconfig =
+        Kubeconfig::parse(text, path).map_err(|why| inputs.config.wrong(KUBECONFIG_KEY, format!("{path}: {why}")))?;
+    Ok(Some(kubeconfig))
 }

@@ -1,154 +1,202 @@
 //! `(Config, Facts) -> Plan`. No I/O and no clock: equal inputs give equal bytes.
+//!
+//! Each module plans one subject and returns a [`Fragment`]. [`plan`] puts the fragments together.
 
+mod addons;
+mod command_line;
+mod conflicts;
 mod containerd;
+mod credential_provider;
 mod drop_in;
-mod eks;
 mod fields;
 mod flags;
-mod host;
+mod fragment;
 pub mod images;
+mod inputs;
 mod join;
-mod kubelet;
+mod kernel;
 mod kubelet_config;
 mod launcher;
+mod mirrors;
 pub mod node;
+mod outlook;
 pub mod runtime;
-mod runtime_spec;
+mod services;
+mod shutdown;
+mod version;
 
+use crate::cloud;
 use crate::config::Config;
 use crate::facts::Facts;
-use crate::image::Resolver;
-use crate::model::finding::{Code, Finding};
-use crate::model::{args::Args, error::bad, paths};
-use crate::unit::service::Service;
+use crate::model::error::bad;
+use crate::model::finding::{self, Code, Finding};
+use crate::model::secret::Secrets;
 use anyhow::Result;
 pub use containerd::sandbox_in;
-pub use flags::NEWEST;
+use fragment::Fragment;
+use inputs::Inputs;
 pub use kubelet_config::{effective_config, setting};
 pub use runtime::Runtime;
 use std::collections::{BTreeMap, BTreeSet};
+pub use version::NEWEST;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlannedFile {
     pub contents: String,
     pub mode: u32,
-    /// The units that must take note when it changes.
+    /// The units that must take note when the file changes.
     pub restarts: Vec<String>,
 }
 
+/// How docker or podman fetches kubelet's own image.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContainerPull {
+    /// The engine's program, then its global options.
+    pub client: Vec<String>,
+    pub image: String,
+}
+
+/// Everything that `apply` is to do on one node.
 #[derive(Debug, Default)]
 pub struct Plan {
     pub files: BTreeMap<String, PlannedFile>,
     pub runtime: Runtime,
     /// Why kubelet's identity files must be set aside, if they must.
-    pub foreign: Option<String>,
+    pub foreign_credentials: Option<String>,
+    /// The sandbox (pause) image, where nodestrap writes containerd's config.
     pub sandbox: Option<String>,
+    /// The images to pull ahead of time.
     pub pulls: Vec<String>,
-    /// For a container launcher: its client with the global options, and kubelet's image.
-    pub own_image: Option<(Vec<String>, String)>,
+    /// kubelet's own image, where docker or podman starts it.
+    pub kubelet_image: Option<ContainerPull>,
+    /// kubelet cannot run until something else, such as `kubeadm join`, has given it a config or credentials.
     pub awaiting_join: bool,
     /// Warnings; and errors that matter only on the running machine, such as a missing program.
     pub notes: Vec<Finding>,
     /// Planned files that rest on something this user may not read.
     pub uncertain: BTreeSet<String>,
+    /// What must be masked wherever a part of this plan is shown.
+    pub secrets: Secrets,
 }
 
-/// What every part of the planner needs.
-struct Planner<'a> {
-    config: &'a Config,
-    facts: &'a Facts,
-    resolver: Resolver,
-    /// kubelet's minor version.
-    minor: u32,
-    /// kubelet's unit without anything of ours.
-    unit: Service,
-    /// The arguments that it already gives.
-    theirs: Args,
-    /// The user's own arguments.
-    extra: Args,
-    plan: Plan,
+impl Plan {
+    /// Takes in a fragment's files and notes. Fails if one of its paths is planned already.
+    fn include(&mut self, fragment: Fragment) -> Result<()> {
+        for (path, file) in fragment.files {
+            if self.files.contains_key(&path) {
+                return Err(bad!("two parts of the config both write {path}; rename one of them"));
+            }
+            self.files.insert(path, file);
+        }
+        self.notes.extend(fragment.notes);
+        self.uncertain.extend(fragment.uncertain);
+        Ok(())
+    }
 }
 
+/// Plans a node. Of several faults in the config, the one that the earliest step meets is returned.
 pub fn plan(config: &Config, facts: &Facts) -> Result<Plan> {
-    let version = config.kubelet_version().or(facts.host.kubelet_version);
-    let unit = Service::merge(paths::KUBELET, &facts.files).on_host(&facts.host.hostname);
-    let mut planner = Planner {
-        config,
-        facts,
-        resolver: config.resolver(facts.arch())?,
-        minor: version.map_or(NEWEST, |version| version.minor),
-        theirs: unit.args(),
-        extra: Args::parse(config.kubelet.args.clone()),
-        unit,
-        plan: Plan::default(),
-    };
-    planner.plan.runtime.kubelet_version = version;
-    planner.check_version(version)?;
-    planner.kubelet()?;
-    planner.images()?;
-    planner.services()?;
-    let mut plan = planner.plan;
-    plan.notes.extend(config.origins.warnings.iter().map(|warning| Code::PlanNote.found(warning)));
-    crate::model::finding::rank(&mut plan.notes);
+    let inputs = Inputs::new(config, facts)?;
+    let mut plan = plan_kubelet_and_containerd(&inputs)?;
+
+    let pulls = images::pulls(config, &inputs.resolver)?;
+    plan.pulls = pulls.iter().map(ToString::to_string).collect();
+    plan.notes.extend(images::dead_rule_notes(&inputs.resolver));
+    plan.include(addons::plan(&inputs)?)?;
+    plan.include(mirrors::plan(config, facts)?)?;
+    plan.include(services::plan_environments(config))?;
+    plan.include(services::plan_dns(&config.dns))?;
+
+    plan.notes.extend(loading_warnings(config));
+    finding::rank(&mut plan.notes);
     Ok(plan)
 }
 
-impl Planner<'_> {
-    fn add(&mut self, path: &str, contents: String, mode: u32, restarts: &[&str]) -> Result<()> {
-        let file = PlannedFile { contents, mode, restarts: restarts.iter().map(|unit| unit.to_string()).collect() };
-        match self.plan.files.insert(path.into(), file) {
-            Some(_) => Err(bad!("two parts of the config both write {path}; rename one of them")),
-            None => Ok(()),
-        }
+/// Plans all that has a say in kubelet's command line, and then the unit that runs that command.
+fn plan_kubelet_and_containerd(inputs: &Inputs) -> Result<Plan> {
+    let Inputs { config, facts, minor, .. } = *inputs;
+    let version_note = version::check(config, inputs.version)?;
+
+    let mut node = node::describe(config, facts, Some(minor))?;
+    if let Some(managed) = config.managed_cluster() {
+        node.labels.extend(managed.node_labels(&facts.host, minor));
+    }
+    let node_name = node::name_in_force(&node, &inputs.user_args, &inputs.unit_args, facts);
+
+    let kubelet_config = kubelet_config::plan(inputs, &node)?;
+    let settings = &kubelet_config.settings;
+    let join = join::plan(inputs, &node_name)?;
+    let mut secrets = config.secrets();
+    secrets.extend(&join.secrets);
+    let containerd = containerd::plan(inputs, settings, &secrets)?;
+
+    // kubelet gets its arguments in the order of these fragments.
+    let mut combined = Fragment::default();
+    combined.notes.extend(version_note);
+    combined.append(kubelet_config.fragment);
+    combined.append(join.fragment);
+    combined.append(containerd.fragment);
+    combined.append(credential_provider::plan(inputs));
+    combined.append(shutdown::plan(config, settings)?);
+    combined.append(kernel::plan(inputs, settings));
+    combined.append(command_line::plan_identity(&node));
+    combined.notes.extend(command_line::check(inputs, &combined.kubelet.args)?);
+    combined.append(command_line::plan_last_arguments(inputs, &node, settings));
+
+    let launch = launcher::plan(inputs, &combined.kubelet)?;
+    let drop_in = drop_in::plan(inputs, &launch, &combined.kubelet);
+    combined.notes.extend(launch.notes);
+    combined.append(drop_in.fragment);
+
+    let service = outlook::kubelet_service(facts, &combined);
+    combined.notes.extend(conflicts::find(inputs, &service, &drop_in.environment, &combined.kubelet.args));
+    let runtime = outlook::runtime(inputs, &service, settings, &node, node_name);
+    let awaiting_join = outlook::is_awaiting_join(inputs, &service, &combined);
+    combined.notes.extend(outlook::proxy_warning(inputs, &runtime));
+    if awaiting_join {
+        combined.notes.extend(outlook::later_join_note(&node));
+    } else {
+        combined.notes.extend(runtime::host_refusals(&facts.host, &service.args(), settings, minor));
     }
 
-    fn note(&mut self, text: impl AsRef<str>) {
-        self.plan.notes.push(Code::PlanNote.found(text));
-    }
-
-    /// A flag's value from the user's arguments, else from the unit's.
-    fn given(&self, flag: &str) -> Option<&str> {
-        self.extra.last(flag).or(self.theirs.last(flag))
-    }
-
-    fn need_program(&mut self, path: &str) {
-        if path.starts_with('/') && !self.facts.programs.contains(path) {
-            self.plan.notes.push(Code::ProgramMissing.found(format!("{path} is not installed")));
-        }
-    }
-
-    /// The installed program of this name, or its usual place.
-    fn program(&self, name: &str) -> String {
-        self.facts
-            .programs
-            .iter()
-            .find(|path| paths::file_name(path) == name)
-            .cloned()
-            .unwrap_or_else(|| format!("/usr/bin/{name}"))
-    }
+    let mut plan = Plan {
+        runtime,
+        foreign_credentials: join.foreign_credentials,
+        sandbox: containerd.sandbox,
+        kubelet_image: launch.pull,
+        awaiting_join,
+        secrets,
+        ..Plan::default()
+    };
+    plan.include(combined)?;
+    Ok(plan)
 }
 
-/// Refuses what can be refused without facts. Unless the config tells kubelet's version, reserved labels pass only
-/// where `is_last_word` is false, as the plan will judge them.
+/// Refuses what can be refused without facts, and returns the warnings.
+///
+/// Flags and reserved labels depend on kubelet's version. Where the config does not tell it, they are judged only if
+/// `is_last_word`, which means that no plan will follow to judge them by the installed version.
 pub fn check_without_facts(config: &Config, is_last_word: bool) -> Result<Vec<Finding>> {
-    let mut notes: Vec<Finding> = config.origins.warnings.iter().map(|warning| Code::PlanNote.found(warning)).collect();
+    /// A version so old that it accepts every label.
+    const LENIENT_MINOR: u32 = 0;
+
+    let mut notes = loading_warnings(config);
     let minor = config.kubelet_version().map(|version| version.minor);
-    let for_labels = minor.or((!is_last_word).then_some(0));
-    let words = config
-        .kubelet
-        .args
-        .iter()
-        .enumerate()
-        .map(|(index, word)| (word.clone(), config.at(&format!("kubelet.args[{index}]"))));
-    if is_last_word || minor.is_some() {
-        notes.extend(flags::check(&words.collect::<Vec<_>>(), minor)?);
+    let judges_versions = is_last_word || minor.is_some();
+    if judges_versions {
+        notes.extend(flags::check(&flags::user_words(config), minor).map_err(flags::Refusal::into_error)?);
     }
     notes.extend(fields::check(config)?);
+
+    let minor_for_labels = if judges_versions { minor } else { Some(LENIENT_MINOR) };
     for lifecycle in ["spot", "on-demand"] {
-        node::describe(config, &node::example_facts(lifecycle), for_labels)?;
+        node::describe(config, &node::example_facts(lifecycle), minor_for_labels)?;
     }
-    if let Some(expression) = &config.kubelet.max_pods_expression {
-        eks::compile(config, expression)?;
-    }
+    cloud::check_reservations(config)?;
     Ok(notes)
+}
+
+/// The warnings that came up while the config's sources were read.
+fn loading_warnings(config: &Config) -> Vec<Finding> {
+    config.origins.warnings.iter().map(|warning| Code::PlanNote.found(warning)).collect()
 }

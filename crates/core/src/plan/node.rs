@@ -1,16 +1,20 @@
 //! Who the node is: its name, address, provider ID, labels and taints. kubelet, the agent and doctor all ask here.
 
-use crate::config::{Config, Marks, check::service_range, layer::join};
-use crate::facts::{Facts, Host, Instance};
+use crate::cloud::Instance;
+use crate::config::{Config, Marks, layer};
+use crate::facts::{Facts, Host};
+use crate::image;
+use crate::model::args::Args;
+use crate::model::error::nearest;
 use crate::model::label::{self, Taint};
-use crate::model::{args::Args, error::nearest};
+use crate::unit::words;
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+/// What nodestrap tells kubelet about its Node. A value is none where it is left to kubelet, or to whoever joins it.
 #[derive(Debug, Default)]
 pub struct Node {
-    /// Each is none where that is left to kubelet, or to whoever joins the node.
     pub name: Option<String>,
     pub ip: Option<String>,
     pub provider_id: Option<String>,
@@ -21,6 +25,7 @@ pub struct Node {
 /// The first kubelet that exits on a reserved label.
 pub const STRICT_LABELS: u32 = 16;
 
+/// The names that may stand in braces in the values of `[node]` and in kubelet's image.
 pub const PLACEHOLDERS: [&str; 14] = [
     "hostname",
     "arch",
@@ -38,158 +43,167 @@ pub const PLACEHOLDERS: [&str; 14] = [
     "private-dns-name",
 ];
 
-fn value(name: &str, config: &Config, facts: &Facts) -> Option<String> {
-    let aws = facts.aws.as_ref();
-    match name {
-        "hostname" => facts.host.hostname.split_whitespace().next().map(Into::into),
-        "arch" => crate::image::architecture(config.images.arch.as_deref().unwrap_or(facts.arch())).map(Into::into),
-        "ip" => value("local-ipv4", config, facts)
-            .or_else(|| value("ipv6", config, facts))
-            .or(facts.host.address.map(|ip| ip.to_string())),
-        "instance-id" => Some(aws?.instance_id.clone()),
-        "instance-type" => Some(aws?.instance_type.clone()),
-        "lifecycle" => Some(aws?.lifecycle.clone()),
-        "region" => Some(aws?.region.clone()),
-        "zone" => Some(aws?.zone.clone()),
-        "zone-id" => aws?.zone_id.clone(),
-        "ami-id" => aws?.ami_id.clone(),
-        "local-hostname" => aws?.local_hostname.clone(),
-        "local-ipv4" => aws?.local_ipv4.map(|ip| ip.to_string()),
-        "ipv6" => aws?.ipv6.map(|ip| ip.to_string()),
-        _ => aws?.private_dns_name.clone(),
-    }
-}
-
-/// Fills in the `{placeholders}` of the value at `key`.
-pub fn expand(config: &Config, facts: &Facts, key: &str, mut text: &str) -> Result<String> {
-    let mut result = String::new();
-    while let Some((before, after)) = text.split_once('{') {
-        let (name, rest) = after.split_once('}').ok_or_else(|| config.wrong(key, "a `{` is never closed"))?;
-        if !PLACEHOLDERS.contains(&name) {
-            let near = nearest(name, PLACEHOLDERS).unwrap_or_default();
-            return Err(config.wrong(key, format!("{{{name}}} is not a placeholder; the nearest is {{{near}}}")));
-        }
-        let why = if facts.aws.is_some() {
-            "this instance has no such value"
-        } else {
-            "it needs EC2's metadata, and this machine is not on AWS"
-        };
-        result += before;
-        result += &value(name, config, facts)
-            .ok_or_else(|| config.wrong(key, format!("{{{name}}} cannot be filled in: {why}; use another value")))?;
-        text = rest;
-    }
-    Ok(result + text)
-}
-
-/// `minor` is kubelet's, where it is known.
+/// Works out the node from `[node]` and the machine. `minor` is kubelet's minor version, where it is known.
 pub fn describe(config: &Config, facts: &Facts, minor: Option<u32>) -> Result<Node> {
-    let fill = |key: &str, text: Option<&str>| text.map(|text| expand(config, facts, key, text)).transpose();
-    let joins_on_aws = facts.aws.as_ref().filter(|_| config.cluster.is_some());
-    let range = config.cluster.as_ref().and_then(|cluster| service_range(cluster.service_cidr.as_deref()?));
-    let default_ip =
-        joins_on_aws.map(|_| if range.is_some_and(|range| range.addr().is_ipv6()) { "{ipv6}" } else { "{ip}" });
-    let default_id = joins_on_aws.map(|_| "aws:///{zone}/{instance-id}");
-    let name = fill("node.name", config.name_template())?;
-    let mut node = Node {
-        name: name.map(|name| label::node_name(&name).map_err(|why| config.wrong("node.name", why))).transpose()?,
-        ip: fill("node.ip", config.node.ip.as_deref().or(default_ip))?,
-        provider_id: fill("node.provider-id", config.node.provider_id.as_deref().or(default_id))?,
-        ..Node::default()
-    };
-    if let Some(ip) =
-        node.ip.as_ref().filter(|ip| ip.split(',').count() > 2 || ip.split(',').any(|ip| ip.parse::<IpAddr>().is_err()))
-    {
-        return Err(config.wrong("node.ip", format!("{ip:?} is not an address, or two joined by a comma")));
-    }
-    if node.provider_id.as_ref().is_some_and(|id| !crate::unit::words::can_carry(id)) {
-        return Err(config.wrong("node.provider-id", "it holds a character that systemd cannot pass on"));
-    }
-
-    let lifecycle = facts.aws.as_ref().map(|instance| instance.lifecycle.as_str());
+    let mut node = identity(config, facts)?;
     let common = Marks { labels: config.node.labels.clone(), taints: config.node.taints.clone() };
-    mark(&mut node, "node", &common, config, facts, minor)?;
-    match lifecycle {
-        Some("spot") => mark(&mut node, "node.spot", &config.node.spot, config, facts, minor)?,
-        Some("on-demand") => mark(&mut node, "node.on-demand", &config.node.on_demand, config, facts, minor)?,
+    add_marks(&mut node, "node", &common, config, facts, minor)?;
+
+    let Some(instance) = &facts.instance else { return Ok(node) };
+    match instance.lifecycle.as_str() {
+        "spot" => add_marks(&mut node, "node.spot", &config.node.spot, config, facts, minor)?,
+        "on-demand" => add_marks(&mut node, "node.on-demand", &config.node.on_demand, config, facts, minor)?,
         _ => {}
     }
-    if let Some(lifecycle) = lifecycle {
-        node.labels.insert(label::LIFECYCLE.into(), lifecycle.into());
-        let role = label::role_of(lifecycle).filter(|_| minor.is_some_and(|minor| minor < STRICT_LABELS));
-        node.labels.extend(role.map(|role| (role.into(), "true".into())));
+    node.labels.insert(label::LIFECYCLE.into(), instance.lifecycle.clone());
+    // From 1.16, kubelet exits if it is given a role label; the labeler sets it instead.
+    if minor.is_some_and(|minor| minor < STRICT_LABELS)
+        && let Some(role) = label::role_of(&instance.lifecycle)
+    {
+        node.labels.insert(role.into(), "true".into());
     }
     Ok(node)
 }
 
-/// The name that kubelet ends up with, given the user's arguments and those of its unit.
-pub fn name_in_force(node: &Node, extra: &Args, theirs: &Args, facts: &Facts) -> String {
-    const FLAG: &str = "hostname-override";
-    extra
-        .last(FLAG)
-        .or(node.name.as_deref())
-        .or(theirs.last(FLAG))
-        .unwrap_or(&facts.host.hostname)
-        .trim()
-        .to_lowercase()
+/// A node with its name, address and provider ID, and as yet no labels or taints.
+fn identity(config: &Config, facts: &Facts) -> Result<Node> {
+    let mut ip_template = config.node.ip.as_deref();
+    let mut provider_id_template = config.node.provider_id.as_deref();
+    // Only a cloud instance that nodestrap itself joins to a cluster has defaults for these two.
+    if let Some(cluster) = &config.cluster
+        && let Some(instance) = &facts.instance
+    {
+        let is_ipv6 = cluster.service_range.is_some_and(|range| range.addr().is_ipv6());
+        ip_template = ip_template.or(Some(if is_ipv6 { "{ipv6}" } else { "{ip}" }));
+        provider_id_template = provider_id_template.or(Some(instance.provider_id_template()));
+    }
+
+    let mut node = Node::default();
+    if let Some(template) = config.name_template() {
+        let name = expand(config, facts, "node.name", template)?;
+        node.name = Some(label::node_name(&name).map_err(|why| config.wrong("node.name", why))?);
+    }
+    if let Some(template) = ip_template {
+        node.ip = Some(expand(config, facts, "node.ip", template)?);
+    }
+    if let Some(template) = provider_id_template {
+        node.provider_id = Some(expand(config, facts, "node.provider-id", template)?);
+    }
+
+    if let Some(ip) = &node.ip
+        && !is_one_or_two_addresses(ip)
+    {
+        return Err(config.wrong("node.ip", format!("{ip:?} is not an address, or two joined by a comma")));
+    }
+    if node.provider_id.as_ref().is_some_and(|id| !words::can_carry(id)) {
+        return Err(config.wrong("node.provider-id", "it holds a character that systemd cannot pass on"));
+    }
+    Ok(node)
 }
 
-fn mark(node: &mut Node, table: &str, marks: &Marks, config: &Config, facts: &Facts, minor: Option<u32>) -> Result<()> {
+/// What `--node-ip` takes: one address, or two for a dual-stack node.
+fn is_one_or_two_addresses(text: &str) -> bool {
+    text.split(',').count() <= 2 && text.split(',').all(|address| address.parse::<IpAddr>().is_ok())
+}
+
+/// Adds the labels and taints that the config holds in `table`, with their placeholders filled in.
+fn add_marks(
+    node: &mut Node,
+    table: &str,
+    marks: &Marks,
+    config: &Config,
+    facts: &Facts,
+    minor: Option<u32>,
+) -> Result<()> {
     for (name, value) in &marks.labels {
-        let key = join(&format!("{table}.labels"), name);
-        let (name, value) = (expand(config, facts, &key, name)?, expand(config, facts, &key, value)?);
+        let key = layer::join(&format!("{table}.labels"), name);
+        let name = expand(config, facts, &key, name)?;
+        let value = expand(config, facts, &key, value)?;
         check_label(&name, &value, minor).map_err(|why| config.wrong(&key, why))?;
         node.labels.insert(name, value);
     }
-    for (index, text) in marks.taints.iter().enumerate() {
+    for (index, template) in marks.taints.iter().enumerate() {
         let key = format!("{table}.taints[{index}]");
-        add_taint(&mut node.taints, expand(config, facts, &key, text)?.parse().map_err(|why| config.wrong(&key, why))?);
+        let text = expand(config, facts, &key, template)?;
+        let taint = text.parse::<Taint>().map_err(|why| config.wrong(&key, why))?;
+        add_taint(&mut node.taints, taint);
     }
     Ok(())
 }
 
-/// Without a version, only what every kubelet of the last years refuses is refused.
+/// Fills in the `{placeholders}` of a template. `key` is the config key that errors are to name.
+pub fn expand(config: &Config, facts: &Facts, key: &str, template: &str) -> Result<String> {
+    let mut result = String::new();
+    let mut rest = template;
+    while let Some((before, opened)) = rest.split_once('{') {
+        let (name, after) = opened.split_once('}').ok_or_else(|| config.wrong(key, "a `{` is never closed"))?;
+        if !PLACEHOLDERS.contains(&name) {
+            let near = nearest(name, PLACEHOLDERS).unwrap_or_default();
+            return Err(config.wrong(key, format!("{{{name}}} is not a placeholder; the nearest is {{{near}}}")));
+        }
+        let Some(value) = placeholder_value(name, config, facts) else {
+            let why = match facts.instance {
+                Some(_) => "this instance has no such value",
+                None => "it needs EC2's metadata, and this machine is not on AWS",
+            };
+            return Err(config.wrong(key, format!("{{{name}}} cannot be filled in: {why}; use another value")));
+        };
+        result += before;
+        result += &value;
+        rest = after;
+    }
+    Ok(result + rest)
+}
+
+/// What a placeholder stands for, if this machine has such a value.
+fn placeholder_value(name: &str, config: &Config, facts: &Facts) -> Option<String> {
+    let instance = facts.instance.as_ref();
+    match name {
+        "hostname" => facts.host.hostname.split_whitespace().next().map(String::from),
+        "arch" => image::architecture(config.images.arch.as_deref().unwrap_or(facts.arch())).map(String::from),
+        "ip" => {
+            let ipv4 = instance.and_then(|instance| instance.ipv4).map(IpAddr::V4);
+            let ipv6 = instance.and_then(|instance| instance.ipv6).map(IpAddr::V6);
+            ipv4.or(ipv6).or(facts.host.address).map(|address| address.to_string())
+        }
+        _ => instance?.placeholder(name),
+    }
+}
+
+/// The name that kubelet ends up with. Its command holds the unit's arguments, then nodestrap's, then the user's, and
+/// the last `--hostname-override` wins.
+pub fn name_in_force(node: &Node, user_args: &Args, unit_args: &Args, facts: &Facts) -> String {
+    const FLAG: &str = "hostname-override";
+    let name = user_args.last(FLAG).or(node.name.as_deref()).or(unit_args.last(FLAG));
+    name.unwrap_or(&facts.host.hostname).trim().to_lowercase()
+}
+
+/// Says why kubelet would exit on this label, if it would.
+/// Without a version, what every kubelet of the last years refuses is refused.
 pub fn check_label(key: &str, value: &str, minor: Option<u32>) -> Result<(), String> {
     label::check_label(key, value)?;
     if label::is_reserved(key) && minor.is_none_or(|minor| minor >= STRICT_LABELS) {
         return Err(format!(
-            "the label {key} is reserved, and kubelet 1.{STRICT_LABELS} or later exits on it; use a prefix of your own or node.kubernetes.io, \
-             or set it from the control plane, as `nodestrap labeler` does for spot roles"
+            "the label {key} is reserved, and kubelet 1.{STRICT_LABELS} or later exits on it; use a prefix of your own \
+             or node.kubernetes.io, or set it from the control plane, as `nodestrap labeler` does for spot roles"
         ));
     }
     Ok(())
 }
 
-/// A key and an effect may stand only once; the later value wins.
+/// Adds a taint to a list, in which a pair of key and effect may stand only once; the later value wins.
 pub fn add_taint(taints: &mut Vec<Taint>, taint: Taint) {
-    match taints.iter_mut().find(|known| (&known.key, &known.effect) == (&taint.key, &taint.effect)) {
+    match taints.iter_mut().find(|known| known.key == taint.key && known.effect == taint.effect) {
         Some(known) => *known = taint,
         None => taints.push(taint),
     }
 }
 
-/// An instance that has a value for every placeholder.
+/// A machine that has a value for every placeholder, with which a config can be checked away from its node.
 pub fn example_facts(lifecycle: &str) -> Facts {
-    let word = || "example".to_owned();
-    let aws = Instance {
-        instance_id: word(),
-        instance_type: word(),
-        lifecycle: lifecycle.into(),
-        region: word(),
-        zone: word(),
-        zone_id: Some(word()),
-        ami_id: Some(word()),
-        arch: None,
-        local_hostname: Some(word()),
-        local_ipv4: Some([192, 0, 2, 1].into()),
-        ipv6: Some([0x2001, 0xdb8, 0, 0, 0, 0, 0, 1].into()),
-        private_dns_name: Some(word()),
-        target_lifecycle_state: None,
-        eni_limits: None,
-    };
     Facts {
-        host: Host { hostname: word(), arch: "amd64".into(), ..Host::default() },
-        aws: Some(aws),
+        host: Host { hostname: "example".into(), arch: "amd64".into(), ..Host::default() },
+        instance: Some(Instance::example(lifecycle)),
         ..Facts::default()
     }
 }

@@ -1,20 +1,29 @@
 //! What a kubelet unit and config mean for those who start, watch and diagnose the node.
 
-use super::setting;
-use crate::facts::Host;
+use super::{effective_config, node, setting, version};
+use crate::config::{Config, Storage};
+use crate::facts::{Facts, Host};
+use crate::model::args::Args;
 use crate::model::finding::{Code, Finding};
+use crate::model::paths;
 use crate::model::proxy_env::{Environment, is_proxy_variable};
-use crate::model::{args::Args, paths, version::Version};
+use crate::model::version::Version;
 use crate::unit::service::{Files, Service};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-/// Kept with each generation.
+const DEFAULT_HEALTHZ_PORT: u16 = 10248;
+/// The first kubelet that by default exits on a machine with cgroup v1.
+const REFUSES_CGROUP_V1_SINCE: u32 = 35;
+
+/// How a node's kubelet runs, and who it is. It is kept with each generation.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Runtime {
+    /// The Node's name.
     pub name: String,
     pub provider_id: Option<String>,
     pub lifecycle: Option<String>,
@@ -29,7 +38,7 @@ pub struct Runtime {
     pub socket: Option<String>,
     /// The variables that choose kubelet's HTTP proxy.
     pub proxies: Environment,
-    pub storage: Option<crate::config::Storage>,
+    pub storage: Option<Storage>,
 }
 
 impl Runtime {
@@ -39,67 +48,101 @@ impl Runtime {
 
     /// The files that say who this node is, and that kubelet makes itself.
     pub fn identity(&self) -> Vec<String> {
-        let issued = ["client", "server"].map(|role| paths::current_certificate(self.cert_dir(), role));
-        let self_signed = ["crt", "key"].map(|ending| format!("{}/kubelet.{ending}", self.cert_dir()));
-        let kubeconfig = self.bootstrap_kubeconfig.as_ref().and(self.kubeconfig.clone());
-        issued.into_iter().chain(self_signed).chain(kubeconfig).collect()
+        let directory = self.cert_dir();
+        let mut files = vec![
+            paths::current_certificate(directory, "client"),
+            paths::current_certificate(directory, "server"),
+            format!("{directory}/kubelet.crt"),
+            format!("{directory}/kubelet.key"),
+        ];
+        // kubelet writes its own kubeconfig only if it starts from a bootstrap kubeconfig.
+        if self.bootstrap_kubeconfig.is_some() {
+            files.extend(self.kubeconfig.clone());
+        }
+        files
     }
 
-    /// The part that kubelet's merged unit and its config tell.
-    pub fn observe(service: &Service, config: &Value, files: &Files, minor: u32) -> Self {
+    /// The part that kubelet's merged unit and its KubeletConfiguration tell. `minor` is kubelet's minor version.
+    pub fn observe(service: &Service, settings: &Value, files: &Files, minor: u32) -> Self {
         let args = service.args();
-        let setting = |flag, field| setting(&args, config, flag, field);
-        let port = setting("healthz-port", "healthzPort")
-            .map_or(Some(10248), |port| port.parse().ok())
-            .filter(|&port| port != 0);
-        let host = setting("healthz-bind-address", "healthzBindAddress").and_then(|text| text.parse::<IpAddr>().ok());
-        let host = host.filter(|host| !host.is_unspecified()).unwrap_or([127, 0, 0, 1].into());
-        let endpoint = setting("container-runtime-endpoint", "containerRuntimeEndpoint");
-        let socket =
-            endpoint.as_deref().map_or(paths::CONTAINERD_SOCKET, |endpoint| endpoint.trim_start_matches("unix://"));
-        let has_containerd = Service::merge(paths::CONTAINERD, files).exists && (endpoint.is_some() || minor >= 24);
         Self {
             name: args.last("hostname-override").unwrap_or_default().to_lowercase(),
-            provider_id: setting("provider-id", "providerID"),
-            kubeconfig: args.last("kubeconfig").map(Into::into),
-            bootstrap_kubeconfig: args.last("bootstrap-kubeconfig").map(Into::into),
+            provider_id: setting(&args, settings, "provider-id", "providerID"),
+            kubeconfig: args.last("kubeconfig").map(String::from),
+            bootstrap_kubeconfig: args.last("bootstrap-kubeconfig").map(String::from),
             cert_dir: Some(args.cert_dir()),
-            healthz: port.map(|port| format!("http://{}/healthz", SocketAddr::new(host, port))),
-            socket: (has_containerd && is_containerd(socket)).then(|| socket.into()),
+            healthz: healthz_url(&args, settings),
+            socket: containerd_socket(&args, settings, files, minor),
             proxies: service.variables().into_iter().filter(|(name, _)| is_proxy_variable(name)).collect(),
             ..Self::default()
         }
     }
 }
 
-/// What this kubelet will not put up with on this machine.
-pub fn host_refusals(host: &Host, args: &Args, config: &Value, minor: u32) -> Vec<Finding> {
-    let is_on = |flag, field, default| setting(args, config, flag, field).map_or(default, |value| value != "false");
-    let swap = host.swap && is_on("fail-swap-on", "failSwapOn", true);
-    let cgroups = host.cgroup_v1 && is_on("fail-cgroupv1", "failCgroupV1", minor >= 35);
-    [(swap, Code::SwapOn), (cgroups, Code::CgroupV1)]
-        .iter()
-        .filter(|(found, _)| *found)
-        .map(|(_, code)| code.found(code.meaning()))
-        .collect()
+/// Where kubelet answers health checks. None if the port is 0, which switches them off.
+fn healthz_url(args: &Args, settings: &Value) -> Option<String> {
+    let port = match setting(args, settings, "healthz-port", "healthzPort") {
+        Some(text) => text.parse().ok()?,
+        None => DEFAULT_HEALTHZ_PORT,
+    };
+    if port == 0 {
+        return None;
+    }
+    let bound = setting(args, settings, "healthz-bind-address", "healthzBindAddress");
+    let address = match bound.and_then(|text| text.parse::<IpAddr>().ok()) {
+        Some(address) if !address.is_unspecified() => address,
+        _ => IpAddr::V4(Ipv4Addr::LOCALHOST),
+    };
+    Some(format!("http://{}/healthz", SocketAddr::new(address, port)))
 }
 
-/// The node's name, labels and kubeconfig where nothing has been applied, and so the rest of a plan does not matter.
-pub fn without_plan(config: &crate::config::Config, facts: &crate::facts::Facts) -> anyhow::Result<Runtime> {
-    let service = Service::merge(paths::KUBELET, &facts.files).on_host(&facts.host.hostname);
-    let settings = super::effective_config(&service.args(), &facts.files);
-    let mut runtime = Runtime::observe(&service, &settings, &facts.files, super::NEWEST);
-    let minor = config.kubelet_version().or(facts.host.kubelet_version).map(|version| version.minor);
-    let node = super::node::describe(config, facts, minor)?;
-    runtime.name = super::node::name_in_force(&node, &Args::parse(config.kubelet.args.clone()), &service.args(), facts);
-    runtime.labels = node.labels;
-    if let Some(cluster) = &config.cluster {
-        runtime.kubeconfig = Some(cluster.kubeconfig.clone().unwrap_or_else(|| paths::KUBECONFIG.into()));
-    }
-    Ok(runtime)
+/// The path of containerd's socket, if containerd has a unit and is kubelet's runtime.
+fn containerd_socket(args: &Args, settings: &Value, files: &Files, minor: u32) -> Option<String> {
+    let endpoint = setting(args, settings, "container-runtime-endpoint", "containerRuntimeEndpoint");
+    let socket = match &endpoint {
+        Some(endpoint) => endpoint.trim_start_matches("unix://"),
+        None if minor >= version::WITHOUT_DOCKERSHIM => paths::CONTAINERD_SOCKET,
+        None => return None,
+    };
+    let has_unit = Service::merge(paths::CONTAINERD, files).exists;
+    (has_unit && is_containerd(socket)).then(|| socket.to_owned())
 }
 
 /// Whether a runtime endpoint is not that of one of the other runtimes.
 pub fn is_containerd(endpoint: &str) -> bool {
     !["crio", "dockershim", "cri-dockerd"].iter().any(|other| endpoint.contains(other))
+}
+
+/// What about this machine will make a kubelet with these arguments and settings exit.
+pub fn host_refusals(host: &Host, args: &Args, settings: &Value, minor: u32) -> Vec<Finding> {
+    let switch = |flag: &str, field: &str| setting(args, settings, flag, field).map(|value| value != "false");
+    let refuses_swap = switch("fail-swap-on", "failSwapOn").unwrap_or(true);
+    let refuses_cgroup_v1 = switch("fail-cgroupv1", "failCgroupV1").unwrap_or(minor >= REFUSES_CGROUP_V1_SINCE);
+
+    let mut findings = Vec::new();
+    if host.swap && refuses_swap {
+        findings.push(Code::SwapOn.found(Code::SwapOn.meaning()));
+    }
+    if host.cgroup_v1 && refuses_cgroup_v1 {
+        findings.push(Code::CgroupV1.found(Code::CgroupV1.meaning()));
+    }
+    findings
+}
+
+/// The node's name, labels and kubeconfig where nothing has been applied, and so the rest of a plan does not matter.
+pub fn without_plan(config: &Config, facts: &Facts) -> Result<Runtime> {
+    let service = Service::merge(paths::KUBELET, &facts.files).on_host(&facts.host.hostname);
+    let unit_args = service.args();
+    let user_args = Args::parse(config.kubelet.args.clone());
+    let settings = effective_config(&unit_args, &facts.files);
+    let minor = version::known(config, facts).map(|version| version.minor);
+    let node = node::describe(config, facts, minor)?;
+
+    let mut runtime = Runtime::observe(&service, &settings, &facts.files, version::NEWEST);
+    runtime.name = node::name_in_force(&node, &user_args, &unit_args, facts);
+    runtime.labels = node.labels;
+    if let Some(cluster) = &config.cluster {
+        runtime.kubeconfig = Some(cluster.kubeconfig().unwrap_or(paths::KUBECONFIG).to_owned());
+    }
+    Ok(runtime)
 }

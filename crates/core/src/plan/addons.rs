@@ -1,0 +1,52 @@
+//! Add-ons: manifests that are installed with their images resolved.
+
+use super::fragment::ROOT_ONLY;
+use super::{Fragment, Inputs};
+use crate::config::Config;
+use crate::facts::Facts;
+use crate::image::{Resolver, manifest};
+use crate::model::paths;
+use anyhow::Result;
+use std::path::Path;
+
+/// One file of an add-on.
+pub struct AddonFile {
+    /// The path that it is installed at.
+    pub target: String,
+    pub manifest: manifest::Rewritten,
+}
+
+/// Plans the add-ons' files. Only root may read them, since a manifest may hold secrets.
+pub fn plan(inputs: &Inputs) -> Result<Fragment> {
+    let mut fragment = Fragment::default();
+    for AddonFile { target, manifest } in rewrite(inputs.config, inputs.facts, &inputs.resolver)? {
+        for (line, placeholder) in &manifest.placeholders {
+            fragment.add_note(format!("{target}:{line}: the placeholder {placeholder} is left as it is"));
+        }
+        fragment.add_file(&target, manifest.text, ROOT_ONLY, &[]);
+    }
+    Ok(fragment)
+}
+
+/// Every file of every add-on, with its images resolved.
+pub fn rewrite(config: &Config, facts: &Facts, resolver: &Resolver) -> Result<Vec<AddonFile>> {
+    let mut rewritten = Vec::new();
+    for (index, addon) in config.addon.iter().enumerate() {
+        let source = addon.source.trim_end_matches('/');
+        let files: Vec<_> = facts.files.iter().filter(|(path, _)| Path::new(path).starts_with(source)).collect();
+        let is_unreadable = facts.unreadable.iter().any(|path| path.starts_with(source));
+        if files.is_empty() && !is_unreadable {
+            let why = format!("there is no .yaml, .yml or .json file at {source}");
+            return Err(config.wrong(&format!("addon[{index}]"), why));
+        }
+        for (path, text) in files {
+            // The source is either this file, or a directory whose layout the target keeps.
+            let name = if path == source { paths::file_name(path) } else { &path[source.len() + 1..] };
+            rewritten.push(AddonFile {
+                target: format!("{}/{name}", addon.target.trim_end_matches('/')),
+                manifest: manifest::rewrite(path, text.as_bytes(), resolver, &config.images.manifest_keys)?,
+            });
+        }
+    }
+    Ok(rewritten)
+}
