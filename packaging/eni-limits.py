@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Print src/facts/eni-limits.txt from `aws ec2 describe-instance-types` JSON on standard input."""
+"""Print src/cloud/aws/eni-limits.txt from `aws ec2 describe-instance-types` JSON on standard input."""
 
 import json
 import sys

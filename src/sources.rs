@@ -1,108 +1,117 @@
-//! Fetches the config and the facts from wherever the command line says they are.
+//! Loads the config from wherever the command line says it is, or else from the default places.
 
-use crate::host::files::{Root, is_denied, read_input, read_text};
-use crate::clients::{aws::Aws, http, imds::Imds};
-use nodestrap_core::config::user_data::{self, Untyped};
-use nodestrap_core::config::{Config, Provider};
-use nodestrap_core::config::{layer::Layer, merge};
-use crate::facts::node_files::{Originals, Reader};
-use crate::facts::{Facts, Instance, cloud, host};
-use nodestrap_core::model::{error::bad, limits};
+use crate::cloud::{BOOTSTRAPPER_CONFIG_DIRECTORY, Clouds};
+use crate::host::files::{Root, is_denied, read_input};
+use crate::report;
 use anyhow::Result;
-use std::cell::RefCell;
+use nodestrap_core::config::user_data::{self, Untyped};
+use nodestrap_core::config::{Config, keys, layer::Layer, merge};
+use nodestrap_core::model::{duration::Span, error::bad, limits};
+use std::{path::Path, rc::Rc, time::Duration};
 use tokio::time::Instant;
 
-const USER_DATA: &str = "imds://user-data";
-/// In rising priority. User data follows, and then nodeadm's directory, as it does for nodeadm.
+/// The default places, in rising priority. User data follows them, and then the directory of the cloud's own
+/// bootstrapper, which is the order in which that bootstrapper reads those two.
 pub const SEARCH: [&str; 4] =
     ["/usr/lib/nodestrap/config.d", "/etc/nodestrap/config.toml", "/etc/nodestrap/config.d", "/run/nodestrap/config.d"];
-const NODEADM_DIRECTORY: &str = "/etc/eks/nodeadm.d";
 
-/// How far the default search goes.
+/// The values of `--config` that are not paths.
+const STANDARD_INPUT: &str = "-";
+const USER_DATA: &str = "imds://user-data";
+
+const TOML_ENDINGS: &[&str] = &[".toml"];
+const NODE_CONFIG_ENDINGS: &[&str] = &[".yaml", ".yml", ".json"];
+
+/// How much of the config a command needs, which decides how far the default search goes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
+pub enum Scope {
     /// Only these tables, only of the files that this user may read, and never the network.
     Tables(&'static [&'static str]),
+    /// The whole config, the instance's user data included.
     UserData,
-    /// Also reads the instance's facts, in the same round trips as its user data.
+    /// Also prefetches the instance's facts, in the same round trips as its user data.
     UserDataAndFacts,
 }
 
-pub struct Inputs {
-    pub root: Root,
-    pub imds: Imds,
-    /// The metadata service is the built-in one, so this counts as AWS.
-    pub is_simulated: bool,
-    /// Shortens the waits for facts, for commands that only look.
-    pub patience: Option<std::time::Duration>,
-    sources: Vec<String>,
-    settings: Vec<Layer>,
-    recorded: Option<Facts>,
-    standard_input: Vec<u8>,
-    prefetched: RefCell<Option<Result<Instance>>>,
+impl Scope {
+    fn is_whole_config(self) -> bool {
+        !matches!(self, Self::Tables(_))
+    }
 }
 
-impl Inputs {
-    pub fn new(root: Root, imds: Imds, sources: Vec<String>, settings: &[String], facts: Option<&str>) -> Result<Self> {
-        let recorded = facts.map(|path| {
-            let text = read_text(path, &limits::HOST_FILE)?;
-            serde_json::from_str(&text)
-                .map_err(|why| bad!("{path}: {why}; it must be the output of `nodestrap facts --output json`"))
-        });
-        Ok(Self {
-            standard_input: if sources.iter().any(|source| source == "-") {
-                read_input("-", &limits::CONFIG)?
-            } else {
-                Vec::new()
-            },
-            settings: settings.iter().map(|setting| Layer::from_setting(setting)).collect::<Result<_>>()?,
-            recorded: recorded.transpose()?,
-            root,
-            imds,
-            is_simulated: false,
-            patience: None,
-            sources,
-            prefetched: None.into(),
-        })
+pub struct ConfigLoader {
+    pub root: Root,
+    pub clouds: Rc<Clouds>,
+    /// Caps the config's timeouts for gathering facts, for commands that only look and should answer soon.
+    pub time_limit: Option<Duration>,
+    /// The values of `--config`. If there are any, they replace the default search.
+    sources: Vec<String>,
+    /// The values of `--set`, which win over every source.
+    settings: Vec<Layer>,
+    /// Kept because it can be read only once, and the config may be loaded several times.
+    standard_input: Vec<u8>,
+    /// With `--facts`, the config is for another machine, so this one's metadata is not searched.
+    has_recorded_facts: bool,
+}
+
+impl ConfigLoader {
+    pub fn new(
+        root: Root,
+        clouds: Rc<Clouds>,
+        sources: Vec<String>,
+        settings: &[String],
+        has_recorded_facts: bool,
+    ) -> Result<Self> {
+        let uses_standard_input = sources.iter().any(|source| source == STANDARD_INPUT);
+        let standard_input =
+            if uses_standard_input { read_input(STANDARD_INPUT, &limits::CONFIG)? } else { Vec::new() };
+        let settings = settings.iter().map(|setting| Layer::from_setting(setting)).collect::<Result<_>>()?;
+        Ok(Self { root, clouds, time_limit: None, sources, settings, standard_input, has_recorded_facts })
     }
 
+    /// The values of `--config`.
     pub fn sources(&self) -> &[String] {
         &self.sources
     }
 
-    pub fn has_recorded_facts(&self) -> bool {
-        self.recorded.is_some()
+    /// Reads, merges and checks the config. From then on its secrets are masked in all that this process prints.
+    pub async fn load(&self, scope: Scope) -> Result<Config> {
+        self.load_with(scope, &[]).await
     }
 
-    pub fn is_aws(&self, config: &Config) -> bool {
-        match config.cloud.provider {
-            Provider::Auto => self.is_simulated || host::is_ec2(&self.root),
-            provider => provider == Provider::Aws,
+    /// Like `load`, with layers from a command's own options, which win over all others.
+    pub async fn load_with(&self, scope: Scope, options: &[Layer]) -> Result<Config> {
+        let mut layers =
+            if self.sources.is_empty() { self.default_layers(scope).await? } else { self.given_layers(scope).await? };
+        layers.extend_from_slice(&self.settings);
+        layers.extend_from_slice(options);
+        if let Scope::Tables(wanted) = scope {
+            // Another table may have a part in a file that was passed over, and would fail its check without that.
+            for tables in layers.iter_mut().filter_map(|layer| layer.value.as_object_mut()) {
+                tables.retain(|name, _| wanted.contains(&name.as_str()));
+            }
         }
+
+        let mut config = merge::merge(&layers)?;
+        report::remember_all(&config.secrets());
+        self.cap(&mut config.cloud.timeout);
+        self.cap(&mut config.cloud.api_timeout);
+        self.cap(&mut config.apply.discovery_timeout);
+        Ok(config)
     }
 
-    pub fn aws(&self, config: &Config) -> Aws {
-        Aws::new(self.imds.endpoint(), http::own_environment(config.environment.get("default")))
-    }
-
-    pub async fn config(&self, reach: Reach) -> Result<Config> {
-        self.config_with(reach, &[]).await
-    }
-
-    /// `last` are layers from a command's own options.
-    pub async fn config_with(&self, reach: Reach, last: &[Layer]) -> Result<Config> {
+    /// The layers of the sources that `--config` names. Each source but a directory must hold some config.
+    async fn given_layers(&self, scope: Scope) -> Result<Vec<Layer>> {
         let mut layers = Vec::new();
-        let so_far = |layers: &[Layer]| {
-            merge::merge_partial(layers.iter().chain(&self.settings)).map(|config| self.hurried(config))
-        };
         for source in &self.sources {
             let found = match source.as_str() {
-                "-" => user_data::layers("standard input", &self.standard_input, Untyped::IsConfig)?,
-                USER_DATA if reach == Reach::Tables(&["apply"]) => continue,
-                USER_DATA => self.user_data(&so_far(&layers)?, reach, Untyped::IsConfig).await?,
-                source => self.named(source.strip_prefix("file://").unwrap_or(source))?,
+                STANDARD_INPUT => user_data::layers("standard input", &self.standard_input, Untyped::IsConfig)?,
+                // The [apply] table alone is read before taking the lock, which must not wait on the network.
+                USER_DATA if scope == Scope::Tables(&["apply"]) => continue,
+                USER_DATA => self.user_data_layers(&self.cloud_settings(&layers)?, scope, Untyped::IsConfig).await?,
+                path => layers_at_given_path(path.strip_prefix("file://").unwrap_or(path))?,
             };
-            if found.is_empty() && !std::path::Path::new(source).is_dir() {
+            if found.is_empty() && !Path::new(source).is_dir() {
                 return Err(bad!(
                     "{source} holds no config: no TOML, no part of type {}, and no NodeConfig",
                     user_data::TOML_TYPE
@@ -110,136 +119,115 @@ impl Inputs {
             }
             layers.extend(found);
         }
-        if self.sources.is_empty() {
-            for place in SEARCH {
-                layers.extend(self.searched(place, &[".toml"], reach)?);
-            }
-            let config = so_far(&layers)?;
-            let asks = !matches!(reach, Reach::Tables(_)) && self.recorded.is_none() && self.imds.endpoint().is_some();
-            if asks && config.cloud.user_data && self.is_aws(&config) {
-                layers.extend(self.user_data(&config, reach, Untyped::MayBeOther).await?);
-            }
-            layers.extend(self.searched(NODEADM_DIRECTORY, &[".yaml", ".yml", ".json"], reach)?);
-        }
-        layers.extend(self.settings.iter().chain(last).cloned());
-        if let Reach::Tables(wanted) = reach {
-            // The others may lack their part in a file that was passed over.
-            layers
-                .iter_mut()
-                .filter_map(|layer| layer.value.as_object_mut())
-                .for_each(|tables| tables.retain(|name, _| wanted.contains(&name.as_str())));
-        }
-        merge::merge(&layers).map(|config| self.hurried(config))
+        Ok(layers)
     }
 
-    fn hurried(&self, mut config: Config) -> Config {
-        for span in [&mut config.cloud.timeout, &mut config.cloud.api_timeout, &mut config.apply.discovery_timeout] {
-            span.0 = span.0.min(self.patience.unwrap_or(span.0));
+    /// The layers that the default search finds, in rising priority.
+    async fn default_layers(&self, scope: Scope) -> Result<Vec<Layer>> {
+        let mut layers = Vec::new();
+        for place in SEARCH {
+            layers.extend(self.layers_at_default_place(place, TOML_ENDINGS, scope)?);
         }
-        config
+        let cloud_settings = self.cloud_settings(&layers)?;
+        if self.searches_user_data(&cloud_settings, scope) {
+            // Nobody has said that this user data is for nodestrap; it may be a script or a cloud-config.
+            layers.extend(self.user_data_layers(&cloud_settings, scope, Untyped::MayBeOther).await?);
+        }
+        layers.extend(self.layers_at_default_place(BOOTSTRAPPER_CONFIG_DIRECTORY, NODE_CONFIG_ENDINGS, scope)?);
+        Ok(layers)
     }
 
-    fn named(&self, path: &str) -> Result<Vec<Layer>> {
-        if path.contains("://") {
-            return Err(bad!("--config {path}: give a file, a directory, -, file://PATH or {USER_DATA}"));
+    /// The `[cloud]` table as the layers so far and `--set` have it, which says whether and how to read user data.
+    fn cloud_settings(&self, layers: &[Layer]) -> Result<keys::Cloud> {
+        let mut cloud = merge::merge_partial(layers.iter().chain(&self.settings))?.cloud;
+        self.cap(&mut cloud.timeout);
+        Ok(cloud)
+    }
+
+    fn searches_user_data(&self, settings: &keys::Cloud, scope: Scope) -> bool {
+        if !scope.is_whole_config() || self.has_recorded_facts || !settings.user_data {
+            return false;
         }
-        let is_directory = std::path::Path::new(path).is_dir();
-        let is_config = |path: &String| has_ending(path, &[".toml", ".yaml", ".yml", ".json"]);
-        let paths = if is_directory {
-            Root::default().list(path)?.into_iter().filter(is_config).collect()
+        self.clouds.chosen(settings.provider).is_some_and(|cloud| cloud.is_metadata_enabled())
+    }
+
+    /// The layers in the instance's user data. `untyped` says what to make of text that does not declare its type.
+    async fn user_data_layers(&self, settings: &keys::Cloud, scope: Scope, untyped: Untyped) -> Result<Vec<Layer>> {
+        let deadline = Instant::now() + settings.timeout.0;
+        let prefetch_facts = async {
+            if scope == Scope::UserDataAndFacts && !self.has_recorded_facts {
+                self.clouds.prefetch_instance(settings.provider, deadline).await;
+            }
+        };
+        let cloud = self.clouds.assumed(settings.provider);
+        let (fetched, ()) = tokio::join!(cloud.user_data(deadline), prefetch_facts);
+        match fetched? {
+            Some(bytes) => user_data::layers(USER_DATA, &bytes, untyped),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// The layers at a default place below the root, which need not exist. A place with one of the `endings` is a file;
+    /// any other is a directory of such files.
+    fn layers_at_default_place(&self, place: &str, endings: &[&str], scope: Scope) -> Result<Vec<Layer>> {
+        let paths = if has_ending(place, endings) {
+            vec![place.to_owned()]
         } else {
-            vec![path.to_owned()]
+            pass_over_if_denied(self.root.list(place), scope)?
         };
-        let read = |path: &String| user_data::layers(path, &read_input(path, &limits::CONFIG)?, Untyped::IsConfig);
-        Ok(paths.iter().map(read).collect::<Result<Vec<_>>>()?.concat())
-    }
-
-    fn searched(&self, place: &str, endings: &[&str], reach: Reach) -> Result<Vec<Layer>> {
-        let allowed = |error: anyhow::Error| match is_denied(&error) {
-            true if matches!(reach, Reach::Tables(_)) => {
-                tracing::info!("{error}, so it is passed over");
-                Ok(Vec::new())
+        let mut layers = Vec::new();
+        for path in paths.iter().filter(|path| has_ending(path, endings)) {
+            if let Some(bytes) = pass_over_if_denied(self.root.bytes(path, &limits::CONFIG), scope)? {
+                layers.extend(user_data::layers(path, &bytes, Untyped::IsConfig)?);
             }
-            true => Err(error.context("run this as root, or give --config")),
-            false => Err(error),
-        };
-        let read = |path: &str| match self.root.bytes(path, &limits::CONFIG) {
-            Ok(bytes) => bytes.map_or(Ok(Vec::new()), |bytes| user_data::layers(path, &bytes, Untyped::IsConfig)),
-            Err(error) => allowed(error),
-        };
-        match self.root.list(place) {
-            _ if has_ending(place, endings) => read(place),
-            Ok(paths) => Ok(paths
-                .iter()
-                .filter(|path| has_ending(path, endings))
-                .map(|path| read(path))
-                .collect::<Result<Vec<_>>>()?
-                .concat()),
-            Err(error) => allowed(error),
         }
+        Ok(layers)
     }
 
-    async fn user_data(&self, config: &Config, reach: Reach, untyped: Untyped) -> Result<Vec<Layer>> {
-        let deadline = Instant::now() + config.cloud.timeout.0;
-        let facts = async {
-            if reach == Reach::UserDataAndFacts && self.recorded.is_none() {
-                let instance = cloud::metadata(&self.imds, deadline).await;
-                self.prefetched.replace(Some(instance));
+    /// Shortens a timeout to the time limit, if there is one.
+    fn cap(&self, timeout: &mut Span) {
+        if let Some(limit) = self.time_limit {
+            timeout.0 = timeout.0.min(limit);
+        }
+    }
+}
+
+/// The layers of a file or directory that `--config` names. Like any path on the command line, it is not below `--root`.
+fn layers_at_given_path(path: &str) -> Result<Vec<Layer>> {
+    if path.contains("://") {
+        return Err(bad!("--config {path}: give a file, a directory, -, file://PATH or {USER_DATA}"));
+    }
+    let files = if Path::new(path).is_dir() {
+        let mut entries = Root::default().list(path)?;
+        entries.retain(|entry| has_ending(entry, TOML_ENDINGS) || has_ending(entry, NODE_CONFIG_ENDINGS));
+        entries
+    } else {
+        vec![path.to_owned()]
+    };
+    let mut layers = Vec::new();
+    for file in &files {
+        let bytes = read_input(file, &limits::CONFIG)?;
+        layers.extend(user_data::layers(file, &bytes, Untyped::IsConfig)?);
+    }
+    Ok(layers)
+}
+
+/// Passes on the result of reading a default place. If this user may not read it, a command that needs only some tables
+/// goes on as if the place were empty, and any other command fails.
+fn pass_over_if_denied<T: Default>(result: Result<T>, scope: Scope) -> Result<T> {
+    match result {
+        Err(error) if is_denied(&error) => {
+            if scope.is_whole_config() {
+                return Err(error.context("run this as root, or give --config"));
             }
-        };
-        let (bytes, ()) = tokio::join!(self.imds.get("user-data", deadline), facts);
-        bytes?.map_or(Ok(Vec::new()), |bytes| user_data::layers(USER_DATA, &bytes, untyped))
-    }
-
-    /// What metadata alone says. None off AWS.
-    pub async fn instance(&self, config: &Config) -> Result<Option<Instance>> {
-        match (&self.recorded, self.prefetched.take()) {
-            (Some(facts), _) => Ok(facts.aws.clone().filter(|_| config.cloud.provider != Provider::None)),
-            _ if !self.is_aws(config) => Ok(None),
-            (_, Some(instance)) => instance.map(Some),
-            _ => cloud::metadata(&self.imds, Instant::now() + config.cloud.timeout.0).await.map(Some),
+            tracing::info!("{error}, so it is passed over");
+            Ok(T::default())
         }
-    }
-
-    /// The facts of this machine alone, or the recorded ones: no network is used.
-    pub async fn local_facts(&self, config: &Config, originals: &Originals) -> Result<Facts> {
-        let mut facts =
-            self.recorded.clone().unwrap_or_else(|| Facts { host: host::read(&self.root), ..Facts::default() });
-        let mut reader = Reader { root: &self.root, originals, facts: &mut facts };
-        // Facts that were recorded without any file, or written by hand, leave the files to this machine.
-        if reader.facts.files.is_empty() {
-            reader.gather(config).await?
-        } else {
-            reader.inputs(config)?
-        }
-        Ok(facts)
-    }
-
-    /// Adds what the cloud knows.
-    pub async fn cloud_facts(&self, config: &Config, mut instance: Option<Instance>) -> Result<Option<Instance>> {
-        if let Some(instance) = instance.as_mut().filter(|_| self.recorded.is_none()) {
-            cloud::complete(instance, config, &self.imds, &self.aws(config)).await?;
-        }
-        Ok(instance)
-    }
-
-    /// All the facts but the CA, which only planning needs.
-    pub async fn facts(&self, config: &Config, originals: &Originals) -> Result<Facts> {
-        let cloud = async { self.cloud_facts(config, self.instance(config).await?).await };
-        let (aws, local) = tokio::try_join!(cloud, self.local_facts(config, originals))?;
-        Ok(Facts { aws, ..local })
-    }
-
-    pub async fn plan(&self, config: &Config, originals: &Originals) -> Result<(Facts, nodestrap_core::plan::Plan)> {
-        // Mistakes in the config are refused before any wait on the network.
-        nodestrap_core::plan::check_without_facts(config, false)?;
-        let mut facts = self.facts(config, originals).await?;
-        facts.discover_ca(config, &self.root).await?;
-        let plan = nodestrap_core::plan::plan(config, &facts)?;
-        Ok((facts, plan))
+        result => result,
     }
 }
 
 fn has_ending(path: &str, endings: &[&str]) -> bool {
-    endings.iter().any(|ending| path.to_lowercase().ends_with(ending))
+    let path = path.to_lowercase();
+    endings.iter().any(|ending| path.ends_with(ending))
 }

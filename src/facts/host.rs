@@ -1,88 +1,136 @@
 //! Facts about the machine itself.
 
-use super::Host;
-use crate::clients::{files::Root, imds, process};
-use nodestrap_core::model::version::Version;
+use crate::cloud;
+use crate::host::{files::Root, process};
+use nix::sys::socket::SockaddrStorage;
+use nodestrap_core::facts::Host;
+use nodestrap_core::{image, model::version::Version};
 use std::{net::IpAddr, time::Duration};
 
+const NVIDIA_PCI_VENDOR: &str = "0x10de";
+const RESOLVED_STUB_ADDRESS: &str = "127.0.0.53";
+const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Everything but the versions of kubelet and containerd, which depend on the programs that the config chooses.
 pub fn read(root: &Root) -> Host {
-    let from_file = root.value("/etc/hostname").filter(|_| !root.is_live());
-    let is_nvidia = |device: &String| root.value(&format!("{device}/vendor")).as_deref() == Some("0x10de");
-    let own_path = std::env::current_exe().ok().filter(|_| root.is_live());
     Host {
-        hostname: from_file.or_else(|| nix::unistd::gethostname().ok()?.into_string().ok()).unwrap_or_default(),
+        hostname: hostname(root).unwrap_or_default(),
         arch: arch(),
         cpus: cpus(root),
-        address: address(),
+        address: first_reachable_address(),
         dmi_uuid: dmi_uuid(root),
         cgroup_v1: root.exists("/sys/fs/cgroup/memory") && !root.exists("/sys/fs/cgroup/cgroup.controllers"),
-        swap: root.value("/proc/swaps").is_some_and(|table| table.lines().count() > 1),
-        resolved_stub: root
-            .value("/etc/resolv.conf")
-            .is_some_and(|text| text.lines().any(|line| line.split_whitespace().eq(["nameserver", "127.0.0.53"]))),
-        nvidia_gpu: root.list("/sys/bus/pci/devices").is_ok_and(|devices| devices.iter().any(is_nvidia)),
+        swap: has_swap(root),
+        resolved_stub: uses_resolved_stub(root),
+        nvidia_gpu: has_nvidia_device(root),
         kubelet_version: None,
         containerd_version: None,
-        nodestrap: own_path.and_then(|path| Some(path.to_str()?.trim_end_matches(" (deleted)").to_owned())),
+        nodestrap: own_path(root),
     }
 }
 
+/// The kernel's host name. A tree given with `--root` has no kernel of its own, so there its /etc/hostname comes first.
+fn hostname(root: &Root) -> Option<String> {
+    if !root.is_live()
+        && let Some(name) = root.value("/etc/hostname")
+    {
+        return Some(name);
+    }
+    nix::unistd::gethostname().ok()?.into_string().ok()
+}
+
+/// The architecture as container images name it, or as the kernel does if images have no name for it.
 pub fn arch() -> String {
-    let machine =
-        nix::sys::utsname::uname().map(|name| name.machine().to_string_lossy().into_owned()).unwrap_or_default();
-    nodestrap_core::image::architecture(&machine).map_or(machine, Into::into)
+    let Ok(system) = nix::sys::utsname::uname() else { return String::new() };
+    let machine = system.machine().to_string_lossy();
+    image::architecture(&machine).unwrap_or(&machine).to_owned()
 }
 
 /// The machine's logical cores, however few this process may use.
 fn cpus(root: &Root) -> u32 {
-    const ONLINE: &str = "/sys/devices/system/cpu/online";
-    let count = |range: &str| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)?.checked_add(1)
+    // The file lists ranges of core numbers, such as `0-3,8`.
+    let online = kernel_value(root, "/sys/devices/system/cpu/online");
+    let count = online.split(',').filter_map(range_length).fold(0, u32::saturating_add);
+    count.max(1)
+}
+
+/// How many numbers a range such as `0-3` or `8` holds.
+fn range_length(range: &str) -> Option<u32> {
+    let (first, last) = range.split_once('-').unwrap_or((range, range));
+    let first: u32 = first.parse().ok()?;
+    let last: u32 = last.parse().ok()?;
+    last.checked_sub(first)?.checked_add(1)
+}
+
+/// A file of /proc or /sys: the root's own if it has one, else the running kernel's.
+fn kernel_value(root: &Root, path: &str) -> String {
+    root.value(path).or_else(|| Root::default().value(path)).unwrap_or_default()
+}
+
+/// The first address that other machines could reach, with IPv4 before IPv6.
+fn first_reachable_address() -> Option<IpAddr> {
+    let interfaces = nix::ifaddrs::getifaddrs().ok()?;
+    let addresses = interfaces.filter_map(|interface| ip_address(&interface.address?));
+    addresses.filter(is_reachable).min_by_key(IpAddr::is_ipv6)
+}
+
+fn ip_address(address: &SockaddrStorage) -> Option<IpAddr> {
+    if let Some(ipv4) = address.as_sockaddr_in() {
+        return Some(IpAddr::V4(ipv4.ip()));
+    }
+    address.as_sockaddr_in6().map(|ipv6| IpAddr::V6(ipv6.ip()))
+}
+
+fn is_reachable(address: &IpAddr) -> bool {
+    let is_link_local = match address {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => address.is_unicast_link_local(),
     };
-    let online = root.value(ONLINE).or_else(|| Root::default().value(ONLINE)).unwrap_or_default();
-    online.split(',').filter_map(count).fold(0, u32::saturating_add).max(1)
+    !is_link_local && !address.is_loopback()
 }
 
-/// The first address that other machines could reach.
-fn address() -> Option<IpAddr> {
-    let addresses = nix::ifaddrs::getifaddrs().ok()?.filter_map(|interface| {
-        let address = interface.address?;
-        let v4 = address.as_sockaddr_in().map(|address| address.ip()).filter(|ip| !ip.is_link_local()).map(IpAddr::V4);
-        v4.or(address
-            .as_sockaddr_in6()
-            .map(|address| address.ip())
-            .filter(|ip| !ip.is_unicast_link_local())
-            .map(IpAddr::V6))
-    });
-    addresses.filter(|address| !address.is_loopback()).min_by_key(IpAddr::is_ipv6)
+/// /proc/swaps has a heading, and then a line for each swap area in use.
+fn has_swap(root: &Root) -> bool {
+    root.value("/proc/swaps").is_some_and(|table| table.lines().count() > 1)
 }
 
+fn uses_resolved_stub(root: &Root) -> bool {
+    let resolv_conf = root.value("/etc/resolv.conf").unwrap_or_default();
+    resolv_conf.lines().any(|line| line.split_whitespace().eq(["nameserver", RESOLVED_STUB_ADDRESS]))
+}
+
+fn has_nvidia_device(root: &Root) -> bool {
+    let devices = root.list("/sys/bus/pci/devices").unwrap_or_default();
+    devices.iter().any(|device| root.value(&format!("{device}/vendor")).as_deref() == Some(NVIDIA_PCI_VENDOR))
+}
+
+/// The path of this program. None with `--root`, since the path need not exist in that tree.
+fn own_path(root: &Root) -> Option<String> {
+    if !root.is_live() {
+        return None;
+    }
+    let path = std::env::current_exe().ok()?;
+    // The kernel adds this ending once an upgrade has replaced the running program's file.
+    Some(path.to_str()?.trim_end_matches(" (deleted)").to_owned())
+}
+
+/// The machine's ID from its firmware, or on Xen from the hypervisor, in lower case.
 pub fn dmi_uuid(root: &Root) -> Option<String> {
-    root.value("/sys/class/dmi/id/product_uuid")
-        .or_else(|| root.value("/sys/hypervisor/uuid"))
-        .map(|uuid| uuid.to_lowercase())
+    let uuid = root.value("/sys/class/dmi/id/product_uuid").or_else(|| root.value("/sys/hypervisor/uuid"))?;
+    Some(uuid.to_lowercase())
 }
 
+/// An ID that changes with every boot.
 pub fn boot_id(root: &Root) -> String {
-    const PATH: &str = "/proc/sys/kernel/random/boot_id";
-    root.value(PATH).or_else(|| Root::default().value(PATH)).unwrap_or_default()
+    kernel_value(root, "/proc/sys/kernel/random/boot_id")
 }
 
-/// Whether this looks like EC2, without any use of the network.
-pub fn is_ec2(root: &Root) -> bool {
-    imds::variable(imds::ENDPOINT_VARIABLE).is_some()
-        || ["sys_vendor", "bios_vendor"]
-            .iter()
-            .any(|name| root.value(&format!("/sys/class/dmi/id/{name}")).as_deref() == Some("Amazon EC2"))
-        || root.value("/sys/hypervisor/uuid").is_some_and(|uuid| uuid.to_lowercase().starts_with("ec2"))
-}
-
-/// A program's version: from the file that the EKS image has for it, else from `--version`.
+/// The version of the program `name`: from the machine image's record of it, else by running `program --version`.
 pub async fn version(root: &Root, name: &str, program: Option<&String>) -> Option<Version> {
-    if let Some(version) = root.value(&format!("/etc/eks/{name}-version.txt")).and_then(|text| Version::find(&text)) {
+    if let Some(version) = cloud::version_in_image(root, name) {
         return Some(version);
     }
     let mut command = tokio::process::Command::new(root.follow(program?));
-    Version::find(&process::run(command.arg("--version"), Duration::from_secs(30)).await.ok()?)
+    let output = process::run(command.arg("--version"), VERSION_TIMEOUT).await.ok()?;
+    Version::find(&output)
 }

@@ -1,57 +1,186 @@
-//! Reads the files and finds the programs that the plan depends on.
+//! Reads the files that the plan depends on, as they would be without nodestrap's changes.
 
-use super::{Credentials, Facts, host};
-use crate::clients::credential_providers::Providers;
+use crate::fetch::credential_providers::Providers;
 use crate::host::files::{Root, is_denied};
-use nodestrap_core::config::{Config, Launcher};
-use nodestrap_core::model::{args::Args, error::bad, error::describe, limits, paths, secret::MASK, text};
-use nodestrap_core::unit::{self, service::Service};
+use crate::report;
 use anyhow::{Context, Result};
-use std::collections::BTreeMap;
+use nodestrap_core::config::{Config, Login, Trust};
+use nodestrap_core::facts::{Credentials, Facts, Originals};
+use nodestrap_core::model::{args::Args, error::bad, limits, paths, secret::MASK, text};
+use nodestrap_core::unit::{self, service::Service};
 
-/// What each path that we have changed held before; none if it did not exist.
-pub type Originals = BTreeMap<String, Option<Vec<u8>>>;
+const UTF8_BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
-const PROGRAM_DIRECTORIES: [&str; 5] = ["/usr/bin", "/usr/local/bin", "/opt/bin", "/usr/sbin", "/bin"];
-pub const NODEADM_UNITS: [&str; 2] = ["nodeadm-config.service", "nodeadm-run.service"];
-
+/// Reads files below `root` into `facts`.
 pub struct Reader<'a> {
     pub root: &'a Root,
+    /// These take the place of the files that nodestrap has changed, so that a plan never builds on an earlier one.
     pub originals: &'a Originals,
     pub facts: &'a mut Facts,
 }
 
+/// The units of kubelet and containerd, each merged with its drop-ins.
+pub struct Services {
+    pub kubelet: Service,
+    pub containerd: Service,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum SystemdFile {
+    /// A unit or one of its drop-ins.
+    Unit,
+    /// A file that `EnvironmentFile=` names.
+    Environment,
+}
+
 impl Reader<'_> {
-    /// Notes what this user may not read, in place of failing.
-    fn allowed<T: Default>(&mut self, path: &str, result: Result<T>) -> Result<T> {
-        match result {
-            Err(error) if is_denied(&error) => {
-                self.facts.unreadable.insert(path.into());
-                Ok(T::default())
+    /// Reads every file that planning for this config needs, and kubelet's credentials.
+    pub fn all_files(&mut self, config: &Config) -> Result<Services> {
+        let mut kubelet = self.service(paths::KUBELET)?;
+        let containerd = self.service(paths::CONTAINERD)?;
+        // If the state is lost there are no originals, and nodestrap's earlier files can only be told by their header.
+        self.facts.files.retain(|path, text| !(path.starts_with("/etc/systemd/") && text.starts_with(paths::HEADER)));
+        let has_lost_a_file = kubelet.files.iter().any(|path| !self.facts.files.contains_key(path));
+        if has_lost_a_file {
+            kubelet = Service::merge(paths::KUBELET, &self.facts.files);
+        }
+
+        let unit_arguments = kubelet.arguments().into_iter().map(|argument| argument.value);
+        let args = Args::parse(unit_arguments.chain(config.kubelet.args.clone()));
+        self.kubelet_config(&args)?;
+        self.read(paths::CONTAINERD_CONFIG)?;
+        self.files_named_in_config(config)?;
+        self.facts.credentials = kubelet_credentials(self.root, config, &args);
+        Ok(Services { kubelet, containerd })
+    }
+
+    /// Reads the unit `name` with its drop-ins and environment files, and merges them as systemd does.
+    pub fn service(&mut self, name: &str) -> Result<Service> {
+        let mut unit_files: Vec<String> =
+            unit::DIRECTORIES.iter().map(|directory| format!("{directory}/{name}")).collect();
+        for directory in unit::drop_in_directories(name) {
+            unit_files.extend(self.drop_ins(&directory)?);
+        }
+        for path in &unit_files {
+            // With a merged /usr, /lib holds the same files again.
+            let is_repeat = path.starts_with("/lib/") && self.root.exists(&format!("/usr{path}"));
+            if !is_repeat {
+                self.read_for_systemd(path, SystemdFile::Unit)?;
             }
-            result => result,
         }
+        // Only the merged unit tells which environment files there are, and they must then be merged in too.
+        for setting in Service::merge(name, &self.facts.files).environment_files {
+            self.environment_files(&setting)?;
+        }
+        Ok(Service::merge(name, &self.facts.files))
     }
 
-    fn bytes(&mut self, path: &str) -> Result<Option<Vec<u8>>> {
-        match self.originals.get(path) {
-            Some(original) => Ok(original.clone()),
-            None => self.allowed(path, self.root.bytes(path, &limits::HOST_FILE)),
-        }
-    }
-
-    fn read(&mut self, path: &str) -> Result<()> {
-        if let Some(bytes) = self.bytes(path)? {
-            self.facts.files.insert(path.into(), text::decode(&bytes).with_context(|| path.to_owned())?);
+    /// Reads the files that one `EnvironmentFile=` names: a path or a glob, after a `-` if it may be absent.
+    fn environment_files(&mut self, setting: &str) -> Result<()> {
+        let pattern = setting.trim_start_matches('-');
+        let candidates = if pattern.contains('*') {
+            self.unless_denied(pattern, self.root.list(paths::parent(pattern)))?
+        } else {
+            vec![pattern.to_owned()]
+        };
+        for path in &candidates {
+            if unit::matches(pattern, path) {
+                self.read_for_systemd(path, SystemdFile::Environment)?;
+            }
         }
         Ok(())
     }
 
-    /// A file that systemd reads. Where systemd would stumble on how it was saved, so must we.
-    fn read_for_systemd(&mut self, path: &str, is_environment: bool) -> Result<()> {
+    /// Reads the config files that kubelet's arguments name.
+    pub fn kubelet_config(&mut self, args: &Args) -> Result<()> {
+        let drop_ins = match args.last("config-dir") {
+            Some(directory) => self.drop_ins(directory)?,
+            None => Vec::new(),
+        };
+        if let Some(path) = args.last("config") {
+            self.read(path)?;
+        }
+        for path in &drop_ins {
+            self.read(path)?;
+        }
+        Ok(())
+    }
+
+    /// Reads the files that the config names, unless recorded facts already hold them. A recorded file whose secrets
+    /// are masked is read again, since this machine may have it whole.
+    pub fn files_named_in_config(&mut self, config: &Config) -> Result<()> {
+        let mut to_read: Vec<String> = Vec::new();
+        for (path, text) in &self.facts.files {
+            if text.contains(MASK) {
+                to_read.push(path.clone());
+            }
+        }
+        for path in trust_and_login_files(config) {
+            if !self.facts.files.contains_key(path) {
+                to_read.push(path.to_owned());
+            }
+        }
+        for path in &to_read {
+            self.read(path)?;
+        }
+        // A CA from any other path is copied to this one in a clean form, but this one kubelet reads as it is.
+        if cluster_ca_file(config) == Some(paths::CA) {
+            self.check_kubelet_can_read_ca()?;
+        }
+        for addon in &config.addon {
+            self.addon_manifests(&addon.source)?;
+        }
+        Ok(())
+    }
+
+    fn check_kubelet_can_read_ca(&mut self) -> Result<()> {
+        let Some(bytes) = self.bytes(paths::CA)? else { return Ok(()) };
+        let mut lines = bytes.split(|&byte| byte == b'\n');
+        if lines.any(|line| line.starts_with(b"-----BEGIN CERTIFICATE-----")) {
+            return Ok(());
+        }
+        Err(bad!(
+            "kubelet finds no certificate in {}; save it as PEM in plain UTF-8, unindented and without a byte order mark",
+            paths::CA
+        ))
+    }
+
+    /// Reads the manifest at `source`, or those in that directory. They are not decoded, so they keep their line ends.
+    fn addon_manifests(&mut self, source: &str) -> Result<()> {
+        for path in self.unless_denied(source, self.root.manifests(source))? {
+            if let Some(bytes) = self.bytes(&path)?
+                && !self.facts.files.contains_key(&path)
+            {
+                let manifest = text::utf8(&bytes).with_context(|| path.clone())?;
+                self.facts.files.insert(path, manifest.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// The paths of the `.conf` files in a directory.
+    fn drop_ins(&mut self, directory: &str) -> Result<Vec<String>> {
+        let mut entries = self.unless_denied(directory, self.root.list(directory))?;
+        entries.retain(|path| path.ends_with(".conf"));
+        Ok(entries)
+    }
+
+    /// Adds a file's text to the facts, if the file exists.
+    fn read(&mut self, path: &str) -> Result<()> {
+        if let Some(bytes) = self.bytes(path)? {
+            let text = text::decode(&bytes).with_context(|| path.to_owned())?;
+            self.facts.files.insert(path.into(), text);
+        }
+        Ok(())
+    }
+
+    /// Like `read`, but refuses an encoding that systemd misreads. The plan would otherwise count on settings that
+    /// systemd never sees.
+    fn read_for_systemd(&mut self, path: &str, kind: SystemdFile) -> Result<()> {
         let Some(bytes) = self.bytes(path)? else { return Ok(()) };
-        let hides_variable =
-            is_environment && bytes.strip_prefix(b"\xef\xbb\xbf").is_some_and(|rest| !rest.starts_with(b"#"));
+        // In an environment file a byte order mark spoils the first line, which is harmless only if that is a comment.
+        let hides_variable = kind == SystemdFile::Environment
+            && bytes.strip_prefix(UTF8_BYTE_ORDER_MARK).is_some_and(|rest| !rest.starts_with(b"#"));
         if text::is_utf16(&bytes) || hides_variable {
             return Err(bad!(
                 "{path} is UTF-16 or starts with a byte order mark, which systemd misreads; save it as plain UTF-8"
@@ -62,166 +191,66 @@ impl Reader<'_> {
         Ok(())
     }
 
-    pub fn service(&mut self, name: &str) -> Result<Service> {
-        let mut paths: Vec<String> = unit::DIRECTORIES.iter().map(|directory| format!("{directory}/{name}")).collect();
-        for directory in unit::drop_in_directories(name) {
-            paths.extend(
-                self.allowed(&directory, self.root.list(&directory))?
-                    .into_iter()
-                    .filter(|path| path.ends_with(".conf")),
-            );
+    /// A file's contents before nodestrap changed it. None if it did not exist, or this user may not read it.
+    fn bytes(&mut self, path: &str) -> Result<Option<Vec<u8>>> {
+        match self.originals.get(path) {
+            Some(original) => Ok(original.clone()),
+            None => self.unless_denied(path, self.root.bytes(path, &limits::HOST_FILE)),
         }
-        // With a merged /usr, /lib holds the same files again.
-        let is_repeat = |root: &Root, path: &str| path.starts_with("/lib/") && root.exists(&format!("/usr{path}"));
-        for path in paths.iter().filter(|path| !is_repeat(self.root, path)).collect::<Vec<_>>() {
-            self.read_for_systemd(path, false)?;
-        }
-        for path in Service::merge(name, &self.facts.files).environment_files {
-            let pattern = path.trim_start_matches('-');
-            let files = if pattern.contains('*') {
-                self.allowed(pattern, self.root.list(paths::parent(pattern)))?
-            } else {
-                vec![pattern.into()]
-            };
-            files
-                .iter()
-                .filter(|file| unit::matches(pattern, file))
-                .try_for_each(|file| self.read_for_systemd(file, true))?;
-        }
-        Ok(Service::merge(name, &self.facts.files))
     }
 
-    /// The config files that kubelet's arguments name.
-    pub fn kubelet_config(&mut self, args: &Args) -> Result<()> {
-        let directory = args.last("config-dir");
-        let drop_ins = directory.map(|directory| self.allowed(directory, self.root.list(directory))).transpose()?;
-        args.last("config")
-            .into_iter()
-            .chain(drop_ins.iter().flatten().map(String::as_str).filter(|path| path.ends_with(".conf")))
-            .try_for_each(|path| self.read(path))
-    }
-
-    fn find(&mut self, name: &str, first: Option<String>) -> Option<String> {
-        let candidates = first.into_iter().chain(PROGRAM_DIRECTORIES.map(|directory| format!("{directory}/{name}")));
-        let found = candidates.into_iter().find(|path| self.root.exists(path))?;
-        self.facts.programs.insert(found.clone());
-        Some(found)
-    }
-
-    pub async fn gather(&mut self, config: &Config) -> Result<()> {
-        let (kubelet, containerd) = (self.service(paths::KUBELET)?, self.service(paths::CONTAINERD)?);
-        // Without the state, our own earlier files can only be told by their header.
-        self.facts.files.retain(|path, text| !(path.starts_with("/etc/systemd/") && text.starts_with(paths::HEADER)));
-        let kubelet = if kubelet.files.iter().all(|path| self.facts.files.contains_key(path)) {
-            kubelet
-        } else {
-            Service::merge(paths::KUBELET, &self.facts.files)
-        };
-        let args = Args::parse(
-            kubelet.arguments().into_iter().map(|argument| argument.value).chain(config.kubelet.args.clone()),
-        );
-        self.kubelet_config(&args)?;
-        self.read(paths::CONTAINERD_CONFIG)?;
-        self.inputs(config)?;
-        self.credentials(config, &args);
-
-        let fixed = [paths::WRAPPER, paths::NVIDIA_RUNTIME]
-            .into_iter()
-            .chain(config.ecr_provider())
-            .chain(config.kubelet.path.as_deref());
-        let commands = kubelet.commands.iter().filter_map(|command| unit::service::program_of(command));
-        self.facts.programs.extend(fixed.map(String::from).chain(commands).filter(|path| self.root.exists(path)));
-        self.find("docker", None);
-        self.find("podman", None);
-        let in_unit = |service: &Service, name: &str| service.program().filter(|path| paths::file_name(path) == name);
-        let kubelet = self.find(
-            "kubelet",
-            config
-                .kubelet
-                .path
-                .clone()
-                .filter(|_| config.kubelet.launcher == Launcher::Binary)
-                .or(in_unit(&kubelet, "kubelet")),
-        );
-        let containerd = self.find("containerd", in_unit(&containerd, "containerd"));
-        let asks_kubelet = config.kubelet_version().is_none() && config.kubelet.launcher == Launcher::Binary;
-        let asks_containerd = config.containerd.version.is_none() && config.manages_containerd();
-        let (kubelet, containerd) = tokio::join!(
-            host::version(self.root, "kubelet", kubelet.as_ref().filter(|_| asks_kubelet)),
-            host::version(self.root, "containerd", containerd.as_ref().filter(|_| asks_containerd)),
-        );
-        let host = &mut self.facts.host;
-        (host.kubelet_version, host.containerd_version) =
-            (host.kubelet_version.or(kubelet), host.containerd_version.or(containerd));
-        Ok(())
-    }
-
-    /// The files that the config names, unless recorded facts already hold them whole.
-    pub fn inputs(&mut self, config: &Config) -> Result<()> {
-        let masked: Vec<String> =
-            self.facts.files.iter().filter(|(_, text)| text.contains(MASK)).map(|(path, _)| path.clone()).collect();
-        let cluster = config
-            .cluster
-            .iter()
-            .flat_map(|cluster| [&cluster.ca_file, &cluster.bootstrap_token_file, &cluster.kubeconfig]);
-        let mirrors = config.images.mirror.iter().map(|mirror| &mirror.ca_file);
-        let named: Vec<&String> =
-            cluster.chain(mirrors).flatten().filter(|path| !self.facts.files.contains_key(*path)).collect();
-        masked.iter().chain(named).try_for_each(|path| self.read(path))?;
-        // Any other CA is copied in a clean form; this one kubelet reads as it is.
-        if config.cluster.as_ref().is_some_and(|cluster| cluster.ca_file.as_deref() == Some(paths::CA))
-            && let Some(bytes) = self.bytes(paths::CA)?
-            && !bytes.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"-----BEGIN CERTIFICATE-----"))
-        {
-            return Err(bad!(
-                "kubelet finds no certificate in {}; save it as PEM in plain UTF-8, unindented and without a byte order mark",
-                paths::CA
-            ));
-        }
-        for addon in &config.addon {
-            for path in self.allowed(&addon.source, self.root.manifests(&addon.source))? {
-                // Not decoded: a manifest keeps its line ends.
-                if let Some(bytes) = self.bytes(&path)?.filter(|_| !self.facts.files.contains_key(&path)) {
-                    self.facts.files.insert(path.clone(), text::utf8(&bytes).with_context(|| path.clone())?.into());
-                }
+    /// Passes on the result of reading `path`. If this user may not read it, notes that in the facts and gives an empty
+    /// result in place of failing, so that a preview works without root.
+    fn unless_denied<T: Default>(&mut self, path: &str, result: Result<T>) -> Result<T> {
+        match result {
+            Err(error) if is_denied(&error) => {
+                self.facts.unreadable.insert(path.into());
+                Ok(T::default())
             }
+            result => result,
         }
-        Ok(())
-    }
-
-    fn credentials(&mut self, config: &Config, args: &Args) {
-        let own = if config.cluster.is_some() { Some(paths::KUBECONFIG) } else { args.last("kubeconfig") };
-        let text = |path: &str| self.root.text(path).ok().flatten();
-        self.facts.credentials = Credentials {
-            kubeconfig: own.into_iter().chain(args.last("bootstrap-kubeconfig")).any(|path| self.root.exists(path)),
-            ..Credentials::read(text, own, &args.cert_dir())
-        };
     }
 }
 
-/// The credential providers of kubelet's unit as it is now. Without them, images that need no login can still be had.
+fn cluster_ca_file(config: &Config) -> Option<&str> {
+    match config.cluster.as_ref()?.trust()? {
+        Trust::File(path) => Some(path.as_str()),
+        Trust::Certificates(_) | Trust::Hash(_) => None,
+    }
+}
+
+/// The CA files, token file and kubeconfig that the config names for the cluster and for registry mirrors.
+fn trust_and_login_files(config: &Config) -> Vec<&str> {
+    let mut files: Vec<&str> = Vec::new();
+    files.extend(cluster_ca_file(config));
+    if let Some(cluster) = &config.cluster {
+        if let Some(Login::TokenFile(path)) = cluster.login() {
+            files.push(path);
+        }
+        files.extend(cluster.kubeconfig());
+    }
+    files.extend(config.images.mirror.iter().filter_map(|mirror| mirror.ca_file.as_deref()));
+    files
+}
+
+/// What kubelet, started with `args`, has kept from an earlier join.
+fn kubelet_credentials(root: &Root, config: &Config, args: &Args) -> Credentials {
+    // Where nodestrap joins the node, it chooses the kubeconfig's path itself.
+    let kubeconfig = if config.cluster.is_some() { Some(paths::KUBECONFIG) } else { args.last("kubeconfig") };
+    let bootstrap_kubeconfig = args.last("bootstrap-kubeconfig");
+    let has_kubeconfig = [kubeconfig, bootstrap_kubeconfig].into_iter().flatten().any(|path| root.exists(path));
+    let contents_of = |path: &str| root.text(path).ok().flatten();
+    Credentials { kubeconfig: has_kubeconfig, ..Credentials::read(contents_of, kubeconfig, &args.cert_dir()) }
+}
+
+/// The credential providers of kubelet's unit as it is now. A failure to read them is only a warning, since images
+/// that need no login can still be had without them.
 pub fn credential_providers(root: &Root) -> Providers {
     let mut reader = Reader { root, originals: &Originals::new(), facts: &mut Facts::default() };
     let providers =
         reader.service(paths::KUBELET).and_then(|service| Providers::read(root, &service.args(), service.variables()));
     providers.unwrap_or_else(|error| {
-        tracing::warn!("kubelet's credential providers are not used: {}", describe(&error));
+        tracing::warn!("kubelet's credential providers are not used: {}", report::describe(&error));
         Providers::default()
     })
-}
-
-/// nodeadm's units that would run at boot.
-pub fn enabled_nodeadm_units(root: &Root) -> Vec<&'static str> {
-    let wanted_by: Vec<String> = root
-        .list("/etc/systemd/system")
-        .unwrap_or_default()
-        .into_iter()
-        .filter(|path| path.ends_with(".wants") || path.ends_with(".requires"))
-        .collect();
-    let is_masked =
-        |unit: &str| root.text(&format!("/etc/systemd/system/{unit}")).is_ok_and(|text| text.as_deref() == Some(""));
-    let is_wanted = |unit: &str| {
-        wanted_by.iter().any(|directory| root.place(&format!("{directory}/{unit}")).symlink_metadata().is_ok())
-    };
-    NODEADM_UNITS.into_iter().filter(|unit| is_wanted(unit) && !is_masked(unit)).collect()
 }

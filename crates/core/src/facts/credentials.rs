@@ -3,6 +3,7 @@
 use crate::model::cert::{self, Cert};
 use crate::model::{kubeconfig::Kubeconfig, paths};
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -16,34 +17,47 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    /// `text` gives a path's contents.
-    pub fn read(text: impl Fn(&str) -> Option<String>, kubeconfig: Option<&str>, cert_dir: &str) -> Self {
-        let config = kubeconfig.and_then(|path| Kubeconfig::parse(&text(path)?, path).ok());
-        let chain = text(&paths::current_certificate(cert_dir, "client")).and_then(|pem| Cert::bundle(&pem).ok());
+    /// Reads kubelet's kubeconfig and its current client certificate through `contents_of`, which gives a path's text.
+    /// A file that cannot be parsed counts as absent.
+    pub fn read(contents_of: impl Fn(&str) -> Option<String>, kubeconfig_path: Option<&str>, cert_dir: &str) -> Self {
+        let kubeconfig = kubeconfig_path.and_then(|path| Kubeconfig::parse(&contents_of(path)?, path).ok());
+        let certificate_path = paths::current_certificate(cert_dir, "client");
+        let chain = contents_of(&certificate_path).and_then(|pem| Cert::bundle(&pem).ok());
         Self {
-            kubeconfig: config.is_some(),
-            server: config.map(|config| config.server),
+            kubeconfig: kubeconfig.is_some(),
+            server: kubeconfig.map(|kubeconfig| kubeconfig.server),
             certificate: chain.map(|chain| cert::to_pem(&chain)),
         }
     }
 
-    /// Why they are not those of the node `name` in this cluster, if they are not.
-    pub fn foreign(&self, server: Option<&str>, ca: Option<&[Cert]>, name: &str) -> Option<String> {
-        let chain = self.certificate.as_deref().and_then(|pem| Cert::bundle(pem).ok()).unwrap_or_default();
-        let is_from_elsewhere =
-            |ca: &[Cert]| !chain.is_empty() && !chain.iter().any(|cert| ca.iter().any(|ca| cert.may_be_signed_by(ca)));
-        let address = |text: &str| text.parse::<url::Url>().ok();
-        let other_server = self.server.as_deref().filter(|own| address(own) != server.and_then(address));
-        let user = format!("system:node:{name}");
-        match (other_server, chain.first()) {
-            (Some(server), _) => Some(format!("kubelet's credentials belong to another cluster or address, {server}")),
-            _ if ca.is_some_and(is_from_elsewhere) => {
-                Some("kubelet's credentials belong to another cluster, with another CA".into())
-            }
-            (_, Some(cert)) if cert.common_name != user => {
-                Some(format!("kubelet's certificate is for {}, not {user}", cert.common_name))
-            }
-            _ => None,
+    /// Why these credentials are not those of the node `node_name` in the cluster at `server` with the CA `ca`.
+    /// None if nothing in them says otherwise.
+    pub fn foreign(&self, server: Option<&str>, ca: Option<&[Cert]>, node_name: &str) -> Option<String> {
+        // Comparing parsed URLs keeps a trailing slash or a default port from counting as another address.
+        let parse = |text: &str| text.parse::<Url>().ok();
+        if let Some(kept_server) = &self.server
+            && parse(kept_server) != server.and_then(parse)
+        {
+            return Some(format!("kubelet's credentials belong to another cluster or address, {kept_server}"));
         }
+
+        let chain = Cert::bundle(self.certificate.as_deref()?).ok()?;
+        let client_certificate = chain.first()?;
+        if let Some(ca) = ca
+            && !may_chain_to(&chain, ca)
+        {
+            return Some("kubelet's credentials belong to another cluster, with another CA".into());
+        }
+
+        let user = format!("system:node:{node_name}");
+        if client_certificate.common_name != user {
+            return Some(format!("kubelet's certificate is for {}, not {user}", client_certificate.common_name));
+        }
+        None
     }
+}
+
+/// Whether any of the `authorities` may have signed any certificate of the chain.
+fn may_chain_to(chain: &[Cert], authorities: &[Cert]) -> bool {
+    chain.iter().any(|cert| authorities.iter().any(|authority| cert.may_be_signed_by(authority)))
 }

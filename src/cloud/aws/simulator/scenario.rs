@@ -1,12 +1,12 @@
 //! What the simulated instance says, and when.
 
 use crate::host::files::read_text;
-use nodestrap_core::model::{duration::Span, error::bad, json, limits};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use nodestrap_core::model::{duration::Span, error::bad, json, limits};
 use serde::Deserialize;
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use serde_json::Value;
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 /// Values by their path below /latest/meta-data.
 pub type Items = BTreeMap<String, String>;
@@ -14,13 +14,15 @@ pub type Items = BTreeMap<String, String>;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Scenario {
-    #[serde(default)]
-    step: Vec<Step>,
+    #[serde(default, rename = "step")]
+    steps: Vec<Step>,
 }
 
+/// A change to the metadata items.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Step {
+    /// How long after the simulator's start the change happens. None means at once.
     after: Option<Span>,
     #[serde(default)]
     set: Items,
@@ -29,8 +31,11 @@ struct Step {
 }
 
 const BUILT_IN: &str = include_str!("scenarios.toml");
+/// The scenario whose steps come before those of every other, so that each needs to give only its differences.
+const BASE_SCENARIO: &str = "spot";
 
-pub const NAMES: [&str; 12] = [
+/// The scenarios in scenarios.toml, in the order in which the help lists them.
+pub const SCENARIO_NAMES: [&str; 12] = [
     "spot",
     "on-demand",
     "scheduled",
@@ -45,81 +50,76 @@ pub const NAMES: [&str; 12] = [
     "warm-pool",
 ];
 
+/// The time format of spot and rebalance notices.
+const NOTICE_TIME_FORMAT: &str = "%Y-%m-%dT%H:%M:%SZ";
+const MAINTENANCE_TIME_FORMAT: &str = "%-d %b %Y %H:%M:%S GMT";
+
 impl Scenario {
-    /// A built-in scenario or a file of steps. Either starts from the scenario `spot`.
+    /// Loads the built-in scenario `name`, or else the file of steps at that path.
     pub fn load(name: &str) -> Result<Self> {
-        let all = json::toml(BUILT_IN)?;
-        let own = match &all[name] {
-            serde_json::Value::Null if std::path::Path::new(name).is_file() => {
-                json::toml(&read_text(name, &limits::CONFIG)?).with_context(|| name.to_owned())?
-            }
-            serde_json::Value::Null => {
-                return Err(bad!("{name:?} is neither a file nor one of the scenarios {}", NAMES.join(", ")));
-            }
-            built_in => built_in.clone(),
+        let built_in = json::toml(BUILT_IN)?;
+        let definition = match built_in.get(name) {
+            Some(definition) => definition.clone(),
+            None => read_file(name)?,
         };
-        let mut scenario = Self::deserialize(&all["spot"])?;
-        scenario.step.extend(Self::deserialize(own).map_err(|why| bad!("{name}: {why}"))?.step);
+        let additions = Self::deserialize(definition).map_err(|why| bad!("{name}: {why}"))?;
+        let mut scenario = Self::deserialize(&built_in[BASE_SCENARIO])?;
+        scenario.steps.extend(additions.steps);
         Ok(scenario)
     }
 
+    /// The items as they are once the time `elapsed` has passed since `started`.
     pub fn items(&self, elapsed: Duration, started: Timestamp) -> Items {
         let mut items = Items::new();
-        for step in &self.step {
+        for step in &self.steps {
             let after = step.after.map_or(Duration::ZERO, |span| span.0);
-            if after <= elapsed {
-                items.extend(step.set.iter().map(|(name, value)| (name.clone(), with_times(value, started + after))));
-                items.retain(|name, _| !step.remove.contains(name));
+            if after > elapsed {
+                continue;
+            }
+            for (name, value) in &step.set {
+                items.insert(name.clone(), fill_in_times(value, started + after));
+            }
+            for name in &step.remove {
+                items.remove(name);
             }
         }
         items
     }
 }
 
-/// Replaces `<time+2m>` and `<date+2m>` with that long after the step, in the formats of notices and of maintenance.
-fn with_times(value: &str, step: Timestamp) -> String {
+fn read_file(path: &str) -> Result<Value> {
+    if !Path::new(path).is_file() {
+        return Err(bad!("{path:?} is neither a file nor one of the scenarios {}", SCENARIO_NAMES.join(", ")));
+    }
+    let text = read_text(path, &limits::CONFIG)?;
+    json::toml(&text).with_context(|| path.to_owned())
+}
+
+/// Replaces marks such as `<time+2m>` and `<date+2m>` with the time that long after the step.
+fn fill_in_times(value: &str, step_time: Timestamp) -> String {
     let mut value = value.to_owned();
-    for (mark, format) in [("<time+", "%Y-%m-%dT%H:%M:%SZ"), ("<date+", "%-d %b %Y %H:%M:%S GMT")] {
-        while let Some((before, span, rest)) = value.split_once(mark).and_then(|(before, rest)| {
-            let (span, rest) = rest.split_once('>')?;
-            Some((before, span.parse::<Span>().ok()?, rest))
-        }) {
-            value = format!("{before}{}{rest}", (step + span.0).strftime(format));
+    for (opening, format) in [("<time+", NOTICE_TIME_FORMAT), ("<date+", MAINTENANCE_TIME_FORMAT)] {
+        while let Some(replaced) = replace_first_mark(&value, opening, format, step_time) {
+            value = replaced;
         }
     }
     value
 }
 
-pub fn item_or_listing(items: &Items, name: &str) -> Option<String> {
-    let directory = if name.is_empty() || name.ends_with('/') { name.to_owned() } else { format!("{name}/") };
-    let entries: BTreeSet<&str> =
-        items.keys().filter_map(|path| path.strip_prefix(&directory)?.split_inclusive('/').next()).collect();
-    items.get(name).cloned().or_else(|| (!entries.is_empty()).then(|| Vec::from_iter(entries).join("\n")))
-}
-
-pub fn identity(items: &Items) -> String {
-    // Graviton families have a g right after their generation.
-    let is_arm = items.get("instance-type").is_some_and(|name| {
-        name.trim_start_matches(char::is_alphabetic).trim_start_matches(char::is_numeric).starts_with('g')
-    });
-    json::pretty(&serde_json::json!({
-        "accountId": "123456789012",
-        "architecture": if is_arm { "arm64" } else { "x86_64" },
-        "availabilityZone": items.get("placement/availability-zone"),
-        "imageId": items.get("ami-id"),
-        "instanceId": items.get("instance-id"),
-        "instanceType": items.get("instance-type"),
-        "privateIp": items.get("local-ipv4"),
-        "region": items.get("placement/region"),
-        "version": "2017-09-30",
-    }))
+/// None if `value` has no mark that starts with `opening`, or if the first such mark holds no duration.
+fn replace_first_mark(value: &str, opening: &str, format: &str, step_time: Timestamp) -> Option<String> {
+    let (before, rest) = value.split_once(opening)?;
+    let (offset, after) = rest.split_once('>')?;
+    let time = step_time + offset.parse::<Span>().ok()?.0;
+    Some(format!("{before}{}{after}", time.strftime(format)))
 }
 
 #[test]
 fn every_named_scenario_loads_and_has_its_times_filled_in() {
-    assert_eq!(json::toml(BUILT_IN).unwrap().as_object().unwrap().len(), NAMES.len());
-    for name in NAMES {
+    assert_eq!(json::toml(BUILT_IN).unwrap().as_object().unwrap().len(), SCENARIO_NAMES.len());
+    for name in SCENARIO_NAMES {
         let items = Scenario::load(name).unwrap().items(Duration::from_secs(10), Timestamp::UNIX_EPOCH);
-        assert!(items.contains_key("instance-id") && !items.values().any(|value| value.contains('<')), "{name}");
+        assert!(items.contains_key("instance-id"), "{name}");
+        assert!(!items.values().any(|value| value.contains('<')), "{name}");
     }
 }

@@ -1,50 +1,99 @@
-//! The formats of AWS's notices.
+//! The formats in which EC2's metadata service gives notice of an interruption.
 
+use super::WARM_POOL_PREFIX;
 use crate::model::notice::{Notice, Source};
 use jiff::{Timestamp, civil::DateTime};
 use serde_json::Value;
 
-/// None for a garbled reply.
+const SPOT_ACTIONS: [&str; 3] = ["terminate", "stop", "hibernate"];
+/// A maintenance event stays in the list after it has reached one of these states.
+const FINISHED_STATES: [&str; 3] = ["canceled", "cancelled", "completed"];
+
+/// The notices in the metadata service's reply for one source. None for a garbled reply.
 pub fn parse(source: Source, text: &str) -> Option<Vec<Notice>> {
-    let notice =
-        |id: &str, event: &str, time, until| Notice { source, id: id.into(), event: event.into(), time, until };
-    let json = || serde_json::from_str::<Value>(text).ok();
     match source {
-        Source::Spot => {
-            let json = json()?;
-            let action =
-                json["action"].as_str().filter(|action| ["terminate", "stop", "hibernate"].contains(action))?;
-            Some(vec![notice(action, action, Some(json["time"].as_str()?.parse().ok()?), None)])
-        }
-        Source::Rebalance => {
-            let time: Timestamp = json()?["noticeTime"].as_str()?.parse().ok()?;
-            Some(vec![notice(&time.to_string(), "rebalance", None, None)])
-        }
-        Source::Maintenance => {
-            let json = json()?;
-            let is_over = |event: &&Value| {
-                ["canceled", "cancelled", "completed"]
-                    .iter()
-                    .any(|state| event["State"].as_str().is_some_and(|text| text.eq_ignore_ascii_case(state)))
-            };
-            let events = json.as_array()?.iter().filter(|event| !is_over(event)).map(|event| {
-                let start = maintenance_time(&event["NotBefore"])?;
-                let id = event["EventId"].as_str().map_or_else(|| start.to_string(), Into::into);
-                Some(notice(&id, event["Code"].as_str()?, Some(start), maintenance_time(&event["NotAfter"])))
-            });
-            events.collect()
-        }
-        Source::AutoScaling => match text.strip_prefix("Warmed:").unwrap_or(text) {
-            "Terminated" => Some(vec![notice(text, "terminate", None, None)]),
-            "InService" | "Standby" | "Detached" | "Stopped" | "Running" | "Hibernated" => Some(Vec::new()),
-            _ => None,
-        },
+        Source::Spot => Some(vec![spot_interruption(text)?]),
+        Source::Rebalance => Some(vec![rebalance_recommendation(text)?]),
+        Source::Maintenance => scheduled_maintenance(text),
+        Source::AutoScaling => auto_scaling_termination(text),
     }
 }
 
+/// Whether an Auto Scaling notice ends an instance that is still in the warm pool.
+pub fn is_from_warm_pool(notice: &Notice) -> bool {
+    notice.id.starts_with(WARM_POOL_PREFIX)
+}
+
+/// Reads `{"action": "terminate", "time": "2030-01-02T03:04:05Z"}`.
+fn spot_interruption(text: &str) -> Option<Notice> {
+    let reply: Value = serde_json::from_str(text).ok()?;
+    let action = reply["action"].as_str()?;
+    if !SPOT_ACTIONS.contains(&action) {
+        return None;
+    }
+    let time: Timestamp = reply["time"].as_str()?.parse().ok()?;
+    Some(Notice { source: Source::Spot, id: action.into(), event: action.into(), time: Some(time), until: None })
+}
+
+/// Reads `{"noticeTime": "2030-01-02T03:04:05Z"}`. That is when the recommendation was made, not when anything will
+/// happen, so it serves only to tell one recommendation from the next.
+fn rebalance_recommendation(text: &str) -> Option<Notice> {
+    let reply: Value = serde_json::from_str(text).ok()?;
+    let made_at: Timestamp = reply["noticeTime"].as_str()?.parse().ok()?;
+    Some(Notice {
+        source: Source::Rebalance,
+        id: made_at.to_string(),
+        event: "rebalance".into(),
+        time: None,
+        until: None,
+    })
+}
+
+/// Reads a JSON list of events, and gives a notice for each one that has not finished.
+fn scheduled_maintenance(text: &str) -> Option<Vec<Notice>> {
+    let events: Value = serde_json::from_str(text).ok()?;
+    events.as_array()?.iter().filter(|event| !has_finished(event)).map(maintenance_event).collect()
+}
+
+fn has_finished(event: &Value) -> bool {
+    let state = event["State"].as_str().unwrap_or_default();
+    FINISHED_STATES.iter().any(|finished| state.eq_ignore_ascii_case(finished))
+}
+
+fn maintenance_event(event: &Value) -> Option<Notice> {
+    let start = maintenance_time(&event["NotBefore"])?;
+    let id = match event["EventId"].as_str() {
+        Some(id) => id.to_owned(),
+        None => start.to_string(),
+    };
+    Some(Notice {
+        source: Source::Maintenance,
+        id,
+        event: event["Code"].as_str()?.into(),
+        time: Some(start),
+        until: maintenance_time(&event["NotAfter"]),
+    })
+}
+
+/// Reads a time such as `2 Jan 2030 03:04:05 GMT`.
 fn maintenance_time(value: &Value) -> Option<Timestamp> {
     let time = DateTime::strptime("%d %b %Y %H:%M:%S GMT", value.as_str()?).ok()?;
     format!("{time}Z").parse().ok()
+}
+
+/// Reads the instance's target lifecycle state, such as `InService` or `Warmed:Terminated`. Only termination is a notice.
+fn auto_scaling_termination(state: &str) -> Option<Vec<Notice>> {
+    match state.strip_prefix(WARM_POOL_PREFIX).unwrap_or(state) {
+        "Terminated" => Some(vec![Notice {
+            source: Source::AutoScaling,
+            id: state.into(),
+            event: "terminate".into(),
+            time: None,
+            until: None,
+        }]),
+        "InService" | "Standby" | "Detached" | "Stopped" | "Running" | "Hibernated" => Some(Vec::new()),
+        _ => None,
+    }
 }
 
 #[cfg(test)]

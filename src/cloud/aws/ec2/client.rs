@@ -1,0 +1,164 @@
+//! The client for the EC2 and Auto Scaling APIs, on AWS's SDK.
+
+use super::{BATCH_SIZE, DescribedInstance, LifecycleHook, Reply};
+use crate::cloud::aws::sdk::Sdk;
+use crate::{net::Attempt, report};
+use aws_config::{BehaviorVersion, Region, retry::RetryConfig};
+use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_ec2::types::{Filter, Instance, InstanceType, InstanceTypeInfo};
+use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
+use nodestrap_core::cloud::aws::EniLimits;
+use nodestrap_core::model::finding::Code;
+
+/// The largest page that DescribeInstances gives.
+const PAGE_SIZE: i32 = 1000;
+/// Enough for one instance on each page. The bound keeps a server that always offers another page from holding a call.
+const MOST_PAGES: usize = BATCH_SIZE + 1;
+const TERMINATING_TRANSITION: &str = "autoscaling:EC2_INSTANCE_TERMINATING";
+/// Auto Scaling's own default, for a hook that names no timeout.
+const DEFAULT_HEARTBEAT_TIMEOUT_SECONDS: i32 = 3600;
+
+/// Both APIs in one region.
+pub struct Ec2 {
+    settings: aws_config::SdkConfig,
+    client: aws_sdk_ec2::Client,
+}
+
+impl Ec2 {
+    pub async fn new(sdk: &Sdk, region: &str) -> anyhow::Result<Self> {
+        let loader = aws_config::defaults(BehaviorVersion::latest())
+            .region(Region::new(region.to_owned()))
+            .http_client(sdk.http_client())
+            .retry_config(RetryConfig::disabled())
+            .credentials_provider(sdk.credentials(region).await?);
+        let settings = loader.load().await;
+        let client = aws_sdk_ec2::Client::new(&settings);
+        Ok(Self { settings, client })
+    }
+
+    /// Those of up to `BATCH_SIZE` instances that EC2 knows.
+    pub async fn instances(&self, ids: &[String]) -> Reply<Vec<DescribedInstance>> {
+        // A filter, unlike a list of IDs, does not fail the whole call on an unknown one.
+        let filter = Filter::builder().name("instance-id").set_values(Some(ids.to_vec())).build();
+        let mut found = Vec::new();
+        let mut next_token = None;
+        for _ in 0..MOST_PAGES {
+            let request = self
+                .client
+                .describe_instances()
+                .filters(filter.clone())
+                .max_results(PAGE_SIZE)
+                .set_next_token(next_token);
+            let page = request.send().await.map_err(|error| failure("DescribeInstances", error))?;
+            for reservation in page.reservations() {
+                found.extend(reservation.instances().iter().map(described_instance));
+            }
+            next_token = page.next_token.filter(|token| !token.is_empty());
+            if next_token.is_none() {
+                break;
+            }
+        }
+        Ok(found)
+    }
+
+    /// None if EC2's description of the type lacks them.
+    pub async fn eni_limits(&self, instance_type: &str) -> Reply<Option<EniLimits>> {
+        let request = self.client.describe_instance_types().instance_types(InstanceType::from(instance_type));
+        let reply = request.send().await.map_err(|error| failure("DescribeInstanceTypes", error))?;
+        Ok(reply.instance_types().first().and_then(limits_of_default_card))
+    }
+
+    /// The termination hooks of the instance's Auto Scaling group. Empty if it is in no group.
+    pub async fn termination_hooks(&self, instance_id: &str) -> Reply<Vec<LifecycleHook>> {
+        let client = self.auto_scaling();
+        let request = client.describe_auto_scaling_instances().instance_ids(instance_id);
+        let members = request.send().await.map_err(|error| failure("DescribeAutoScalingInstances", error))?;
+        let member = members.auto_scaling_instances().first();
+        let Some(group) = member.and_then(|member| member.auto_scaling_group_name()) else {
+            return Ok(Vec::new());
+        };
+
+        let request = client.describe_lifecycle_hooks().auto_scaling_group_name(group);
+        let reply = request.send().await.map_err(|error| failure("DescribeLifecycleHooks", error))?;
+        let mut hooks = Vec::new();
+        for hook in reply.lifecycle_hooks() {
+            if hook.lifecycle_transition() == Some(TERMINATING_TRANSITION) {
+                let timeout = hook.heartbeat_timeout().unwrap_or(DEFAULT_HEARTBEAT_TIMEOUT_SECONDS);
+                hooks.push(LifecycleHook {
+                    group: group.into(),
+                    name: hook.lifecycle_hook_name().unwrap_or_default().into(),
+                    heartbeat_timeout_seconds: timeout.unsigned_abs().into(),
+                });
+            }
+        }
+        Ok(hooks)
+    }
+
+    /// Restarts the hook's timeout for this instance.
+    pub async fn heartbeat(&self, hook: &LifecycleHook, instance_id: &str) -> Reply<()> {
+        let request = self
+            .auto_scaling()
+            .record_lifecycle_action_heartbeat()
+            .auto_scaling_group_name(&hook.group)
+            .lifecycle_hook_name(&hook.name)
+            .instance_id(instance_id);
+        request.send().await.map_err(|error| failure("RecordLifecycleActionHeartbeat", error))?;
+        Ok(())
+    }
+
+    /// Tells the group that this hook no longer holds back the instance's termination.
+    pub async fn complete(&self, hook: &LifecycleHook, instance_id: &str) -> Reply<()> {
+        let request = self
+            .auto_scaling()
+            .complete_lifecycle_action()
+            .lifecycle_action_result("CONTINUE")
+            .auto_scaling_group_name(&hook.group)
+            .lifecycle_hook_name(&hook.name)
+            .instance_id(instance_id);
+        request.send().await.map_err(|error| failure("CompleteLifecycleAction", error))?;
+        Ok(())
+    }
+
+    fn auto_scaling(&self) -> aws_sdk_autoscaling::Client {
+        aws_sdk_autoscaling::Client::new(&self.settings)
+    }
+}
+
+fn described_instance(instance: &Instance) -> DescribedInstance {
+    // EC2 leaves the lifecycle out for on-demand instances.
+    let lifecycle = instance.instance_lifecycle().map_or("on-demand", |lifecycle| lifecycle.as_str());
+    DescribedInstance {
+        id: instance.instance_id().unwrap_or_default().into(),
+        lifecycle: lifecycle.into(),
+        private_dns_name: instance.private_dns_name().filter(|name| !name.is_empty()).map(Into::into),
+    }
+}
+
+/// The VPC CNI uses only the default network card, so the interfaces of a type's other cards do not count.
+fn limits_of_default_card(info: &InstanceTypeInfo) -> Option<EniLimits> {
+    let network = info.network_info()?;
+    let default_index = network.default_network_card_index();
+    let interfaces = match network.network_cards().iter().find(|card| card.network_card_index() == default_index) {
+        Some(card) => card.maximum_network_interfaces()?,
+        None => network.maximum_network_interfaces()?,
+    };
+    let addresses = network.ipv4_addresses_per_interface()?;
+    Some(EniLimits { interfaces: interfaces.try_into().ok()?, addresses_per_interface: addresses.try_into().ok()? })
+}
+
+/// Turns the SDK's error from the API call named `call` into a finding, and decides whether to try again.
+fn failure<E>(call: &str, error: SdkError<E, HttpResponse>) -> Attempt
+where
+    E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
+{
+    let code = error.code().unwrap_or_default();
+    // AWS reports throttling with a 4xx status too, but unlike other client errors it passes.
+    let is_throttled = code.contains("Throttl") || matches!(code, "RequestLimitExceeded" | "ResourceContention");
+    let is_client_error = error.raw_response().is_some_and(|response| response.status().is_client_error());
+    let cause = match error.message() {
+        Some(message) => format!("{code}: {message}"),
+        None => report::describe(&error.into()),
+    };
+    let finding = Code::Ec2ApiFailed.found(format!("{call} failed: {cause}"));
+    if is_client_error && !is_throttled { Attempt::Final(finding.into()) } else { Attempt::Again(finding.into()) }
+}

@@ -1,0 +1,108 @@
+//! AWS behind the [`Cloud`] trait: EC2's metadata service, the EC2 and Auto Scaling APIs, and EKS's login.
+
+mod auto_scaling;
+mod ec2;
+mod endpoint;
+mod eni_limits;
+mod imds;
+mod instance;
+mod inventory;
+pub mod machine;
+mod notices;
+mod sdk;
+pub mod simulator;
+pub mod token;
+
+use super::{Cloud, Inventory};
+use crate::host::{files::Root, variable};
+use crate::net::http;
+use anyhow::Result;
+use async_trait::async_trait;
+pub use endpoint::ENDPOINT_VARIABLE;
+use imds::Imds;
+use inventory::Ec2Inventory;
+use nodestrap_core::cloud::Instance;
+use nodestrap_core::config::Config;
+use nodestrap_core::model::notice::{Notice, Source};
+use sdk::Sdk;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+use tokio::time::Instant;
+
+pub struct Aws {
+    imds: Imds,
+    /// Whether `imds` talks to the built-in simulator.
+    is_simulated: bool,
+}
+
+impl Aws {
+    /// Uses the metadata service that the AWS SDKs' environment variables choose.
+    pub fn from_environment() -> Result<Self> {
+        let endpoint = endpoint::choose(variable)?;
+        Ok(Self { imds: Imds::new(endpoint)?, is_simulated: false })
+    }
+
+    /// Starts a simulator of this scenario in the background, and uses that as the metadata service.
+    pub fn simulated(scenario: &str) -> Result<Self> {
+        let any_free_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+        let endpoint = simulator::start(scenario, any_free_port, None, Duration::ZERO)?;
+        Ok(Self { imds: Imds::new(Some(endpoint))?, is_simulated: true })
+    }
+
+    /// Access to AWS's APIs, through the HTTP proxies of this process and of the config's `[environment.default]`.
+    fn sdk(&self, config: &Config) -> Sdk {
+        let proxies = http::own_environment(config.environment.get("default"));
+        Sdk::new(self.imds.endpoint(), proxies)
+    }
+}
+
+#[async_trait(?Send)]
+impl Cloud for Aws {
+    fn detect(&self, root: &Root) -> bool {
+        self.is_simulated || variable(ENDPOINT_VARIABLE).is_some() || machine::has_ec2_firmware(root)
+    }
+
+    fn is_metadata_enabled(&self) -> bool {
+        self.imds.endpoint().is_some()
+    }
+
+    async fn user_data(&self, deadline: Instant) -> Result<Option<Vec<u8>>> {
+        self.imds.get("user-data", deadline).await
+    }
+
+    async fn instance(&self, deadline: Instant) -> Result<Instance> {
+        instance::from_metadata(&self.imds, deadline).await
+    }
+
+    async fn complete(&self, instance: &mut Instance, config: &Config) -> Result<()> {
+        instance::complete(instance, config, &self.imds, &self.sdk(config)).await
+    }
+
+    async fn notices(&self, source: Source) -> Result<Vec<Notice>> {
+        notices::read(&self.imds, source).await
+    }
+
+    async fn acknowledge(
+        &self,
+        instance: &Instance,
+        config: &Config,
+        notice: &Notice,
+        is_draining: &dyn Fn() -> bool,
+    ) -> Result<()> {
+        // A simulated instance has no Auto Scaling group to tell.
+        if self.is_simulated {
+            return Ok(());
+        }
+        let hook_name = config.agent.lifecycle_hook.as_deref();
+        auto_scaling::hold_then_complete(&self.sdk(config), instance, hook_name, notice, is_draining).await
+    }
+
+    async fn is_in_service(&self) -> Result<bool> {
+        auto_scaling::is_in_service(&self.imds).await
+    }
+
+    fn inventory(&self, config: &Config) -> Box<dyn Inventory> {
+        let region = config.labeler.region.clone().or_else(sdk::region_from_environment);
+        Box::new(Ec2Inventory::new(self.sdk(config), region))
+    }
+}

@@ -1,0 +1,187 @@
+//! The one seam between nodestrap and the clouds. Each cloud has a folder here that implements [`Cloud`], and the rest
+//! of the program reaches it only through this module.
+
+mod aws;
+
+use crate::host::files::Root;
+use anyhow::Result;
+use async_trait::async_trait;
+pub use aws::token::Token;
+use nodestrap_core::cloud::{Details, Instance};
+use nodestrap_core::config::{Config, Provider};
+use nodestrap_core::model::notice::{Notice, Source};
+use nodestrap_core::model::{finding::Finding, version::Version};
+use std::collections::BTreeMap;
+use std::{cell::RefCell, net::SocketAddr, rc::Rc, time::Duration};
+use tokio::time::Instant;
+
+/// What nodestrap asks of a cloud, from a machine in it.
+#[async_trait(?Send)]
+pub trait Cloud {
+    /// Whether this machine looks like one of this cloud's. It never uses the network.
+    fn detect(&self, root: &Root) -> bool;
+
+    /// False if the environment switches the metadata service off.
+    fn is_metadata_enabled(&self) -> bool;
+
+    /// The instance's user data, if it has any.
+    async fn user_data(&self, deadline: Instant) -> Result<Option<Vec<u8>>>;
+
+    /// What the metadata service alone says about the instance.
+    async fn instance(&self, deadline: Instant) -> Result<Instance>;
+
+    /// Adds the facts that cost further requests, as far as this config needs them.
+    async fn complete(&self, instance: &mut Instance, config: &Config) -> Result<()>;
+
+    /// Asks once for the notices of one source. A garbled reply is an error: it is neither a notice nor proof that
+    /// there is none.
+    async fn notices(&self, source: Source) -> Result<Vec<Notice>>;
+
+    /// Holds back the termination that `notice` announces while `is_draining()`, and then lets it go on.
+    async fn acknowledge(
+        &self,
+        instance: &Instance,
+        config: &Config,
+        notice: &Notice,
+        is_draining: &dyn Fn() -> bool,
+    ) -> Result<()>;
+
+    /// Whether the instance's scaling group wants it to take work, as opposed to waiting in a warm pool or leaving.
+    async fn is_in_service(&self) -> Result<bool>;
+
+    /// The means to look up other instances of this cloud.
+    fn inventory(&self, config: &Config) -> Box<dyn Inventory>;
+}
+
+/// A cloud's own record of its instances, which the labeler trusts in place of what a Node says about itself.
+#[async_trait(?Send)]
+pub trait Inventory {
+    /// What messages call the service that is asked, such as "EC2".
+    fn name(&self) -> &'static str;
+
+    /// The most IDs that one call of `lifecycles` takes.
+    fn batch_size(&self) -> usize;
+
+    /// The instance that a Node's provider ID names. None if the ID is not this cloud's.
+    fn locate(&self, provider_id: &str) -> Option<Location>;
+
+    /// Lifecycles by instance ID, of those among `ids` that the cloud knows. It retries for a while before it fails.
+    async fn lifecycles(&self, region: &str, ids: &[String]) -> Result<BTreeMap<String, String>>;
+}
+
+/// Where to ask about an instance.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Location {
+    pub instance_id: String,
+    /// `labeler.region`, else the environment's region, else that of the zone in the provider ID.
+    pub region: Option<String>,
+}
+
+/// Every cloud that nodestrap knows, and the choice among them. A process has one of these, so that all its requests
+/// share a metadata session.
+pub struct Clouds {
+    root: Root,
+    aws: aws::Aws,
+    is_simulated: bool,
+    /// The outcome of `prefetch_instance`, until `instance` takes it.
+    prefetched: RefCell<Option<Result<Instance>>>,
+}
+
+impl Clouds {
+    /// With a scenario, this starts a simulator in the background, which takes the place of the metadata service.
+    pub fn new(root: &Root, simulated_scenario: Option<&str>) -> Result<Rc<Self>> {
+        let aws = match simulated_scenario {
+            Some(scenario) => aws::Aws::simulated(scenario)?,
+            None => aws::Aws::from_environment()?,
+        };
+        Ok(Rc::new(Self {
+            root: root.clone(),
+            aws,
+            is_simulated: simulated_scenario.is_some(),
+            prefetched: RefCell::default(),
+        }))
+    }
+
+    /// Whether the facts and notices come from the built-in simulator.
+    pub fn is_simulated(&self) -> bool {
+        self.is_simulated
+    }
+
+    /// The cloud that an instance is on.
+    pub fn of(&self, instance: &Instance) -> &dyn Cloud {
+        match instance.details {
+            Details::Aws(_) => &self.aws,
+        }
+    }
+
+    /// The cloud that `cloud.provider` names, or with "auto" the one that is detected. None off any cloud.
+    pub fn chosen(&self, provider: Provider) -> Option<&dyn Cloud> {
+        match provider {
+            Provider::Auto => self.all().into_iter().find(|cloud| cloud.detect(&self.root)),
+            Provider::Aws => Some(&self.aws),
+            Provider::None => None,
+        }
+    }
+
+    /// The chosen cloud, else the first. This is for work that makes sense only with a cloud, wherever it runs.
+    pub fn assumed(&self, provider: Provider) -> &dyn Cloud {
+        self.chosen(provider).unwrap_or(self.all()[0])
+    }
+
+    /// In the order in which they are detected.
+    fn all(&self) -> [&dyn Cloud; 1] {
+        [&self.aws]
+    }
+
+    /// Reads the instance's metadata ahead of the next call of `instance`, which also reports any failure.
+    pub async fn prefetch_instance(&self, provider: Provider, deadline: Instant) {
+        let outcome = self.assumed(provider).instance(deadline).await;
+        *self.prefetched.borrow_mut() = Some(outcome);
+    }
+
+    /// What the metadata service alone says about this machine. None off any cloud.
+    pub async fn instance(&self, provider: Provider, deadline: Instant) -> Result<Option<Instance>> {
+        let prefetched = self.prefetched.take();
+        let Some(cloud) = self.chosen(provider) else { return Ok(None) };
+        let instance = match prefetched {
+            Some(outcome) => outcome?,
+            None => cloud.instance(deadline).await?,
+        };
+        Ok(Some(instance))
+    }
+}
+
+/// The directory in which a cloud's own bootstrapper looks for config, which nodestrap reads in its place.
+pub const BOOTSTRAPPER_CONFIG_DIRECTORY: &str = aws::machine::NODEADM_DIRECTORY;
+
+/// The instance ID as the firmware tells it, where it does. This needs no metadata service.
+pub fn firmware_instance_id(root: &Root) -> Option<String> {
+    aws::machine::firmware_instance_id(root)
+}
+
+/// A finding if a cloud's own bootstrapper would run at boot and overwrite nodestrap's files.
+pub fn rival_bootstrapper(root: &Root) -> Option<Finding> {
+    aws::machine::enabled_nodeadm(root)
+}
+
+/// The version of the program `name`, if a cloud's machine image has it on record.
+pub fn version_in_image(root: &Root, name: &str) -> Option<Version> {
+    aws::machine::version_in_eks_image(root, name)
+}
+
+/// The simulator's built-in scenarios.
+pub fn scenario_names() -> Vec<&'static str> {
+    aws::simulator::SCENARIO_NAMES.to_vec()
+}
+
+/// Serves a simulated metadata service in the background, with every reply held back by `delay`. Returns the line of
+/// shell that points other programs at it.
+pub fn start_simulator(
+    scenario: &str,
+    listen: SocketAddr,
+    user_data: Option<Vec<u8>>,
+    delay: Duration,
+) -> Result<String> {
+    let url = aws::simulator::start(scenario, listen, user_data, delay)?;
+    Ok(format!("export {}={url}\n", aws::ENDPOINT_VARIABLE))
+}

@@ -1,0 +1,47 @@
+//! Finds the cluster's CA where the config gives only its hash, in `cluster.ca-hash`.
+
+use crate::host::files::Root;
+use crate::kube::{connection_failure, discovery};
+use crate::net::{http, retry};
+use crate::report;
+use anyhow::Result;
+use nodestrap_core::config::{Config, Trust};
+use nodestrap_core::facts::Facts;
+use nodestrap_core::model::{cert::Cert, error::bad, paths, secret::MASK};
+use tokio::time::Instant;
+
+/// The CA as PEM, or none if the config does not name it by its hash.
+pub async fn discover(root: &Root, facts: &Facts, config: &Config) -> Result<Option<String>> {
+    let Some(cluster) = &config.cluster else { return Ok(None) };
+    let Some(server) = cluster.server() else { return Ok(None) };
+    let Some(Trust::Hash(hash)) = cluster.trust() else { return Ok(None) };
+    if let Some(ca) = known_copy(root, facts, hash) {
+        return Ok(Some(ca));
+    }
+
+    let token = readable_token(facts, config)?;
+    let environment = http::own_environment(Some(&config.kubelet.environment));
+    let deadline = Instant::now() + config.apply.discovery_timeout.0;
+    let outcome = retry(deadline, || discovery::find_ca(server, hash, &token, &environment)).await;
+    let ca = outcome.map_err(|error| connection_failure::explain(&error, server, &environment))?;
+    Ok(Some(ca))
+}
+
+/// The CA from recorded facts or from an earlier run, if it has this hash. Using the copy keeps a reboot independent
+/// of the API server, and of a token that has expired.
+fn known_copy(root: &Root, facts: &Facts, hash: &str) -> Option<String> {
+    let has_hash = |pem: &String| Cert::bundle(pem).is_ok_and(|certs| certs.iter().any(|cert| cert.pin == hash));
+    let recorded = facts.discovered_ca.clone().filter(has_hash);
+    recorded.or_else(|| root.text(paths::CA).ok().flatten().filter(has_hash))
+}
+
+/// The bootstrap token itself, for which the mask of an unreadable file cannot stand in.
+fn readable_token(facts: &Facts, config: &Config) -> Result<String> {
+    match facts.bootstrap_token(config)? {
+        Some(token) if !token.ends_with(MASK) => {
+            report::remember(&token);
+            Ok(token)
+        }
+        _ => Err(bad!("finding the CA by its hash needs the bootstrap token, which cannot be read; run this as root")),
+    }
+}

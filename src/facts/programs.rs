@@ -1,0 +1,59 @@
+//! Finds the installed programs that the plan may use, and the versions of kubelet and containerd.
+
+use super::{host, node_files::Services};
+use crate::host::files::Root;
+use nodestrap_core::config::Config;
+use nodestrap_core::facts::Facts;
+use nodestrap_core::model::paths;
+use nodestrap_core::unit::service::{Service, program_of};
+
+/// Searched in this order.
+const PROGRAM_DIRECTORIES: [&str; 5] = ["/usr/bin", "/usr/local/bin", "/opt/bin", "/usr/sbin", "/bin"];
+
+/// Adds the programs to `facts`, and those versions that `facts` does not hold yet.
+pub async fn find(root: &Root, config: &Config, services: &Services, facts: &mut Facts) {
+    let kubelet = find_kubelet(root, config, &services.kubelet);
+    let containerd = search(root, "containerd", program_in_unit(&services.containerd, "containerd"));
+    let searched = [search(root, "docker", None), search(root, "podman", None), kubelet.clone(), containerd.clone()];
+    facts.programs.extend(searched.into_iter().flatten());
+    facts.programs.extend(known_paths(config, &services.kubelet).into_iter().filter(|path| root.exists(path)));
+
+    // A program is run for its version only if the plan needs that version and the config does not tell it.
+    let must_ask_kubelet = config.kubelet_version().is_none() && config.kubelet.launcher.is_binary();
+    let must_ask_containerd = config.containerd.version.is_none() && config.manages_containerd();
+    let kubelet_to_run = if must_ask_kubelet { kubelet } else { None };
+    let containerd_to_run = if must_ask_containerd { containerd } else { None };
+    let (kubelet_version, containerd_version) = tokio::join!(
+        host::version(root, "kubelet", kubelet_to_run.as_ref()),
+        host::version(root, "containerd", containerd_to_run.as_ref()),
+    );
+    facts.host.kubelet_version = facts.host.kubelet_version.or(kubelet_version);
+    facts.host.containerd_version = facts.host.containerd_version.or(containerd_version);
+}
+
+/// The programs that need no search, because their path is fixed or is given by the config or by kubelet's unit.
+fn known_paths(config: &Config, kubelet: &Service) -> Vec<String> {
+    let mut known: Vec<String> = vec![paths::WRAPPER.into(), paths::NVIDIA_RUNTIME.into()];
+    known.extend(config.credential_provider().map(String::from));
+    known.extend(config.kubelet.path.clone());
+    known.extend(kubelet.commands.iter().filter_map(|command| program_of(command)));
+    known
+}
+
+fn find_kubelet(root: &Root, config: &Config, unit: &Service) -> Option<String> {
+    // With another launcher, kubelet.path names the wrapper or the container engine, and not kubelet.
+    let configured = if config.kubelet.launcher.is_binary() { config.kubelet.path.clone() } else { None };
+    let preferred = configured.or_else(|| program_in_unit(unit, "kubelet"));
+    search(root, "kubelet", preferred)
+}
+
+/// The program that a unit starts, if its file is called `name`. A unit may start a wrapper script instead.
+fn program_in_unit(unit: &Service, name: &str) -> Option<String> {
+    unit.program().filter(|path| paths::file_name(path) == name)
+}
+
+/// The `preferred` path if it exists, else the first program of this name in the usual directories.
+fn search(root: &Root, name: &str, preferred: Option<String>) -> Option<String> {
+    let usual = PROGRAM_DIRECTORIES.map(|directory| format!("{directory}/{name}"));
+    preferred.into_iter().chain(usual).find(|path| root.exists(path))
+}
