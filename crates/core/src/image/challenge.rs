@@ -1,18 +1,23 @@
-//! The WWW-Authenticate header.
+//! The WWW-Authenticate header, with which a registry says where to get a token.
 
 use std::collections::BTreeMap;
 
-/// The parameters of `Bearer a="b,c",d=e`.
+/// The parameters of `Bearer a="b,c",d=e` by their lower-case names. None for another scheme or an unclosed quote.
 pub fn bearer_challenge(header: &str) -> Option<BTreeMap<String, String>> {
-    let (_, mut rest) = header.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))?;
+    let (scheme, mut rest) = header.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("bearer") {
+        return None;
+    }
     let mut parameters = BTreeMap::new();
-    while let Some((name, after)) = rest.split_once('=') {
-        let value;
-        (value, rest) = match after.strip_prefix('"') {
+    while let Some((name, after_equals)) = rest.split_once('=') {
+        let (value, after_value) = match after_equals.strip_prefix('"') {
             Some(quoted) => quoted.split_once('"')?,
-            None => after.split_once(',').unwrap_or((after, "")),
+            None => after_equals.split_once(',').unwrap_or((after_equals, "")),
         };
-        parameters.insert(name.trim_matches([',', ' ']).to_lowercase(), value.to_owned());
+        // The comma after a quoted value is still in front of the next name.
+        let name = name.trim_matches([',', ' ']).to_lowercase();
+        parameters.insert(name, value.to_owned());
+        rest = after_value;
     }
     Some(parameters)
 }

@@ -1,15 +1,22 @@
 //! Finds the images in Kubernetes manifests, and changes their text and nothing else.
 
+use super::places::image_nodes;
 use super::yaml_tree::{self, Fault, Kind, Node};
 use super::{Reference, Resolver};
 use crate::model::{error::bad, text};
 use anyhow::{Context, Result};
 use granit_parser::ScalarStyle;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 
+/// The most characters of a placeholder that are reported.
+const LONGEST_PLACEHOLDER: usize = 80;
+
+/// A manifest with its images resolved, and what was found in it.
 #[derive(Default)]
 pub struct Rewritten {
     pub text: String,
+    /// Every image that the new text names, changed or not.
     pub images: BTreeSet<Reference>,
     /// Line, old text, new text.
     pub changes: Vec<(usize, String, String)>,
@@ -17,186 +24,192 @@ pub struct Rewritten {
     pub placeholders: Vec<(usize, String)>,
 }
 
+/// Resolves each image in a YAML or JSON file, and keeps every other byte.
+///
 /// `name` is for messages. `keys` are further keys that hold an image.
 pub fn rewrite(name: &str, bytes: &[u8], resolver: &Resolver, keys: &[String]) -> Result<Rewritten> {
     if text::is_utf16(bytes) {
         return Err(bad!("{name} is UTF-16; save it as UTF-8"));
     }
     let whole = text::utf8(bytes).with_context(|| name.to_owned())?;
-    let body = whole.trim_start_matches('\u{feff}');
-    let attempt = |parsed: &str| {
-        let mut editor = Editor {
-            original: body,
-            resolver,
-            edits: BTreeMap::new(),
-            cache: HashMap::new(),
-            result: Rewritten::default(),
-        };
-        yaml_tree::each_document(parsed, |nodes| editor.document(nodes, keys)).map(|()| editor)
-    };
-    let editor = attempt(body)
-        .or_else(|fault| if body.contains("{{") { attempt(&mask_templates(body)) } else { Err(fault) })
-        .map_err(|(line, cause)| bad!("{name}:{line}: {cause}"))?;
+    let body = whole.trim_start_matches(text::BYTE_ORDER_MARK);
+    let byte_order_mark = &whole[..whole.len() - body.len()];
 
-    let (mut result, mut done) = (editor.result, 0);
-    result.text.reserve(whole.len() + whole.len() / 8);
-    result.text += &whole[..whole.len() - body.len()];
-    for (start, (end, new)) in editor.edits {
-        result.text += &body[done..start];
-        result.text += &new;
-        done = end;
+    let mut scanned = Editor::new(body, resolver, keys).scan(body);
+    // A Helm or Go template is seldom valid YAML as it stands.
+    if scanned.is_err() && body.contains("{{") {
+        scanned = Editor::new(body, resolver, keys).scan(&mask_templates(body));
     }
-    result.text += &body[done..];
-    Ok(result)
+    let editor = scanned.map_err(|fault| bad!("{name}:{}: {}", fault.line, fault.cause))?;
+    Ok(editor.finish(byte_order_mark))
 }
 
-/// Makes `{{ … }}` parse, without moving any byte: a line of nothing else becomes a comment, the rest plain text.
+/// Makes `{{ … }}` parse, without moving any byte: a line of nothing else becomes a comment, and any other template
+/// becomes a run of `$`, which is plain text and counts as a placeholder.
 fn mask_templates(text: &str) -> String {
     let mut masked = String::with_capacity(text.len());
-    for mut line in text.split_inclusive('\n') {
-        let alone = line
-            .trim()
-            .strip_prefix("{{")
-            .and_then(|rest| rest.strip_suffix("}}"))
-            .is_some_and(|inner| !inner.contains("}}:"));
-        while let Some((start, length)) = line.find("{{").and_then(|start| Some((start, line[start..].find("}}")? + 2)))
-        {
-            masked += &line[..start];
-            masked += &(if alone { "#" } else { "$" }).repeat(length);
-            line = &line[start + length..];
+    for line in text.split_inclusive('\n') {
+        let filler = if is_only_templates(line) { "#" } else { "$" };
+        let mut rest = line;
+        while let Some(template) = find_template(rest) {
+            masked += &rest[..template.start];
+            masked += &filler.repeat(template.len());
+            rest = &rest[template.end..];
         }
-        masked += line;
+        masked += rest;
     }
     masked
 }
 
-/// `auto` is Istio's, which its injector replaces.
+/// Whether a line is like `{{- if .On }}`. One like `{{ .Key }}: {{ .Value }}` is not, since it is an entry of a map.
+fn is_only_templates(line: &str) -> bool {
+    let inner = line.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+    inner.is_some_and(|inner| !inner.contains("}}:"))
+}
+
+/// The bytes of the first `{{ … }}`, with its braces.
+fn find_template(text: &str) -> Option<Range<usize>> {
+    let start = text.find("{{")?;
+    let length = text[start..].find("}}")? + "}}".len();
+    Some(start..start + length)
+}
+
+/// Whether some other tool is to put an image here. `auto` is Istio's, which its injector replaces.
 fn is_placeholder(text: &str) -> bool {
     text.contains(['<', '{', '$', '%']) || text == "auto"
 }
 
-/// What a value is, told from the way that leads to it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Place {
-    Other,
-    Containers,
-    Container,
-    Volumes,
-    Volume,
-    ImageVolume,
-    Image,
+/// New text for the bytes from some start up to `end`.
+struct Edit {
+    end: usize,
+    text: String,
 }
 
-impl Place {
-    fn under(self, key: &str, keys: &[String], is_scalar: bool) -> Self {
-        match (self, key) {
-            (_, "<<") => self,
-            (Self::Container, "image") | (Self::ImageVolume, "reference") => Self::Image,
-            (Self::Volume, "image") => Self::ImageVolume,
-            (_, "containers" | "initContainers" | "ephemeralContainers") => Self::Containers,
-            (_, "volumes") => Self::Volumes,
-            _ if is_scalar && keys.iter().any(|known| known == key) => Self::Image,
-            _ => Self::Other,
-        }
-    }
-}
-
-/// The nodes that stand where an image should, in the order of the text.
-fn image_nodes(nodes: &[Node], keys: &[String]) -> BTreeSet<usize> {
-    let (mut found, mut followed, mut todo) = (BTreeSet::new(), HashSet::new(), vec![(0, Place::Other)]);
-    while let Some((node, index, place)) = todo.pop().and_then(|(index, place)| Some((nodes.get(index)?, index, place)))
-    {
-        match &node.kind {
-            _ if place == Place::Image => drop(found.insert(index)),
-            Kind::Alias(target) if place != Place::Other && followed.insert((*target, place)) => {
-                todo.push((*target, place))
-            }
-            Kind::List(items) => {
-                let inner = match place {
-                    Place::Containers => Place::Container,
-                    Place::Volumes => Place::Volume,
-                    _ => place,
-                };
-                todo.extend(items.iter().map(|&item| (item, inner)));
-            }
-            Kind::Map(children) => {
-                for &[key, value] in children.as_chunks().0 {
-                    if let Kind::Scalar { value: key, .. } = &nodes[key].kind {
-                        let is_scalar = matches!(nodes[value].kind, Kind::Scalar { .. } | Kind::Alias(_));
-                        todo.push((value, place.under(key, keys, is_scalar)));
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-    found
-}
-
+/// Collects the edits for one file, and then makes them.
 struct Editor<'a> {
+    /// The text to edit, without its byte order mark.
     original: &'a str,
     resolver: &'a Resolver,
-    /// By start offset: the end offset and the new text.
-    edits: BTreeMap<usize, (usize, String)>,
-    /// The new name for each text seen, if it has one.
-    cache: HashMap<String, Option<String>>,
+    extra_keys: &'a [String],
+    /// By start offset.
+    edits: BTreeMap<usize, Edit>,
+    /// The new name for each text seen, if it has one. Large manifests name the same few images many times.
+    new_names: HashMap<String, Option<String>>,
     result: Rewritten,
 }
 
-impl Editor<'_> {
-    fn document(&mut self, nodes: &[Node], keys: &[String]) -> Result<(), Fault> {
-        let images = image_nodes(nodes, keys);
-        for node in images.iter().map(|&index| &nodes[index]) {
-            let source = match node.kind {
-                // The anchor itself is rewritten, and the alias follows.
-                Kind::Alias(target) if images.contains(&target) => continue,
-                Kind::Alias(target) => &nodes[target],
-                _ => node,
-            };
-            let (old, style) = match &source.kind {
-                Kind::Scalar { value, style } if !is_placeholder(value) => (value.trim(), *style),
-                _ => {
-                    let rest = self.original.get(source.bytes.start..).unwrap_or_default();
-                    let line = rest.split('\n').next().unwrap_or_default();
-                    self.result.placeholders.push((node.line, text::excerpt(line, 80)));
-                    continue;
-                }
-            };
-            if old.is_empty() || (matches!(style, ScalarStyle::Plain { .. }) && matches!(old, "~" | "null")) {
-                continue;
-            }
-            if let Some(new) = self.new_name(old).map_err(|cause| (node.line, cause))? {
-                self.replace(node, old, &new);
-                self.result.changes.push((node.line, old.into(), new));
+impl<'a> Editor<'a> {
+    fn new(original: &'a str, resolver: &'a Resolver, extra_keys: &'a [String]) -> Self {
+        Self {
+            original,
+            resolver,
+            extra_keys,
+            edits: BTreeMap::new(),
+            new_names: HashMap::new(),
+            result: Rewritten::default(),
+        }
+    }
+
+    /// Collects the edits for every document of `parsable`, which is the original, or the same with templates masked.
+    fn scan(mut self, parsable: &str) -> Result<Self, Fault> {
+        yaml_tree::each_document(parsable, |nodes| self.scan_document(nodes))?;
+        Ok(self)
+    }
+
+    fn scan_document(&mut self, nodes: &[Node]) -> Result<(), Fault> {
+        let images = image_nodes(nodes, self.extra_keys);
+        for &index in &images {
+            let node = &nodes[index];
+            match node.kind {
+                // The anchored node is an image too, so it is rewritten and the alias follows.
+                Kind::Alias(target) if images.contains(&target) => {}
+                Kind::Alias(target) => self.scan_image(node, &nodes[target])?,
+                _ => self.scan_image(node, node)?,
             }
         }
         Ok(())
     }
 
+    /// Handles a `node` that stands where an image should. Its value is that of `source`, which is the node itself
+    /// unless that is an alias.
+    fn scan_image(&mut self, node: &Node, source: &Node) -> Result<(), Fault> {
+        let (old, style) = match &source.kind {
+            Kind::Scalar { value, style } if !is_placeholder(value) => (value.trim(), *style),
+            // An unquoted `{{ .Image }}` parses as a map, so whatever is not text counts as a placeholder too.
+            _ => {
+                self.report_placeholder(node.line, source);
+                return Ok(());
+            }
+        };
+        let is_null = matches!(style, ScalarStyle::Plain { .. }) && matches!(old, "~" | "null");
+        if old.is_empty() || is_null {
+            return Ok(());
+        }
+        let new_name = self.new_name(old).map_err(|cause| Fault { line: node.line, cause })?;
+        if let Some(new) = new_name {
+            self.replace(node, old, &new);
+            self.result.changes.push((node.line, old.into(), new));
+        }
+        Ok(())
+    }
+
+    /// Quotes the placeholder from the original, since the parsed text may have it masked.
+    fn report_placeholder(&mut self, line: usize, placeholder: &Node) {
+        let from_placeholder = self.original.get(placeholder.bytes.start..).unwrap_or_default();
+        let rest_of_line = from_placeholder.split('\n').next().unwrap_or_default();
+        self.result.placeholders.push((line, text::excerpt(rest_of_line, LONGEST_PLACEHOLDER)));
+    }
+
+    /// What the rules make of `old`, or none if it stays. Either way the image is added to the result's list.
     fn new_name(&mut self, old: &str) -> Result<Option<String>, String> {
-        if let Some(known) = self.cache.get(old) {
+        if let Some(known) = self.new_names.get(old) {
             return Ok(known.clone());
         }
         let resolved = self.resolver.resolve(old)?;
         // Normalising alone is no reason to touch a file.
-        let new = (resolved != old.parse()?).then(|| resolved.to_string());
+        let normalised: Reference = old.parse()?;
+        let new = if resolved == normalised { None } else { Some(resolved.to_string()) };
         self.result.images.insert(resolved);
-        self.cache.insert(old.into(), new.clone());
+        self.new_names.insert(old.into(), new.clone());
         Ok(new)
     }
 
+    /// Records the edit that gives `node` the value `new`. Where it can, the edit keeps the node's quotes and style;
+    /// otherwise the whole node becomes a string in double quotes.
     fn replace(&mut self, node: &Node, old: &str, new: &str) {
-        let raw = self.original.get(node.bytes.clone()).unwrap_or_default();
-        let offset = match node.kind {
-            // An IPv6 registry's bracket would open a list.
-            Kind::Scalar { style: ScalarStyle::Plain { .. }, .. } if new.starts_with('[') => None,
-            Kind::Scalar { .. } => raw.find(old).map(|offset| node.bytes.start + offset),
-            _ => None,
-        };
-        match offset {
-            Some(start) => self.edits.insert(start, (start + old.len(), new.into())),
-            None => self.edits.insert(node.bytes.start, (node.bytes.end, format!("\"{new}\""))),
-        };
+        if let Some(start) = self.start_of_replaceable_text(node, old, new) {
+            self.edits.insert(start, Edit { end: start + old.len(), text: new.into() });
+        } else {
+            self.edits.insert(node.bytes.start, Edit { end: node.bytes.end, text: format!("\"{new}\"") });
+        }
+    }
+
+    /// The offset at which `old` is spelt out in `node`, if `new` can simply take its place. There is none in an alias,
+    /// or in a string that is written with escapes.
+    fn start_of_replaceable_text(&self, node: &Node, old: &str, new: &str) -> Option<usize> {
+        let Kind::Scalar { style, .. } = &node.kind else { return None };
+        // Without quotes, an IPv6 registry's bracket would open a list.
+        if matches!(style, ScalarStyle::Plain { .. }) && new.starts_with('[') {
+            return None;
+        }
+        let as_written = self.original.get(node.bytes.clone())?;
+        Some(node.bytes.start + as_written.find(old)?)
+    }
+
+    /// Makes the edits. The new text starts with the original's byte order mark, if it had one.
+    fn finish(self, byte_order_mark: &str) -> Rewritten {
+        // New names tend to be longer, and room for an eighth more spares a large text from being copied to grow.
+        let length = byte_order_mark.len() + self.original.len();
+        let mut text = String::with_capacity(length + length / 8);
+        text += byte_order_mark;
+        let mut copied_up_to = 0;
+        for (start, edit) in self.edits {
+            text += &self.original[copied_up_to..start];
+            text += &edit.text;
+            copied_up_to = edit.end;
+        }
+        text += &self.original[copied_up_to..];
+        Rewritten { text, ..self.result }
     }
 }
 

@@ -1,9 +1,12 @@
 //! Image references, the rules that change them, and the manifests that hold them. Pure.
 
+pub mod challenge;
 pub mod manifest;
 pub mod pattern;
+mod places;
 pub mod reference;
 pub mod resolver;
+mod rules;
 mod yaml_tree;
 
 pub use reference::Reference;

@@ -9,23 +9,45 @@ pub fn covers(pattern: &str, image: &Reference) -> bool {
     let (registry, path) = pattern.split_once('/').unwrap_or((pattern, ""));
     // Docker's old login keys end in the version of the API.
     let path = path.strip_prefix("v1/").or(path.strip_prefix("v2/")).unwrap_or(path);
-    let ((wanted, wanted_port), (actual, port)) = (labels(usual_name(registry)), labels(&image.registry));
-    wanted_port == port
-        && wanted.len() == actual.len()
-        && wanted.iter().zip(actual).all(|(wanted, actual)| fits(wanted, actual))
+    let wanted = Registry::parse(usual_name(registry));
+    let actual = Registry::parse(&image.registry);
+    wanted.port == actual.port
+        && wanted.labels.len() == actual.labels.len()
+        && wanted.labels.iter().zip(actual.labels).all(|(pattern, label)| label_matches(pattern, label))
         && image.path.starts_with(path)
 }
 
-fn labels(registry: &str) -> (Vec<&str>, &str) {
-    let (host, port) = registry.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).unwrap_or((registry, ""));
-    (host.split('.').collect(), port)
+/// A `host[:port]`, taken apart.
+struct Registry<'a> {
+    /// The parts of the host between its dots.
+    labels: Vec<&'a str>,
+    /// Empty if there is none.
+    port: &'a str,
 }
 
-fn fits(pattern: &str, label: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == label };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = label.strip_prefix(start).and_then(|label| label.strip_suffix(end));
-    inner.and_then(|inner| middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1))).is_some()
+impl<'a> Registry<'a> {
+    fn parse(registry: &'a str) -> Self {
+        let (host, port) = match registry.rsplit_once(':') {
+            // The last colon of `[::1]` is part of the address.
+            Some((host, port)) if !port.ends_with(']') => (host, port),
+            _ => (registry, ""),
+        };
+        Self { labels: host.split('.').collect(), port }
+    }
+}
+
+/// Whether one label of a host matches a pattern in which each `*` stands for any text.
+fn label_matches(pattern: &str, label: &str) -> bool {
+    let Some((start, after_first_star)) = pattern.split_once('*') else { return pattern == label };
+    let (middle, end) = after_first_star.rsplit_once('*').unwrap_or(("", after_first_star));
+    let Some(after_start) = label.strip_prefix(start) else { return false };
+    let Some(mut unmatched) = after_start.strip_suffix(end) else { return false };
+    // The pieces between the stars must turn up in their order.
+    for piece in middle.split('*') {
+        let Some((_, after_piece)) = unmatched.split_once(piece) else { return false };
+        unmatched = after_piece;
+    }
+    true
 }
 
 #[cfg(test)]
@@ -58,7 +80,7 @@ mod tests {
         #[test]
         fn a_star_is_any_text(pattern in "[ab*]{0,6}", label in "[ab]{0,6}") {
             let regex = regex_lite::Regex::new(&format!("^{}$", pattern.replace('*', ".*"))).unwrap();
-            assert_eq!(fits(&pattern, &label), regex.is_match(&label));
+            assert_eq!(label_matches(&pattern, &label), regex.is_match(&label));
         }
     }
 }

@@ -1,7 +1,16 @@
 //! `[host[:port]/]path[:tag][@digest]`, normalised as the container tools do.
 
+use crate::model::text::excerpt;
+
 const DOCKER_HUB: &str = "docker.io";
 const DOCKER_HUB_SERVER: &str = "registry-1.docker.io";
+
+const IMAGE_ID_DIGITS: usize = 64;
+const LONGEST_PATH: usize = 255;
+const LONGEST_TAG: usize = 128;
+
+/// The most characters of a bad reference that a message quotes.
+const LONGEST_QUOTE: usize = 400;
 
 /// A registry by its usual name: Docker Hub has a second one.
 pub fn usual_name(registry: &str) -> &str {
@@ -13,6 +22,7 @@ pub fn server_of(registry: &str) -> &str {
     if usual_name(registry) == DOCKER_HUB { DOCKER_HUB_SERVER } else { registry }
 }
 
+/// An image's name in full: `nginx` has the registry `docker.io` and the path `library/nginx`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Reference {
     pub registry: String,
@@ -36,20 +46,24 @@ impl Reference {
 impl std::str::FromStr for Reference {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
-        parse(text)
-            .map_err(|cause| format!("{:?} is not an image reference: {cause}", crate::model::text::excerpt(text, 400)))
+        parse(text).map_err(|cause| format!("{:?} is not an image reference: {cause}", excerpt(text, LONGEST_QUOTE)))
     }
 }
 
+/// Splits and checks a reference. The error says which rule it breaks.
 fn parse(text: &str) -> Result<Reference, &'static str> {
     if text.contains("://") {
         return Err("leave out the scheme");
     }
-    if text.len() == 64 && is_lower_hex(text) {
+    if text.len() == IMAGE_ID_DIGITS && is_lower_hex(text) {
         return Err("64 hex digits are an image's ID, not its name");
     }
-    let (rest, digest) = text.split_once('@').map_or((text, None), |(rest, digest)| (rest, Some(digest)));
+    let (rest, digest) = match text.split_once('@') {
+        Some((rest, digest)) => (rest, Some(digest)),
+        None => (text, None),
+    };
     let (name, tag) = match rest.rsplit_once(':') {
+        // A colon before a slash belongs to the registry's port.
         Some((name, tag)) if !tag.contains('/') => (name, Some(tag)),
         _ => (rest, None),
     };
@@ -57,6 +71,7 @@ fn parse(text: &str) -> Result<Reference, &'static str> {
         Some((host, path)) if looks_like_host(host) => (usual_name(host), path),
         _ => (DOCKER_HUB, name),
     };
+    // Docker Hub keeps its official images, which are named without an owner, below library/.
     let library = if registry == DOCKER_HUB && !path.contains('/') { "library/" } else { "" };
     // The tools also let a dotted first part that is only a valid path component stand as the host.
     if !is_host(registry) && !is_component(registry) {
@@ -65,7 +80,7 @@ fn parse(text: &str) -> Result<Reference, &'static str> {
     if !path.split('/').all(is_component) {
         return Err("the path takes lower-case letters and digits, joined by `/`, `.`, `_` or `-`");
     }
-    if library.len() + path.len() > 255 {
+    if library.len() + path.len() > LONGEST_PATH {
         return Err("the path is longer than 255 characters");
     }
     if !tag.is_none_or(is_tag) {
@@ -74,14 +89,21 @@ fn parse(text: &str) -> Result<Reference, &'static str> {
     if !digest.is_none_or(is_digest) {
         return Err("a digest is `sha256:` and 64 lower-case hex digits");
     }
-    let (tag, digest) = (tag.map(Into::into), digest.map(Into::into));
-    Ok(Reference { registry: registry.into(), path: format!("{library}{path}"), tag, digest })
+    Ok(Reference {
+        registry: registry.into(),
+        path: format!("{library}{path}"),
+        tag: tag.map(str::to_owned),
+        digest: digest.map(str::to_owned),
+    })
 }
 
+/// Whether the first part of a name is meant as a registry, as in `quay.io/a`, and not as an owner on Docker Hub, as in
+/// `calico/node`.
 pub fn looks_like_host(text: &str) -> bool {
     text == "localhost" || text.contains(|c: char| c == '.' || c == ':' || c.is_ascii_uppercase())
 }
 
+/// Whether the text is a valid host name or an IPv6 address in brackets, with an optional port.
 pub fn is_host(text: &str) -> bool {
     let host = match text.rsplit_once(':') {
         Some((host, port)) if !port.is_empty() && port.bytes().all(|byte| byte.is_ascii_digit()) => host,
@@ -98,19 +120,23 @@ pub fn is_host(text: &str) -> bool {
     }
 }
 
+/// Whether the text can stand between two slashes of a path: lower-case letters and digits, joined by `.`, `_`, `__`
+/// or any number of `-`.
 pub fn is_component(text: &str) -> bool {
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    text.starts_with(plain)
-        && text.ends_with(plain)
-        && text.split(plain).all(|joint| matches!(joint, "." | "_" | "__") || joint.bytes().all(|byte| byte == b'-'))
+    let is_alphanumeric = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_separator = |between: &str| matches!(between, "." | "_" | "__") || between.bytes().all(|byte| byte == b'-');
+    text.starts_with(is_alphanumeric)
+        && text.ends_with(is_alphanumeric)
+        && text.split(is_alphanumeric).all(is_separator)
 }
 
 pub fn is_tag(text: &str) -> bool {
-    (1..=128).contains(&text.len())
+    (1..=LONGEST_TAG).contains(&text.len())
         && !text.starts_with(['.', '-'])
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }
 
+/// Whether the text is `algorithm:hex`, with as many digits as that algorithm gives.
 pub fn is_digest(text: &str) -> bool {
     text.split_once(':').is_some_and(|(algorithm, hex)| {
         is_lower_hex(hex) && matches!((algorithm, hex.len()), ("sha256", 64) | ("sha384", 96) | ("sha512", 128))
@@ -124,8 +150,13 @@ fn is_lower_hex(text: &str) -> bool {
 impl std::fmt::Display for Reference {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "{}/{}", self.registry, self.path)?;
-        self.tag.iter().try_for_each(|tag| write!(formatter, ":{tag}"))?;
-        self.digest.iter().try_for_each(|digest| write!(formatter, "@{digest}"))
+        if let Some(tag) = &self.tag {
+            write!(formatter, ":{tag}")?;
+        }
+        if let Some(digest) = &self.digest {
+            write!(formatter, "@{digest}")?;
+        }
+        Ok(())
     }
 }
 

@@ -1,92 +1,38 @@
 //! The one place that decides an image's name: pins, then architecture, then registry.
 
-use super::ARCHITECTURES;
-use super::reference::{self, Reference};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+pub use super::rules::{ArchRule, Pin, Rewrite, Style};
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Rewrite {
-    /// A registry, optionally with a path. "*" matches any registry and keeps its name as a path segment.
-    pub from: String,
-    /// What takes its place. A name that is already below any rule's `to` is never rewritten.
-    pub to: String,
-}
+use super::rules::{ANY_REGISTRY, CheckedPin};
+use super::{ARCHITECTURES, Reference};
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ArchRule {
-    /// The image's name before rewriting, without an architecture.
-    #[serde(rename = "match")]
-    pub name: String,
-    /// Where the architecture goes. A reference with a digest is left alone.
-    pub style: Style,
-}
+/// Rules that still change a name after this many rounds are taken to go in a circle.
+const MOST_ROUNDS: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Style {
-    TagSuffix,
-    NameSuffix,
-    TagSuffixUnlessAmd64,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Pin {
-    /// The image's name before rewriting. With a tag, only that tag is pinned.
-    #[serde(rename = "match")]
-    pub name: String,
-    /// The tag to use in place of the one asked for.
-    pub tag: Option<String>,
-    /// The digest to add.
-    pub digest: Option<String>,
-}
-
+/// The checked rules of `[images]`, for one architecture.
 pub struct Resolver {
     arch: String,
     rewrites: Vec<Rewrite>,
     arch_rules: Vec<ArchRule>,
-    pins: Vec<(Reference, Pin)>,
+    pins: Vec<CheckedPin>,
 }
 
+/// An image's final name, and how it came about.
 pub struct Resolved {
     pub reference: Reference,
     /// The rules that changed it, in words.
     pub steps: Vec<String>,
 }
 
-/// A rule that is wrong: its list, its place there, and why.
+/// A rule that is wrong: the config key of its list, its index there, and why.
 pub type BadRule = (&'static str, usize, String);
 
 impl Resolver {
     pub fn new(arch: &str, rewrites: &[Rewrite], arch_rules: &[ArchRule], pins: &[Pin]) -> Result<Self, BadRule> {
-        fn each<T, U>(list: &'static str, rules: &[T], check: fn(&T) -> Result<U, String>) -> Result<Vec<U>, BadRule> {
-            rules.iter().enumerate().map(|(index, rule)| check(rule).map_err(|why| (list, index, why))).collect()
-        }
         Ok(Self {
             arch: arch.into(),
-            rewrites: each("rewrite", rewrites, |rule| {
-                Ok(Rewrite {
-                    from: if rule.from == "*" { "*".into() } else { prefix(&rule.from)? },
-                    to: prefix(&rule.to)?,
-                })
-            })?,
-            arch_rules: each("arch-rule", arch_rules, |rule| match rule.name.parse()? {
-                name @ Reference { tag: None, digest: None, .. } => {
-                    Ok(ArchRule { name: name.name(), style: rule.style })
-                }
-                _ => Err("`match` takes a name without a tag or digest".into()),
-            })?,
-            pins: each("pin", pins, |pin| {
-                let valid = pin.tag.as_deref().is_none_or(reference::is_tag)
-                    && pin.digest.as_deref().is_none_or(reference::is_digest);
-                if !valid || (pin.tag.is_none() && pin.digest.is_none()) {
-                    return Err("a pin needs a valid `tag`, or a `digest` of `sha256:` and 64 hex digits".into());
-                }
-                Ok((pin.name.parse()?, pin.clone()))
-            })?,
+            rewrites: check_each("rewrite", rewrites, Rewrite::checked)?,
+            arch_rules: check_each("arch-rule", arch_rules, ArchRule::checked)?,
+            pins: check_each("pin", pins, Pin::checked)?,
         })
     }
 
@@ -96,123 +42,163 @@ impl Resolver {
 
     /// Rewrites that can never apply, because what they match is the result of a rewrite.
     pub fn dead_rules(&self) -> impl Iterator<Item = &Rewrite> {
-        self.rewrites.iter().filter(|rule| rule.from != rule.to && self.is_final(&rule.from))
+        self.rewrites.iter().filter(|rule| !rule.is_exemption() && self.is_already_rewritten(&rule.from))
     }
 
+    /// The image to use in place of the one that `text` names.
     pub fn resolve(&self, text: &str) -> Result<Reference, String> {
         Ok(self.explain(text)?.reference)
     }
 
+    /// As `resolve`, with the rules that applied.
     pub fn explain(&self, text: &str) -> Result<Resolved, String> {
-        let mut resolved = Resolved { reference: text.parse()?, steps: Vec::new() };
+        let mut reference: Reference = text.parse()?;
+        let mut steps = Vec::new();
         // A result may match a further pin or architecture rule. Going on until nothing changes is what makes
         // resolving a result again harmless.
-        for _ in 0..8 {
-            let before = resolved.reference.clone();
-            let steps = resolved.steps.len();
-            self.pin(&mut resolved);
-            self.add_architecture(&mut resolved);
-            self.rewrite(&mut resolved)?;
-            if resolved.reference == before {
-                resolved.steps.truncate(steps);
-                return Ok(resolved);
+        for _ in 0..MOST_ROUNDS {
+            let before = reference.clone();
+            let pinned = self.pin(&mut reference);
+            let suffixed = self.add_architecture(&mut reference);
+            let rewritten = self.rewrite(&mut reference)?;
+            if reference == before {
+                return Ok(Resolved { reference, steps });
             }
-            resolved.reference =
-                resolved.reference.to_string().parse().map_err(|why| format!("after the rules, {why}"))?;
+            steps.extend([pinned, suffixed, rewritten].into_iter().flatten());
+            // The rules may have made a name that is too long, or one that needs normalising.
+            reference = reference.to_string().parse().map_err(|why| format!("after the rules, {why}"))?;
         }
-        Err(format!("the rules for {text} never settle; remove one of these: {}", resolved.steps.join("; ")))
+        Err(format!("the rules for {text} never settle; remove one of these: {}", steps.join("; ")))
     }
 
-    fn pin(&self, Resolved { reference, steps }: &mut Resolved) {
+    /// Gives the reference the tag and digest of its pin, unless it has a digest. Returns the step taken, in words.
+    fn pin(&self, reference: &mut Reference) -> Option<String> {
+        if reference.digest.is_some() {
+            return None;
+        }
+        let pin = self.pin_for(reference)?;
+        if pin.tag.is_some() {
+            reference.tag.clone_from(&pin.tag);
+        }
+        reference.digest.clone_from(&pin.digest);
+        Some(format!("pin for {}", pin.name))
+    }
+
+    /// The pin that applies. One for this very tag beats one for the whole name; between equals, the last wins.
+    fn pin_for(&self, reference: &Reference) -> Option<&Pin> {
+        let name = reference.name();
+        let tag = reference.tag.as_deref();
         // A pin holds for every spelling that an architecture rule makes of its name or tag.
-        let (full, style) = (reference.name(), self.arch_rule(&reference.name()).map(|rule| rule.style));
-        let plain_name = if style == Some(Style::NameSuffix) { without_arch(&full) } else { &full };
-        let plain_tag = reference
-            .tag
-            .as_deref()
-            .map(|tag| if style.is_some_and(|style| style != Style::NameSuffix) { without_arch(tag) } else { tag });
-        let matching = self.pins.iter().filter(|(name, _)| {
-            [full.as_str(), plain_name].contains(&name.name().as_str())
-                && [None, reference.tag.as_deref(), plain_tag].contains(&name.tag.as_deref())
-        });
-        if let Some((_, pin)) =
-            matching.max_by_key(|(name, _)| name.tag.is_some()).filter(|_| reference.digest.is_none())
-        {
-            reference.tag = pin.tag.clone().or(reference.tag.take());
-            reference.digest.clone_from(&pin.digest);
-            steps.push(format!("pin for {}", pin.name));
+        let mut plain_name = name.as_str();
+        let mut plain_tag = tag;
+        match self.arch_rule_for(&name).map(|rule| rule.style) {
+            Some(Style::NameSuffix) => plain_name = without_arch(&name),
+            Some(Style::TagSuffix | Style::TagSuffixUnlessAmd64) => plain_tag = tag.map(without_arch),
+            None => {}
         }
+        let matching = self.pins.iter().filter(|pin| {
+            let pinned_name = pin.target.name();
+            let pinned_tag = pin.target.tag.as_deref();
+            let name_matches = pinned_name == name || pinned_name == plain_name;
+            let tag_matches = pinned_tag.is_none() || pinned_tag == tag || pinned_tag == plain_tag;
+            name_matches && tag_matches
+        });
+        let best = matching.max_by_key(|pin| pin.target.tag.is_some())?;
+        Some(&best.rule)
     }
 
-    fn arch_rule(&self, name: &str) -> Option<&ArchRule> {
+    /// The last architecture rule for this name, which may already end in an architecture.
+    fn arch_rule_for(&self, name: &str) -> Option<&ArchRule> {
         self.arch_rules
             .iter()
             .rfind(|rule| rule.name == name || (rule.style == Style::NameSuffix && rule.name == without_arch(name)))
     }
 
-    fn add_architecture(&self, Resolved { reference, steps }: &mut Resolved) {
-        let Some(rule) = self.arch_rule(&reference.name()).filter(|_| reference.digest.is_none()) else { return };
-        let suffixed = |text: &str| format!("{}-{}", without_arch(text), self.arch);
-        match (rule.style, &reference.tag) {
-            (Style::NameSuffix, _) => reference.path = suffixed(&reference.path),
-            (_, None) => return,
-            (Style::TagSuffixUnlessAmd64, Some(tag)) if self.arch == "amd64" => {
-                reference.tag = Some(without_arch(tag).into())
-            }
-            (_, Some(tag)) => reference.tag = Some(suffixed(tag)),
+    /// Puts this architecture in the name or the tag, in place of any other. Returns the step taken, in words.
+    fn add_architecture(&self, reference: &mut Reference) -> Option<String> {
+        // A digest names one exact image, which another name or tag would not change.
+        if reference.digest.is_some() {
+            return None;
         }
-        steps.push(format!("arch-rule for {} on {}", rule.name, self.arch));
+        let rule = self.arch_rule_for(&reference.name())?;
+        let suffixed = |text: &str| format!("{}-{}", without_arch(text), self.arch);
+        if rule.style == Style::NameSuffix {
+            reference.path = suffixed(&reference.path);
+        } else {
+            let tag = reference.tag.as_deref()?;
+            let omits_suffix = rule.style == Style::TagSuffixUnlessAmd64 && self.arch == "amd64";
+            let new_tag = if omits_suffix { without_arch(tag).to_owned() } else { suffixed(tag) };
+            reference.tag = Some(new_tag);
+        }
+        Some(format!("arch-rule for {} on {}", rule.name, self.arch))
     }
 
-    fn is_final(&self, name: &str) -> bool {
+    /// Moves the reference to the registry and path that its rewrite gives. Returns the step taken, in words.
+    fn rewrite(&self, reference: &mut Reference) -> Result<Option<String>, String> {
+        let name = reference.name();
+        let Some(rule) = self.rewrite_for(&name) else { return Ok(None) };
+        if rule.is_exemption() || self.is_already_rewritten(&name) {
+            return Ok(None);
+        }
+        let new_name = if rule.from == ANY_REGISTRY {
+            format!("{}/{}/{}", rule.to, as_path_segment(&reference.registry), reference.path)
+        } else {
+            format!("{}{}", rule.to, &name[rule.from.len()..])
+        };
+        let Some((registry, path)) = new_name.split_once('/') else {
+            return Err(format!("rewriting {name} to {} leaves no path", rule.to));
+        };
+        reference.registry = registry.to_owned();
+        reference.path = path.to_owned();
+        Ok(Some(format!("rewrite from {} to {}", rule.from, rule.to)))
+    }
+
+    /// The rewrite that matches the most of this name; between equals, the last.
+    fn rewrite_for(&self, name: &str) -> Option<&Rewrite> {
+        // A rule for a whole name still holds once the architecture is added to that name.
+        let plain_name = without_arch(name);
+        let has_name_suffix =
+            self.arch_rules.iter().any(|rule| rule.style == Style::NameSuffix && rule.name == plain_name);
+        let matching = self.rewrites.iter().filter(|rule| {
+            rule.from == ANY_REGISTRY || is_below(name, &rule.from) || (has_name_suffix && rule.from == plain_name)
+        });
+        matching.max_by_key(|rule| if rule.from == ANY_REGISTRY { 0 } else { rule.from.len() })
+    }
+
+    /// Whether some rewrite leads to this name. Such a name is never rewritten, so that rules cannot chain.
+    fn is_already_rewritten(&self, name: &str) -> bool {
         self.rewrites
             .iter()
-            .any(|rule| rule.from != rule.to && (is_below(name, &rule.to) || without_arch(name) == rule.to))
-    }
-
-    fn rewrite(&self, Resolved { reference, steps }: &mut Resolved) -> Result<(), String> {
-        let name = reference.name();
-        // A rule for a whole name still holds once the architecture is added to that name.
-        let plain = without_arch(&name);
-        let suffixed = self.arch_rules.iter().any(|rule| rule.style == Style::NameSuffix && rule.name == plain);
-        let matches =
-            |rule: &&Rewrite| rule.from == "*" || is_below(&name, &rule.from) || (suffixed && rule.from == plain);
-        let longest = self.rewrites.iter().filter(matches).max_by_key(|rule| rule.from.trim_matches('*').len());
-        let Some(rule) = longest.filter(|rule| rule.from != rule.to && !self.is_final(&name)) else { return Ok(()) };
-        let rest = match rule.from.as_str() {
-            "*" => {
-                let segment = reference.registry.to_lowercase().replace([':', '[', ']'], "-");
-                format!("/{}/{}", segment.trim_matches('-'), reference.path)
-            }
-            from => name[from.len()..].to_owned(),
-        };
-        let new = format!("{}{rest}", rule.to);
-        let (registry, path) =
-            new.split_once('/').ok_or_else(|| format!("rewriting {name} to {} leaves no path", rule.to))?;
-        (reference.registry, reference.path) = (registry.into(), path.into());
-        steps.push(format!("rewrite from {} to {}", rule.from, rule.to));
-        Ok(())
+            .any(|rule| !rule.is_exemption() && (is_below(name, &rule.to) || without_arch(name) == rule.to))
     }
 }
 
+/// Checks each rule of the list with this config key, and stops at the first that is wrong.
+fn check_each<Rule, Checked>(
+    key: &'static str,
+    rules: &[Rule],
+    check: fn(&Rule) -> Result<Checked, String>,
+) -> Result<Vec<Checked>, BadRule> {
+    rules.iter().enumerate().map(|(index, rule)| check(rule).map_err(|why| (key, index, why))).collect()
+}
+
+/// Whether `name` is `prefix`, or starts with it by whole path segments.
 fn is_below(name: &str, prefix: &str) -> bool {
     name.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-pub fn without_arch(text: &str) -> &str {
-    text.rsplit_once('-').filter(|(_, suffix)| ARCHITECTURES.contains(suffix)).map_or(text, |(rest, _)| rest)
+/// A registry's name in the characters that a path allows: `Reg:5000` becomes `reg-5000`.
+fn as_path_segment(registry: &str) -> String {
+    let segment = registry.to_lowercase().replace([':', '[', ']'], "-");
+    segment.trim_matches('-').to_owned()
 }
 
-/// Checks a registry with an optional path.
-fn prefix(text: &str) -> Result<String, String> {
-    let mut parts = text.trim_end_matches('/').split('/');
-    let host = parts.next().unwrap_or_default();
-    if !reference::looks_like_host(host) || !reference::is_host(host) || !parts.all(reference::is_component) {
-        return Err(format!(
-            "{text:?} must be a registry and an optional path, with no scheme or tag, such as \"docker.io/calico\""
-        ));
+/// A name or tag without its final `-amd64`, `-arm64` or the like.
+pub fn without_arch(text: &str) -> &str {
+    match text.rsplit_once('-') {
+        Some((plain, suffix)) if ARCHITECTURES.contains(&suffix) => plain,
+        _ => text,
     }
-    Ok(format!("{}{}", reference::usual_name(host), text[host.len()..].trim_end_matches('/')))
 }
 
 #[cfg(test)]

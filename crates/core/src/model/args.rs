@@ -16,10 +16,12 @@ const SWITCHES: &str = "\
     rotate-certificates rotate-server-certificates runonce seccomp-default serialize-image-pulls skip-headers \
     skip-log-headers storage-driver-secure";
 
+/// Whether the flag of this name, without its dashes, takes no separate value.
 pub fn is_switch(name: &str) -> bool {
     SWITCHES.split_whitespace().any(|switch| switch == name)
 }
 
+/// One `--name=value`, `--name value` or `--name` of a command line.
 #[derive(Clone, Debug)]
 pub struct Flag {
     /// Without dashes, and with `-` for `_`.
@@ -29,6 +31,7 @@ pub struct Flag {
     pub index: usize,
 }
 
+/// A command line without its program.
 #[derive(Clone, Debug, Default)]
 pub struct Args {
     pub flags: Vec<Flag>,
@@ -38,34 +41,41 @@ pub struct Args {
 
 impl Args {
     pub fn parse(words: impl IntoIterator<Item = String>) -> Self {
-        let (mut args, mut words) = (Self::default(), words.into_iter().enumerate().peekable());
+        let mut args = Self::default();
+        let mut words = words.into_iter().enumerate().peekable();
         while let Some((index, word)) = words.next() {
-            if !word.starts_with('-') || word.trim_matches('-').is_empty() {
+            let is_flag = word.starts_with('-') && !word.trim_matches('-').is_empty();
+            if !is_flag {
                 args.stray.push(index);
                 continue;
             }
-            let (name, value) = match word.trim_start_matches('-').split_once('=') {
-                Some((name, value)) => (name.replace('_', "-"), Some(value.to_owned())),
-                None => {
-                    let name = word.trim_start_matches('-').replace('_', "-");
-                    let value = words.next_if(|(_, next)| !is_switch(&name) && !next.starts_with("--"));
-                    (name, value.map(|(_, value)| value))
-                }
+            let flag = word.trim_start_matches('-');
+            let (name, mut value) = match flag.split_once('=') {
+                Some((name, value)) => (name, Some(value.to_owned())),
+                None => (flag, None),
             };
+            let name = name.replace('_', "-");
+            if value.is_none() && !is_switch(&name) {
+                let next_word = words.next_if(|(_, next)| !next.starts_with("--"));
+                value = next_word.map(|(_, next)| next);
+            }
             args.flags.push(Flag { name, value, index });
         }
         args
     }
 
+    /// Every value of a flag, in order. A flag that has no value counts as "true".
     pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
-        self.flags.iter().filter(move |flag| flag.name == name).map(|flag| flag.value.as_deref().unwrap_or("true"))
+        let named = self.flags.iter().filter(move |flag| flag.name == name);
+        named.map(|flag| flag.value.as_deref().unwrap_or("true"))
     }
 
-    /// The value in force, for a flag of which the last one wins.
+    /// The value in force, for a flag of which the last one wins. An empty value unsets the flag.
     pub fn last(&self, name: &str) -> Option<&str> {
         self.all(name).last().filter(|value| !value.is_empty())
     }
 
+    /// The directory in which kubelet keeps its certificates.
     pub fn cert_dir(&self) -> String {
         self.last("cert-dir").unwrap_or(paths::KUBELET_CERTS).trim_end_matches('/').into()
     }

@@ -3,6 +3,10 @@
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
+/// The longest span, a leap year. This cap keeps every sum of an instant and a span far from overflow.
+const LONGEST: Duration = Duration::from_secs(366 * 24 * 60 * 60);
+
+// A duration of up to a year. This is no doc comment, because that would go into the config's JSON Schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 #[schemars(inline, with = "String", description = "")]
@@ -17,9 +21,8 @@ impl Span {
 impl std::str::FromStr for Span {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
-        // The cap keeps every sum of an instant and a span far from overflow.
         match humantime::parse_duration(text.to_lowercase().trim()) {
-            Ok(duration) if duration <= Duration::from_secs(366 * 86400) => Ok(Self(duration)),
+            Ok(duration) if duration <= LONGEST => Ok(Self(duration)),
             _ => Err(format!(
                 "{text:?} is not a duration of up to a year; write one such as \"500ms\", \"5s\" or \"2m\""
             )),

@@ -2,10 +2,18 @@
 
 mod codes;
 
-use super::{error, secret::redact, sha256, text::excerpt};
+use super::secret::{Secrets, redact};
+use super::{error, sha256, text::excerpt};
 pub use codes::Code;
 use serde::{Deserialize, Serialize};
 
+/// The most characters in a summary, a remedy or a line of evidence.
+const LONGEST_LINE: usize = 1500;
+
+/// A journal `MESSAGE_ID` is 128 bits, in hex.
+const MESSAGE_ID_DIGITS: usize = 32;
+
+/// How grave a finding is. The gravest sorts first, so it is the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -16,10 +24,17 @@ pub enum Severity {
 
 impl Severity {
     pub fn name(self) -> &'static str {
-        ["error", "warning", "info"][self as usize]
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Info => "info",
+        }
     }
 }
 
+/// A finding is an error too, so it can travel up through `?` and be recovered by [`Finding::from_error`].
+///
+/// Its texts are masked by shape as it is built. Pass it through [`Finding::masked`] before showing or storing it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{summary}")]
 pub struct Finding {
@@ -33,37 +48,66 @@ pub struct Finding {
 impl Code {
     /// The journal's `MESSAGE_ID`.
     pub fn message_id(self) -> String {
-        sha256(format!("nodestrap:{}", self.name()).as_bytes())[..32].to_owned()
+        let hash = sha256(format!("nodestrap:{}", self.name()).as_bytes());
+        hash[..MESSAGE_ID_DIGITS].to_owned()
     }
 
+    /// A finding of this code, with the code's usual severity and remedy.
     pub fn found(self, summary: impl AsRef<str>) -> Finding {
-        let (severity, remedy) = (self.severity(), self.remedy().into());
-        Finding { code: self, severity, summary: clean(summary.as_ref()), evidence: Vec::new(), remedy }
-    }
-
-    /// The finding inside an error, or else this code with the error as its summary.
-    pub fn or_within(self, failure: &anyhow::Error) -> Finding {
-        let fallback = if error::is_bad_input(failure) { Code::ConfigInvalid } else { self };
-        let inner = failure.chain().find_map(|cause| cause.downcast_ref::<Finding>());
-        let summary = clean(&error::describe(failure));
-        Finding { summary, ..inner.cloned().unwrap_or_else(|| fallback.found("")) }
+        Finding {
+            code: self,
+            severity: self.severity(),
+            summary: printable_line(summary.as_ref()),
+            evidence: Vec::new(),
+            remedy: self.remedy().to_owned(),
+        }
     }
 }
 
-fn clean(text: &str) -> String {
-    excerpt(&redact(text), 1500)
+/// One line of bounded length, without anything that has the shape of a secret.
+fn printable_line(text: &str) -> String {
+    excerpt(&redact(text), LONGEST_LINE)
 }
 
 impl Finding {
-    pub fn evidence(mut self, line: impl AsRef<str>) -> Self {
-        self.evidence.push(clean(line.as_ref()));
+    /// The finding among an error's causes, with the whole error as its summary. If there is none, the code is
+    /// `config-invalid` for bad input and `fallback` for any other error.
+    pub fn from_error(failure: &anyhow::Error, fallback: Code, secrets: &Secrets) -> Self {
+        let inner = failure.chain().find_map(|cause| cause.downcast_ref::<Finding>());
+        let mut finding = match inner {
+            Some(inner) => inner.clone(),
+            None if error::is_bad_input(failure) => Code::ConfigInvalid.found(""),
+            None => fallback.found(""),
+        };
+        finding.summary = printable_line(&error::describe_masked(failure, secrets));
+        finding.masked(secrets)
+    }
+
+    /// This finding without the given secrets.
+    pub fn masked(mut self, secrets: &Secrets) -> Self {
+        self.summary = secrets.redact_excerpt(&self.summary);
+        for line in &mut self.evidence {
+            *line = secrets.redact_excerpt(line);
+        }
+        // A code's own remedy is fixed text. Masking a word of it would reveal that the word is a password.
+        if self.remedy != self.code.remedy() {
+            self.remedy = secrets.redact_excerpt(&self.remedy);
+        }
         self
     }
 
-    pub fn remedy(self, remedy: impl AsRef<str>) -> Self {
-        Self { remedy: clean(remedy.as_ref()), ..self }
+    /// Adds a line of evidence.
+    pub fn evidence(mut self, line: impl AsRef<str>) -> Self {
+        self.evidence.push(printable_line(line.as_ref()));
+        self
     }
 
+    /// Replaces the code's usual remedy.
+    pub fn remedy(self, remedy: impl AsRef<str>) -> Self {
+        Self { remedy: printable_line(remedy.as_ref()), ..self }
+    }
+
+    /// Replaces the code's usual severity.
     pub fn severity(self, severity: Severity) -> Self {
         Self { severity, ..self }
     }
@@ -74,22 +118,15 @@ impl Finding {
 
     /// The cause and the remedy on one line.
     pub fn line(&self) -> String {
-        format!("{}. {} [{}]", self.summary.trim_end_matches('.'), self.remedy, self.code.name()).replace("  [", " [")
-    }
-
-    /// Writes one journal entry, which the catalog explains.
-    pub fn log(&self) {
-        let (message_id, code, line) = (self.code.message_id(), self.code.name(), self.line());
-        match self.severity {
-            Severity::Error => tracing::error!(message_id, nodestrap_code = code, "{line}"),
-            Severity::Warning => tracing::warn!(message_id, nodestrap_code = code, "{line}"),
-            Severity::Info => tracing::info!(message_id, nodestrap_code = code, "{line}"),
-        }
+        let summary = self.summary.trim_end_matches('.');
+        let line = format!("{summary}. {} [{}]", self.remedy, self.code.name());
+        // An empty remedy leaves two spaces before the code.
+        line.replace("  [", " [")
     }
 }
 
 /// Puts the root cause first and drops repeats.
 pub fn rank(findings: &mut Vec<Finding>) {
     findings.sort_by_key(|finding| (finding.severity, finding.code));
-    findings.dedup_by(|a, b| (a.code, &a.summary) == (b.code, &b.summary));
+    findings.dedup_by(|next, previous| next.code == previous.code && next.summary == previous.summary);
 }

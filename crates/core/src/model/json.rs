@@ -1,8 +1,13 @@
 //! Free-form data, whichever of JSON, YAML and TOML it came from.
 
-use super::{error::bad, limits, text::excerpt};
+use super::{error::bad, limits, text};
 use anyhow::Result;
 use serde_json::Value;
+
+/// The most characters of the YAML library's message that are passed on.
+const LONGEST_CAUSE: usize = 300;
+
+const NO_BREAK_SPACE: char = '\u{a0}';
 
 /// Tables merge by key; anything else in `over` replaces.
 pub fn merge(base: &mut Value, over: &Value) {
@@ -20,7 +25,9 @@ pub fn merge(base: &mut Value, over: &Value) {
 pub fn drop_nulls(value: &mut Value) {
     if let Value::Object(map) = value {
         map.retain(|_, item| !item.is_null());
-        map.values_mut().for_each(drop_nulls);
+        for item in map.values_mut() {
+            drop_nulls(item);
+        }
     }
 }
 
@@ -31,12 +38,13 @@ pub fn get<'a>(value: &'a Value, path: &[&str]) -> &'a Value {
 
 /// Sets the value at a path of keys, making tables on the way.
 pub fn set(target: &mut Value, path: &[&str], value: impl Into<Value>) {
-    let slot = path.iter().fold(target, |table, key| {
-        if !table.is_object() {
-            *table = Value::Object(Default::default());
+    let mut slot = target;
+    for key in path {
+        if !slot.is_object() {
+            *slot = Value::Object(Default::default());
         }
-        &mut table[key]
-    });
+        slot = &mut slot[key];
+    }
     *slot = value.into();
 }
 
@@ -47,21 +55,30 @@ pub fn items(value: &Value) -> &[Value] {
 
 /// Indented JSON with a final newline. Every YAML reader accepts it, and none can take a string for something else.
 pub fn pretty(value: &Value) -> String {
-    // YAML forbids a few characters that JSON leaves unescaped.
-    let mut text = String::new();
+    let mut printed = String::new();
     for c in format!("{value:#}\n").chars() {
-        match c {
-            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
-                text += &format!("\\u{:04x}", c as u32);
-            }
-            _ => text.push(c),
+        if needs_escape_in_yaml(c) {
+            printed += &format!("\\u{:04x}", c as u32);
+        } else {
+            printed.push(c);
         }
     }
-    text
+    printed
+}
+
+/// The few characters that JSON leaves unescaped and YAML forbids.
+fn needs_escape_in_yaml(c: char) -> bool {
+    matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
 /// Every document of a YAML or JSON text that is not empty.
 pub fn yaml_documents(text: &str) -> Result<Vec<Value>> {
+    let documents: Vec<Value> = serde_saphyr::from_str_multiple_with_options(text, yaml_options())
+        .map_err(|error| explain_yaml_error(&error.to_string(), text))?;
+    Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
+}
+
+fn yaml_options() -> serde_saphyr::Options {
     let mut budget = serde_saphyr::Budget::default();
     budget.max_depth = limits::NESTING;
     budget.max_nodes = limits::YAML_NODES;
@@ -72,24 +89,39 @@ pub fn yaml_documents(text: &str) -> Result<Vec<Value>> {
     options.legacy_octal_numbers = true;
     // A snippet would quote the neighbouring lines, which may hold a secret.
     options.with_snippet = false;
-    let documents: Vec<Value> = serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| {
-        let cause = excerpt(&error.to_string().replace(", set DuplicateKeyPolicy in Options if acceptable", ""), 300);
-        if ["budget", "limit"].iter().any(|word| cause.to_lowercase().contains(word)) {
-            let (depth, documents, nodes) = (limits::NESTING, limits::PARTS, limits::YAML_NODES);
-            return bad!("past the limit of {depth} levels, {documents} documents, or {nodes} values or 64 MiB with aliases expanded: {cause}");
-        }
-        bad!("not valid YAML: {cause}{}", if text.contains('\u{a0}') { "; the text holds a no-break space" } else { "" })
-    })?;
-    Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
+    options
 }
 
+/// Turns the YAML library's message about `source` into one for the user.
+fn explain_yaml_error(message: &str, source: &str) -> anyhow::Error {
+    // This advice is for the library's caller.
+    let message = message.replace(", set DuplicateKeyPolicy in Options if acceptable", "");
+    let cause = text::excerpt(&message, LONGEST_CAUSE);
+    // The library has many errors for its limits, and passes on those of its parser. Only their wording is shared.
+    let lower_case = cause.to_lowercase();
+    if lower_case.contains("budget") || lower_case.contains("limit") {
+        return bad!(
+            "past the limit of {} levels, {} documents, or {} values or 64 MiB with aliases expanded: {cause}",
+            limits::NESTING,
+            limits::PARTS,
+            limits::YAML_NODES
+        );
+    }
+    // A no-break space comes from copying a web page, and looks just like indentation.
+    let hint = if source.contains(NO_BREAK_SPACE) { "; the text holds a no-break space" } else { "" };
+    bad!("not valid YAML: {cause}{hint}")
+}
+
+/// The first document of a YAML or JSON text that is not empty, or null.
 pub fn yaml(text: &str) -> Result<Value> {
     Ok(yaml_documents(text)?.into_iter().next().unwrap_or_default())
 }
 
+/// Reads TOML. An error names the line but does not quote it, since it may hold a secret.
 pub fn toml(text: &str) -> Result<Value> {
     toml::from_str(text).map_err(|error| {
-        let line = super::text::line_of(text.as_bytes(), error.span().map_or(0, |span| span.start));
+        let offset = error.span().map_or(0, |span| span.start);
+        let line = text::line_of(text.as_bytes(), offset);
         bad!("line {line} is not valid TOML: {}", error.message())
     })
 }

@@ -2,35 +2,47 @@
 
 use serde::{Deserialize, Serialize};
 
+const LONGEST_SUBDOMAIN: usize = 253;
+const LONGEST_WORD: usize = 63;
+
+/// The label that tells spot from on-demand nodes.
 pub const LIFECYCLE: &str = "node.kubernetes.io/lifecycle";
 
 /// The role label that goes with a lifecycle. On-demand nodes have none.
 pub const ROLES: [(&str, &str); 2] =
     [("spot", "node-role.kubernetes.io/spot-worker"), ("scheduled", "node-role.kubernetes.io/scheduled-worker")];
 
+/// The role label of a lifecycle, if it has one.
 pub fn role_of(lifecycle: &str) -> Option<&'static str> {
     ROLES.iter().find(|(name, _)| *name == lifecycle).map(|(_, label)| *label)
 }
 
+/// Whether the text is a lower-case DNS name, as a node's name and a label's prefix must be.
 fn is_subdomain(text: &str) -> bool {
     let is_part = |part: &str| {
         !part.is_empty()
             && part.trim_matches('-') == part
             && part.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
     };
-    text.len() <= 253 && text.split('.').all(is_part)
+    text.len() <= LONGEST_SUBDOMAIN && text.split('.').all(is_part)
 }
 
+/// Whether the text can be a label's value, or the part of its key after the prefix.
 fn is_word(text: &str) -> bool {
-    text.len() <= 63
+    text.len() <= LONGEST_WORD
         && text.trim_matches(['-', '_', '.']) == text
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
+/// The rule of `is_word`, for messages.
 const WORD: &str = "up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at both ends";
 
+/// Checks that the API server would accept this label, or says what is wrong with it.
 pub fn check_label(key: &str, value: &str) -> Result<(), String> {
-    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    let (prefix, name) = match key.split_once('/') {
+        Some((prefix, name)) => (Some(prefix), name),
+        None => (None, key),
+    };
     if name.is_empty() || !is_word(name) || !prefix.is_none_or(is_subdomain) {
         return Err(format!("{key:?} is not a valid key; use an optional lower-case domain and `/`, then {WORD}"));
     }
@@ -40,7 +52,8 @@ pub fn check_label(key: &str, value: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// Whether a node is forbidden to give itself this label.
+/// Whether a node is forbidden to give itself this label. The NodeRestriction admission plugin keeps
+/// Kubernetes' own domains from nodes, but for two subdomains and a few well-known keys.
 pub fn is_reserved(key: &str) -> bool {
     const ALLOWED: [&str; 10] = [
         "kubernetes.io/hostname",
@@ -55,11 +68,14 @@ pub fn is_reserved(key: &str) -> bool {
         "failure-domain.beta.kubernetes.io/zone",
     ];
     let Some((prefix, _)) = key.split_once('/') else { return false };
-    let under = |domain: &str| prefix.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
-    (under("kubernetes.io") || under("k8s.io"))
-        && !under("node.kubernetes.io")
-        && !under("kubelet.kubernetes.io")
-        && !ALLOWED.contains(&key)
+    let is_kubernetes_own = is_in_domain(prefix, "kubernetes.io") || is_in_domain(prefix, "k8s.io");
+    let is_for_nodes = is_in_domain(prefix, "node.kubernetes.io") || is_in_domain(prefix, "kubelet.kubernetes.io");
+    is_kubernetes_own && !is_for_nodes && !ALLOWED.contains(&key)
+}
+
+/// Whether `name` is `domain` or a name below it.
+fn is_in_domain(name: &str, domain: &str) -> bool {
+    name.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }
 
 /// Lower-cases a node name, as kubelet does, and checks it.
@@ -71,6 +87,7 @@ pub fn node_name(text: &str) -> Result<String, String> {
     Err(format!("{text:?} is not a valid node name; use up to 253 letters, digits, `-` and `.`"))
 }
 
+/// A Node's taint. Its text form is kubelet's: `key=value:Effect` or `key:Effect`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Taint {
     pub key: String,
@@ -83,14 +100,14 @@ impl std::str::FromStr for Taint {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
         const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
-        let form = || {
+        let malformed = || {
             format!(
                 "the taint {text:?} is malformed; write key=value:Effect or key:Effect, with one of {}",
                 EFFECTS.join(", ")
             )
         };
-        let (pair, effect) = text.trim().split_once(':').ok_or_else(form)?;
-        let effect = EFFECTS.iter().find(|known| known.eq_ignore_ascii_case(effect)).ok_or_else(form)?;
+        let (pair, effect) = text.trim().split_once(':').ok_or_else(malformed)?;
+        let effect = EFFECTS.iter().find(|known| known.eq_ignore_ascii_case(effect)).ok_or_else(malformed)?;
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         check_label(key, value).map_err(|cause| format!("in the taint {text:?}, {cause}"))?;
         Ok(Self { key: key.into(), value: value.into(), effect: effect.to_string() })

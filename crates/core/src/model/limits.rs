@@ -1,8 +1,11 @@
 //! The bounds on every input. The manual prints this list.
 
 use super::error::bad;
+use std::io::Read;
 
+/// The greatest size of one kind of input.
 pub struct Limit {
+    /// The kind of input, in words that follow "the limit for".
     pub what: &'static str,
     pub bytes: usize,
 }
@@ -20,10 +23,11 @@ pub const REGISTRY_REPLY: Limit = Limit { what: "a registry or container runtime
 pub const API_REPLY: Limit = Limit { what: "a Kubernetes or AWS API reply", bytes: 32 * MIB };
 pub const HEALTH_REPLY: Limit = Limit { what: "a health reply", bytes: 64 * KIB };
 
-#[cfg(test)]
+/// Every bound on a size, for the manual.
 pub const SIZES: [&Limit; 9] =
     [&CONFIG, &HOST_FILE, &MANIFEST, &STATE, &LOG, &METADATA_REPLY, &REGISTRY_REPLY, &API_REPLY, &HEALTH_REPLY];
 
+// `COUNTS` says what each of these counts.
 pub const NESTING: usize = 64;
 pub const WRAPPING: usize = 12;
 pub const PARTS: usize = 1024;
@@ -33,7 +37,7 @@ pub const MANIFEST_NODES: usize = 8_000_000;
 pub const YAML_NODES: usize = 250_000;
 pub const EXPRESSION_BYTES: usize = 500;
 
-#[cfg(test)]
+/// Every bound on a count, with what it counts, for the manual.
 pub const COUNTS: [(usize, &str); 8] = [
     (NESTING, "Levels of tables, maps and lists in TOML and YAML, and multipart sections in MIME."),
     (WRAPPING, "Layers of base64, gzip and MIME around a config."),
@@ -49,18 +53,20 @@ pub const COUNTS: [(usize, &str); 8] = [
 ];
 
 impl Limit {
+    /// The size in words, such as "4 MiB".
     pub fn size(&self) -> String {
         if self.bytes >= MIB { format!("{} MiB", self.bytes / MIB) } else { format!("{} KiB", self.bytes / KIB) }
     }
 
+    /// What to say of an input that is too large.
     pub fn message(&self) -> String {
         format!("larger than {}, the limit for {}", self.size(), self.what)
     }
 
     /// Reads to the end, or refuses as soon as the limit is passed.
-    pub fn read(&self, reader: impl std::io::Read) -> anyhow::Result<Vec<u8>> {
-        use std::io::Read;
+    pub fn read(&self, reader: impl Read) -> anyhow::Result<Vec<u8>> {
         let mut bytes = Vec::new();
+        // One byte more than the limit tells an input that is too large from one that just fits.
         reader.take(self.bytes as u64 + 1).read_to_end(&mut bytes)?;
         if bytes.len() > self.bytes {
             return Err(bad!("{}", self.message()));

@@ -7,9 +7,13 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Source {
+    /// The cloud takes a spot instance back.
     Spot,
+    /// A spot instance is at raised risk of being taken back.
     Rebalance,
+    /// The cloud has scheduled a reboot, a stop or a retirement.
     Maintenance,
+    /// The instance's scaling group is removing it.
     AutoScaling,
 }
 
@@ -17,15 +21,26 @@ impl Source {
     pub const ALL: [Self; 4] = [Self::Spot, Self::Rebalance, Self::Maintenance, Self::AutoScaling];
 
     pub fn name(self) -> &'static str {
-        ["spot", "rebalance", "maintenance", "auto-scaling"][self as usize]
+        match self {
+            Self::Spot => "spot",
+            Self::Rebalance => "rebalance",
+            Self::Maintenance => "maintenance",
+            Self::AutoScaling => "auto-scaling",
+        }
     }
 
     /// The reason on Events and on the Node's condition.
     pub fn reason(self) -> &'static str {
-        ["SpotInterruption", "RebalanceRecommendation", "ScheduledMaintenance", "AutoScalingTermination"][self as usize]
+        match self {
+            Self::Spot => "SpotInterruption",
+            Self::Rebalance => "RebalanceRecommendation",
+            Self::Maintenance => "ScheduledMaintenance",
+            Self::AutoScaling => "AutoScalingTermination",
+        }
     }
 }
 
+/// One announced interruption, in the same form for every cloud.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Notice {
@@ -43,6 +58,9 @@ pub struct Notice {
 impl std::fmt::Display for Notice {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "{} notice: {}", self.source.name(), self.event)?;
-        self.time.map_or(Ok(()), |time| write!(formatter, " at {time:.0}"))
+        if let Some(time) = self.time {
+            write!(formatter, " at {time:.0}")?;
+        }
+        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! Paths and unit names, as the node sees them.
 
+// Units.
 pub const KUBELET: &str = "kubelet.service";
 pub const CONTAINERD: &str = "containerd.service";
 pub const AGENT: &str = "nodestrap-agent.service";
@@ -9,6 +10,7 @@ pub const SYSCTL: &str = "systemd-sysctl.service";
 pub const LOGIND: &str = "systemd-logind.service";
 pub const RESOLVED: &str = "systemd-resolved.service";
 
+// kubelet's files.
 pub const DROP_IN_NAME: &str = "20-nodestrap.conf";
 pub const KUBELET_UNIT: &str = "/etc/systemd/system/kubelet.service";
 pub const KUBELET_CONFIG: &str = "/etc/kubernetes/kubelet/config.json";
@@ -20,14 +22,15 @@ pub const BOOTSTRAP_KUBECONFIG: &str = "/etc/kubernetes/bootstrap-kubelet.conf";
 pub const CA: &str = "/etc/kubernetes/pki/ca.crt";
 pub const WRAPPER: &str = "/usr/lib/coreos/kubelet-wrapper";
 
+// The container runtime's files, and the kernel's settings.
 pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 pub const CONTAINERD_HOSTS: &str = "/etc/containerd/certs.d";
 pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 pub const NVIDIA_RUNTIME: &str = "/usr/bin/nvidia-container-runtime";
-pub const ECR_PROVIDER: &str = "/etc/eks/image-credential-provider/ecr-credential-provider";
 pub const SYSCTL_FILE: &str = "/etc/sysctl.d/99-nodestrap.conf";
 pub const MODULES_FILE: &str = "/etc/modules-load.d/nodestrap.conf";
 
+// nodestrap's own files.
 pub const STATE_DIR: &str = "/var/lib/nodestrap";
 pub const AGENT_MEMORY: &str = "/var/lib/nodestrap/agent.json";
 pub const STATUS: &str = "/run/nodestrap/status.json";
@@ -35,10 +38,10 @@ pub const NOTICES: &str = "/run/nodestrap/notices.json";
 /// While this exists kubelet does not start. It is under /run, so it cannot outlast a boot.
 pub const HOLD: &str = "/run/nodestrap/hold";
 
-/// The first line of each file of ours that can hold a comment.
+/// The first line of each file that nodestrap writes, if the file can hold a comment.
 pub const HEADER: &str = "# Written by nodestrap. Edits are replaced by the next `nodestrap apply`.\n";
 
-/// Our drop-in for a unit.
+/// The path of nodestrap's drop-in for a unit.
 pub fn drop_in(unit: &str) -> String {
     format!("/etc/systemd/system/{unit}.d/{DROP_IN_NAME}")
 }
@@ -48,10 +51,15 @@ pub fn current_certificate(directory: &str, role: &str) -> String {
     format!("{directory}/kubelet-{role}-current.pem")
 }
 
+/// What follows the last `/`.
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+/// The directory of a path. It is `/` for a path that names no other.
 pub fn parent(path: &str) -> &str {
-    path.rsplit_once('/').map(|(parent, _)| parent).filter(|parent| !parent.is_empty()).unwrap_or("/")
+    match path.rsplit_once('/') {
+        Some((directory, _name)) if !directory.is_empty() => directory,
+        _ => "/",
+    }
 }

@@ -1,5 +1,6 @@
 //! The rule that `wait` and `apply` share: so many successes in a row.
 
+/// Counts successes in a row, so that one lucky answer from a flapping service does not pass for health.
 pub struct Streak {
     needed: u32,
     seen: u32,
@@ -20,6 +21,7 @@ impl Streak {
         self.seen >= self.needed
     }
 
+    /// Whether the latest attempt succeeded.
     pub fn has_begun(&self) -> bool {
         self.seen > 0
     }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+// Versions order by their numbers. This is no doc comment, because that would go into the config's JSON Schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 #[schemars(inline, with = "String")]
@@ -20,11 +21,15 @@ impl Version {
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim().trim_start_matches(['v', 'V']);
         let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
-        if text[end..].starts_with(|c: char| !"-+_~".contains(c)) {
+        let (dotted, suffix) = text.split_at(end);
+        if !suffix.is_empty() && !suffix.starts_with(['-', '+', '_', '~']) {
             return None;
         }
-        let mut numbers = text[..end].split('.').map(|number| number.parse().ok());
-        Some(Self::new(numbers.next()??, numbers.next()??, numbers.next().unwrap_or(Some(0))?))
+        let mut numbers = dotted.split('.');
+        let major = numbers.next()?.parse().ok()?;
+        let minor = numbers.next()?.parse().ok()?;
+        let patch = numbers.next().unwrap_or("0").parse().ok()?;
+        Some(Self { major, minor, patch })
     }
 
     /// The first version in a program's `--version` output.

@@ -1,7 +1,7 @@
 //! A service as systemd sees it once its unit file, drop-ins and environment files are merged.
 
 use super::{DIRECTORIES, assignments, drop_in_directories, env_file, in_order, is_variable_name, words};
-use crate::model::{args::Args, proxy_env::Environment};
+use crate::model::{args::Args, paths::file_name, proxy_env::Environment};
 use std::collections::BTreeMap;
 
 /// Text files by their path on the node.
@@ -14,11 +14,14 @@ pub struct Setting {
     pub file: String,
 }
 
+/// The settings of a service that decide its command line and its environment.
 #[derive(Debug, Default)]
 pub struct Service {
     /// The unit file, then the drop-ins in order.
     pub files: Vec<String>,
+    /// Whether there is a unit file. Drop-ins alone make no service.
     pub exists: bool,
+    /// Whether the unit file is empty, as a link to /dev/null reads; systemd refuses to start such a unit.
     pub masked: bool,
     /// The `ExecStart=` in force, as written.
     pub command: Option<Setting>,
@@ -30,56 +33,78 @@ pub struct Service {
 }
 
 impl Service {
+    /// Merges the unit file, drop-ins and environment files that `files` holds for this unit.
     pub fn merge(unit: &str, files: &Files) -> Self {
         Self::merge_while(unit, files, |_| true)
     }
 
     /// Merges only the drop-ins whose path passes the test.
     pub fn merge_while(unit: &str, files: &Files, include: impl Fn(&str) -> bool) -> Self {
-        let main = DIRECTORIES.iter().find_map(|directory| files.get_key_value(&format!("{directory}/{unit}")));
-        let masked = main.is_some_and(|(_, text)| text.is_empty());
-        let mut service = Self { exists: main.is_some(), masked, ..Self::default() };
-        let drop_ins = in_order(files.keys(), &drop_in_directories(unit)).into_iter().filter(|path| include(path));
-        for path in main.map(|(path, _)| path).into_iter().chain(drop_ins) {
-            service.files.push(path.clone());
-            for (key, value) in assignments(&files[path], "Service") {
-                service.assign(&key, value, path);
+        let mut service = Self::default();
+        let unit_file = DIRECTORIES.iter().find_map(|directory| files.get_key_value(&format!("{directory}/{unit}")));
+        if let Some((path, text)) = unit_file {
+            service.exists = true;
+            service.masked = text.is_empty();
+            service.read_unit_file(path, text);
+        }
+        for path in in_order(files.keys(), &drop_in_directories(unit)) {
+            if include(path) {
+                service.read_unit_file(path, &files[path]);
             }
         }
-        // Files beat every Environment=, wherever that stands.
-        for path in service.environment_files.clone() {
-            for (file, text) in files.iter().filter(|(file, _)| super::matches(path.trim_start_matches('-'), file)) {
-                let settings = env_file::parse(text)
-                    .into_iter()
-                    .map(|(name, value)| (name, Setting { value, file: file.clone() }));
-                service.environment.extend(settings);
-            }
-        }
+        // Environment files beat every Environment=, wherever that stands, so they are read last.
+        service.read_environment_files(files);
         service
     }
 
+    /// Applies the `[Service]` section of a unit file or a drop-in.
+    fn read_unit_file(&mut self, path: &str, text: &str) {
+        self.files.push(path.to_owned());
+        for (key, value) in assignments(text, "Service") {
+            self.assign(&key, value, path);
+        }
+    }
+
+    fn read_environment_files(&mut self, files: &Files) {
+        for pattern in &self.environment_files {
+            let pattern = pattern.trim_start_matches('-');
+            for (path, text) in files.iter().filter(|(path, _)| super::matches(pattern, path)) {
+                for (name, value) in env_file::parse(text) {
+                    self.environment.insert(name, Setting { value, file: path.clone() });
+                }
+            }
+        }
+    }
+
+    /// Applies one `key=value` of `file`. An empty value resets what earlier lines set for that key.
     fn assign(&mut self, key: &str, value: String, file: &str) {
-        match (key, value.is_empty()) {
-            ("ExecStart", true) => self.command = None,
-            ("ExecStart", false) => {
+        match key {
+            "ExecStart" if value.is_empty() => self.command = None,
+            "ExecStart" => {
                 self.commands.push(value.clone());
                 self.command = Some(Setting { value, file: file.into() });
             }
-            ("Environment", true) => self.environment.clear(),
-            ("Environment", false) => {
-                for word in words::split(&value) {
-                    if let Some((name, value)) = word.text.split_once('=').filter(|(name, _)| is_variable_name(name)) {
-                        self.environment
-                            .insert(name.into(), Setting { value: value.replace("%%", "%"), file: file.into() });
-                    }
-                }
-            }
-            ("EnvironmentFile", true) => self.environment_files.clear(),
-            ("EnvironmentFile", false) => self.environment_files.push(value),
+            "Environment" if value.is_empty() => self.environment.clear(),
+            "Environment" => self.assign_variables(&value, file),
+            "EnvironmentFile" if value.is_empty() => self.environment_files.clear(),
+            "EnvironmentFile" => self.environment_files.push(value),
             _ => {}
         }
     }
 
+    /// Applies the `NAME=value` words of an `Environment=` line.
+    fn assign_variables(&mut self, line: &str, file: &str) {
+        for word in words::split(line) {
+            if let Some((name, value)) = word.text.split_once('=')
+                && is_variable_name(name)
+            {
+                let setting = Setting { value: value.replace("%%", "%"), file: file.into() };
+                self.environment.insert(name.into(), setting);
+            }
+        }
+    }
+
+    /// The environment, without where each value was set.
     pub fn variables(&self) -> Environment {
         self.environment.iter().map(|(name, setting)| (name.clone(), setting.value.clone())).collect()
     }
@@ -96,63 +121,88 @@ impl Service {
 
     /// Fills in the specifiers for the host's name, which are the ones that kubelet units use.
     pub fn on_host(mut self, hostname: &str) -> Self {
-        let fill =
-            |text: &str| text.replace("%H", hostname).replace("%l", hostname.split('.').next().unwrap_or_default());
-        self.command
-            .iter_mut()
-            .for_each(|command| command.value = command.value.split("%%").map(fill).collect::<Vec<_>>().join("%%"));
-        self.environment
-            .values_mut()
-            .filter(|setting| self.files.contains(&setting.file))
-            .for_each(|setting| setting.value = fill(&setting.value));
+        let short_name = hostname.split('.').next().unwrap_or_default();
+        let fill = |text: &str| text.replace("%H", hostname).replace("%l", short_name);
+        if let Some(command) = &mut self.command {
+            // `%%` is an escaped `%`, so the `%H` in `%%H` is no specifier.
+            let pieces: Vec<String> = command.value.split("%%").map(fill).collect();
+            command.value = pieces.join("%%");
+        }
+        for setting in self.environment.values_mut() {
+            // systemd expands no specifier in an environment file.
+            let is_from_unit_file = self.files.contains(&setting.file);
+            if is_from_unit_file {
+                setting.value = fill(&setting.value);
+            }
+        }
         self
     }
 
-    /// The arguments that the program receives, each with the file that it comes from.
+    /// The arguments that kubelet, or else the program, receives, each with the file that it comes from.
     pub fn arguments(&self) -> Vec<Setting> {
-        let Some(command) = &self.command else { return Vec::new() };
-        let prefix = prefix_of(&command.value);
-        let mut arguments = Vec::new();
-        for word in words::split(&command.value).into_iter().skip(if prefix.contains('@') { 2 } else { 1 }) {
-            let text = word.text.replace("%%", "%");
-            match text.strip_prefix('$').filter(|name| !name.starts_with(['{', '$'])) {
-                _ if prefix.contains(':') => arguments.push(Setting { value: text, file: command.file.clone() }),
-                Some(name) => arguments.extend(self.environment.get(name).into_iter().flat_map(|variable| {
-                    words::split_value(&variable.value)
-                        .into_iter()
-                        .map(|value| Setting { value, file: variable.file.clone() })
-                })),
-                None => arguments.push(Setting { value: self.substitute(&text), file: command.file.clone() }),
-            }
-        }
+        let mut arguments = self.program_arguments();
         // kubelet may be started through another program, such as nice or hyperkube, whose own words come first.
-        let is_direct = self.program().is_some_and(|program| program.contains("kubelet"));
-        let start = arguments.iter().position(|word| {
-            !is_direct && !word.value.starts_with('-') && crate::model::paths::file_name(&word.value) == "kubelet"
-        });
-        arguments.split_off(start.map_or(0, |index| index + 1))
+        let is_started_directly = self.program().is_some_and(|program| program.contains("kubelet"));
+        let names_kubelet = |word: &Setting| !word.value.starts_with('-') && file_name(&word.value) == "kubelet";
+        if !is_started_directly && let Some(index) = arguments.iter().position(names_kubelet) {
+            return arguments.split_off(index + 1);
+        }
+        arguments
     }
 
-    /// Replaces `${NAME}` and `$$`.
-    fn substitute(&self, mut text: &str) -> String {
-        let mut result = String::new();
-        while let Some((before, after)) = text.split_once('$') {
-            result += before;
-            text = match after.strip_prefix('{').and_then(|inner| inner.split_once('}')) {
-                Some((name, rest)) => {
-                    result += self.environment.get(name).map_or("", |variable| &variable.value);
-                    rest
-                }
-                None => {
-                    result.push('$');
-                    after.strip_prefix('$').unwrap_or(after)
-                }
-            };
+    /// The words of the command after its program, with variables expanded.
+    fn program_arguments(&self) -> Vec<Setting> {
+        let Some(command) = &self.command else { return Vec::new() };
+        let prefix = prefix_of(&command.value);
+        // The prefix `@` makes the second word the program's argv[0], and `:` turns expansion off.
+        let words_before_arguments = if prefix.contains('@') { 2 } else { 1 };
+        let expands_variables = !prefix.contains(':');
+        let mut arguments = Vec::new();
+        for word in words::split(&command.value).into_iter().skip(words_before_arguments) {
+            let text = word.text.replace("%%", "%");
+            if expands_variables {
+                arguments.extend(self.expand(&text, &command.file));
+            } else {
+                arguments.push(Setting { value: text, file: command.file.clone() });
+            }
         }
-        result + text
+        arguments
+    }
+
+    /// The arguments that one word of a command in `file` becomes. A whole word `$NAME` becomes the words of that
+    /// variable, which may be none; any other word stays one argument.
+    fn expand(&self, word: &str, file: &str) -> Vec<Setting> {
+        let bare_name = word.strip_prefix('$').filter(|name| !name.starts_with(['{', '$']));
+        let Some(name) = bare_name else {
+            return vec![Setting { value: self.substitute(word), file: file.to_owned() }];
+        };
+        let Some(variable) = self.environment.get(name) else { return Vec::new() };
+        let values = words::split_value(&variable.value);
+        values.into_iter().map(|value| Setting { value, file: variable.file.clone() }).collect()
+    }
+
+    /// Replaces `${NAME}` with the variable's value, or with nothing if it is unset, and `$$` with `$`.
+    fn substitute(&self, word: &str) -> String {
+        let mut result = String::new();
+        let mut rest = word;
+        while let Some((before, after_dollar)) = rest.split_once('$') {
+            result += before;
+            let braced = after_dollar.strip_prefix('{').and_then(|inner| inner.split_once('}'));
+            if let Some((name, after_brace)) = braced {
+                if let Some(variable) = self.environment.get(name) {
+                    result += &variable.value;
+                }
+                rest = after_brace;
+            } else {
+                result.push('$');
+                rest = after_dollar.strip_prefix('$').unwrap_or(after_dollar);
+            }
+        }
+        result + rest
     }
 }
 
+/// The characters that may stand before the program in `ExecStart=`.
 const PREFIXES: [char; 5] = ['-', '@', ':', '+', '!'];
 
 /// The characters before a command's program, which change how it is run.
@@ -160,8 +210,10 @@ pub fn prefix_of(command: &str) -> &str {
     &command[..command.len() - command.trim_start_matches(PREFIXES).len()]
 }
 
+/// The program that an `ExecStart=` value starts, without its prefix.
 pub fn program_of(command: &str) -> Option<String> {
-    Some(words::split(command).first()?.text.trim_start_matches(PREFIXES).to_owned())
+    let first_word = words::split(command).into_iter().next()?;
+    Some(first_word.text.trim_start_matches(PREFIXES).to_owned())
 }
 
 #[cfg(test)]

@@ -1,0 +1,199 @@
+//! Masking by value: the exact secrets that were read from a config, a file or a program.
+
+use super::{MASK, is_secret_name, shapes};
+use crate::model::proxy_env::is_proxy_variable;
+use crate::model::text::{self, ELLIPSIS};
+use serde_json::Value;
+use std::cmp::Reverse;
+
+/// Shorter text is not taken for a secret, because masking it would mask ordinary words too.
+const SHORTEST_SECRET: usize = 6;
+
+/// The flags after which curl takes `user:password`.
+const LOGIN_FLAGS: [&str; 4] = ["-u", "-U", "--user", "--proxy-user"];
+
+/// Secret values, to be masked wherever they turn up.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Secrets {
+    /// Longest first, so that a secret which holds another is masked whole.
+    values: Vec<String>,
+}
+
+impl std::fmt::Debug for Secrets {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "Secrets({MASK})")
+    }
+}
+
+impl Secrets {
+    pub const fn new() -> Self {
+        Self { values: Vec::new() }
+    }
+
+    /// Adds this text, less the blanks around it, unless it is too short to mask.
+    pub fn add(&mut self, text: &str) {
+        let text = text.trim();
+        let is_known = self.values.iter().any(|value| value == text);
+        if is_known || text.len() < SHORTEST_SECRET || text == MASK {
+            return;
+        }
+        self.values.push(text.to_owned());
+        self.values.sort_by_key(|value| Reverse(value.len()));
+    }
+
+    /// Adds an environment variable's value if its name says that it is a secret, or else the password in its URL.
+    pub fn add_variable(&mut self, name: &str, value: &str) {
+        if is_secret_name(name) {
+            self.add(value);
+            return;
+        }
+        // A proxy may be written without a scheme.
+        let is_url = value.contains("://") || is_proxy_variable(name);
+        if is_url && let Some(password) = password_in_url(value) {
+            self.add(password);
+        }
+    }
+
+    /// Adds the secrets in free-form data: values under a secret's name or after its flag, and proxies' passwords.
+    pub fn add_from_json(&mut self, value: &Value) {
+        self.redact_json(&mut value.clone());
+    }
+
+    pub fn extend(&mut self, other: &Secrets) {
+        for value in &other.values {
+            self.add(value);
+        }
+    }
+
+    /// Masks these secrets, and whatever else has the shape of one.
+    pub fn redact(&self, text: &str) -> String {
+        let mut masked = text.to_owned();
+        for value in &self.values {
+            masked = masked.replace(value, MASK);
+        }
+        shapes::redact(&masked)
+    }
+
+    /// `redact` for a whole file. Any value in the manifest of a Kubernetes Secret may be a secret, so nothing of such
+    /// a file is kept.
+    pub fn redact_file(&self, text: &str) -> String {
+        if holds_secret_manifest(text) {
+            return format!("# {MASK}: this file holds a Secret\n");
+        }
+        self.redact(text)
+    }
+
+    /// `redact` for a line of a finding, which was masked by shape, joined and cut short without knowing these
+    /// secrets. Those steps may have changed a secret, so what they leave of one is masked too.
+    pub(crate) fn redact_excerpt(&self, line: &str) -> String {
+        let mut masked = line.to_owned();
+        for value in &self.values {
+            let masked_by_shape = shapes::redact(value);
+            for form in [value, &masked_by_shape] {
+                let on_one_line = text::excerpt(form, usize::MAX);
+                masked = masked.replace(&on_one_line, MASK);
+                masked = mask_cut_off_secret(masked, &on_one_line);
+            }
+        }
+        masked
+    }
+
+    /// `redact` for data, which keeps its structure. Values are also masked for the key or flag that they follow, and
+    /// those values are added to these secrets.
+    pub fn redact_json(&mut self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.redact(text),
+            Value::Array(items) => self.redact_list(items),
+            Value::Object(table) => {
+                for (key, item) in table {
+                    self.redact_entry(key, item);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Any list may be a command line, in which a flag tells that the next word is a secret.
+    fn redact_list(&mut self, items: &mut [Value]) {
+        let mut previous_word = String::new();
+        for item in items {
+            let word = item.as_str().unwrap_or_default().to_owned();
+            if is_secret_argument(&previous_word, &word) {
+                self.mask_whole(item);
+            } else {
+                self.redact_json(item);
+            }
+            previous_word = word;
+        }
+    }
+
+    fn redact_entry(&mut self, key: &str, item: &mut Value) {
+        if is_proxy_variable(key)
+            && let Some(proxy) = item.as_str()
+        {
+            self.add_variable(key, proxy);
+        }
+        // A key such as /etc/token is a file's path, not the name of a secret.
+        let is_path = key.starts_with('/');
+        if is_secret_name(key) && !is_path {
+            self.mask_whole(item);
+        } else {
+            self.redact_json(item);
+        }
+    }
+
+    /// Masks and adds a string, or each string of a list, whatever it looks like. A table is still judged by its own
+    /// keys, since kubelet's `authorization` table and the like hold plain settings.
+    fn mask_whole(&mut self, value: &mut Value) {
+        match value {
+            Value::String(text) => {
+                self.add(text);
+                *text = MASK.to_owned();
+            }
+            Value::Array(items) => {
+                for item in items {
+                    self.mask_whole(item);
+                }
+            }
+            _ => self.redact_json(value),
+        }
+    }
+}
+
+/// The password of `[scheme://]user:password@host`.
+fn password_in_url(url: &str) -> Option<&str> {
+    let after_scheme = url.split_once("://").map_or(url, |(_scheme, rest)| rest);
+    let (login, _host) = after_scheme.rsplit_once('@')?;
+    let (_user, password) = login.split_once(':')?;
+    Some(password)
+}
+
+/// Whether `word` is a secret because of the word before it, as in `--token WORD` and `-u user:password`.
+fn is_secret_argument(previous_word: &str, word: &str) -> bool {
+    if LOGIN_FLAGS.contains(&previous_word) && word.contains(':') {
+        return true;
+    }
+    let is_flag_without_value = previous_word.starts_with("--") && !previous_word.contains('=');
+    is_flag_without_value && is_secret_name(previous_word) && !word.starts_with('-')
+}
+
+/// Whether YAML or JSON text holds an object of `kind: Secret`.
+fn holds_secret_manifest(text: &str) -> bool {
+    const PUNCTUATION: [char; 6] = ['"', '\'', ' ', ',', '-', '\r'];
+    let is_kind_line = |line: &str| line.contains("Secret") && line.replace(PUNCTUATION, "") == "kind:Secret";
+    text.lines().any(is_kind_line) || text.contains("\"kind\":\"Secret\"")
+}
+
+/// Masks the start of `secret` at the end of a line that was cut short in the middle of it.
+fn mask_cut_off_secret(line: String, secret: &str) -> String {
+    let Some(kept) = line.strip_suffix(ELLIPSIS) else { return line };
+    let longest = secret.len().min(kept.len());
+    for length in (SHORTEST_SECRET..=longest).rev() {
+        if let Some(start_of_secret) = secret.get(..length)
+            && let Some(before) = kept.strip_suffix(start_of_secret)
+        {
+            return format!("{before}{MASK}{ELLIPSIS}");
+        }
+    }
+    line
+}
