@@ -113,3 +113,6 @@ impl Facts {
         Ok(token.into())
     }
 }
+
+#[cfg(test)]
+mod tests;

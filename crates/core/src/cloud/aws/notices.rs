@@ -111,6 +111,51 @@ mod tests {
         );
     }
 
+    #[test]
+    fn a_maintenance_event_needs_a_start_but_no_id_or_end() {
+        let text = r#"[{"Code": "instance-stop", "NotBefore": "2 Jan 2030 03:04:05 GMT"},
+                       {"Code": "system-reboot", "EventId": "e2", "NotBefore": "2 Jan 2030 03:04:05 GMT",
+                        "NotAfter": "12 Jan 2030 05:00:00 GMT"},
+                       {"State": "Completed"}, {"State": "cancelled"}]"#;
+        let notices = parse(Source::Maintenance, text).unwrap();
+        assert_eq!(notices.len(), 2);
+        assert_eq!(notices[0].id, "2030-01-02T03:04:05Z");
+        assert_eq!(notices[0].until, None);
+        assert_eq!(notices[1].id, "e2");
+        assert_eq!(notices[1].until.unwrap().to_string(), "2030-01-12T05:00:00Z");
+        assert_eq!(parse(Source::Maintenance, r#"[{"Code": "instance-stop", "State": "active"}]"#), None);
+    }
+
+    #[test]
+    fn a_spot_notice_needs_a_known_action_and_a_time() {
+        let spot = |action: &str, time: &str| {
+            parse(Source::Spot, &serde_json::json!({"action": action, "time": time}).to_string())
+        };
+        for action in ["terminate", "stop", "hibernate"] {
+            let notices = spot(action, "2030-01-02T03:04:05Z").unwrap();
+            assert_eq!(notices[0].to_string(), format!("spot notice: {action} at 2030-01-02T03:04:05Z"));
+        }
+        assert_eq!(spot("reboot", "2030-01-02T03:04:05Z"), None);
+        assert_eq!(spot("stop", "soon"), None);
+    }
+
+    #[test]
+    fn a_rebalance_recommendation_is_known_by_its_time_but_has_no_deadline() {
+        let notices = parse(Source::Rebalance, r#"{"noticeTime": "2030-01-02T03:04:05Z"}"#).unwrap();
+        assert_eq!(notices[0].id, "2030-01-02T03:04:05Z");
+        assert_eq!(notices[0].to_string(), "rebalance notice: rebalance");
+    }
+
+    #[test]
+    fn of_the_lifecycle_states_only_termination_is_a_notice() {
+        for state in ["InService", "Standby", "Detached", "Warmed:Stopped", "Warmed:Running", "Warmed:Hibernated"] {
+            assert_eq!(parse(Source::AutoScaling, state), Some(Vec::new()), "{state}");
+        }
+        assert!(!is_from_warm_pool(&parse(Source::AutoScaling, "Terminated").unwrap()[0]));
+        assert!(is_from_warm_pool(&parse(Source::AutoScaling, "Warmed:Terminated").unwrap()[0]));
+        assert_eq!(parse(Source::AutoScaling, "Terminat"), None);
+    }
+
     proptest::proptest! {
         #![proptest_config(crate::model::seeded())]
         #[test]
