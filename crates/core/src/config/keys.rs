@@ -1,7 +1,10 @@
-//! The keys that describe the node.
+//! The keys that describe the node, as users write them.
+//!
+//! Doc comments here are published in the JSON Schema and the manual. The rules that go beyond a key's type are in
+//! `parsed`.
 
 use super::services::{Agent, Labeler, Proxy};
-use super::{Origins, table};
+use super::{Origins, table::table};
 use crate::image::resolver::{ArchRule, Pin, Rewrite};
 use crate::model::{duration::Span, proxy_env::Environment, secret::Secret, version::Version};
 use schemars::JsonSchema;

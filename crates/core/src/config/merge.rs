@@ -1,102 +1,109 @@
 //! Merges layers into one config, and keeps where each value was set.
 
 use super::layer::{Layer, join};
-use super::{Config, check, nodeconfig};
+use super::{Config, keys, nodeconfig, secrets};
 use crate::model::error::bad;
 use anyhow::Result;
+use serde::Deserialize;
 use serde_json::{Map, Value};
 use std::collections::BTreeMap;
 
-/// Where each merged value was set.
-#[derive(Clone, Debug, Default)]
-pub struct Origins {
-    by_key: BTreeMap<String, String>,
-    nodeconfigs: std::collections::BTreeSet<String>,
-    pub sources: Vec<String>,
-    pub merged: Value,
-    pub warnings: Vec<String>,
-}
+pub use super::origins::Origins;
 
-impl Origins {
-    pub fn is_from_nodeconfig(&self, key: &str) -> bool {
-        self.of(key).is_some_and(|origin| self.nodeconfigs.contains(origin))
-    }
+/// Below these keys a list is one value, which a later layer replaces. Every other list is appended to.
+const REPLACED_LISTS: [&str; 6] =
+    ["kubelet.config.", "containerd.config.", "containerd.base-runtime-spec.", "cluster.exec.", "dns.", "storage."];
 
-    pub fn of(&self, key: &str) -> Option<&str> {
-        self.by_key.get(key).map(String::as_str)
-    }
-}
-
-/// Lists append, except where a list is one value.
-fn appends(key: &str) -> bool {
-    const WHOLE: [&str; 6] =
-        ["kubelet.config.", "containerd.config.", "containerd.base-runtime-spec.", "cluster.exec.", "dns.", "storage."];
-    !WHOLE.iter().any(|prefix| key.starts_with(prefix))
-}
-
-/// `from` is the value's key in its layer and `to` its key in the result; they differ where a list was appended to.
-fn merge_value(
-    slot: &mut Value,
-    value: &Value,
-    [from, to]: [&str; 2],
-    layer: &Layer,
-    origins: &mut BTreeMap<String, String>,
-) {
-    origins.insert(to.into(), layer.origin(from));
-    match value {
-        Value::Object(table) => {
-            if !slot.is_object() {
-                *slot = Map::new().into();
-            }
-            for (name, item) in table {
-                merge_value(&mut slot[name], item, [&join(from, name), &join(to, name)], layer, origins);
-            }
-        }
-        Value::Array(items) => {
-            let mut list = match slot.take() {
-                Value::Array(earlier) if appends(to) => earlier,
-                _ => Vec::new(),
-            };
-            for (index, item) in items.iter().enumerate() {
-                let mut merged = Value::Null;
-                merge_value(
-                    &mut merged,
-                    item,
-                    [&format!("{from}[{index}]"), &format!("{to}[{}]", list.len())],
-                    layer,
-                    origins,
-                );
-                list.push(merged);
-            }
-            *slot = list.into();
-        }
-        _ => *slot = value.clone(),
-    }
+/// Merges layers, given in rising priority, and parses the result.
+pub fn merge<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Result<Config> {
+    let raw = merge_partial(layers)?;
+    let secrets = raw.secrets();
+    // On an error the caller gets no config to learn the secrets from, so the message is masked here.
+    Config::parse(raw).map_err(|error| bad!("{}", secrets.redact(&error.to_string())))
 }
 
 /// Merges without checking that the whole makes sense, since further layers may follow.
-pub fn merge_partial<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Result<Config> {
+pub fn merge_partial<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Result<keys::Config> {
+    let layers: Vec<&Layer> = layers.into_iter().collect();
     let mut origins = Origins { merged: Map::new().into(), ..Origins::default() };
-    for layer in layers {
-        // A layer without a value only carries a warning.
-        if !layer.value.is_null() {
-            merge_value(&mut origins.merged, &layer.value, ["", ""], layer, &mut origins.by_key);
-        }
-        origins.warnings.extend_from_slice(&layer.warnings);
-        origins.nodeconfigs.extend(layer.is_nodeconfig.then(|| layer.source.clone()));
-        if !layer.value.is_null() && !origins.sources.contains(&layer.source) {
-            origins.sources.push(layer.source.clone());
-        }
+    for layer in &layers {
+        add_layer(&mut origins, layer);
     }
     nodeconfig::settle(&mut origins)?;
-    let config: Config =
-        serde::Deserialize::deserialize(&origins.merged).map_err(|error| bad!("the merged config: {error}"))?;
-    config.remember_secrets();
-    Ok(Config { origins, ..config })
+
+    let raw = keys::Config::deserialize(&origins.merged).map_err(|error| bad!("the merged config: {error}"))?;
+    origins.secrets = secrets::collect(&raw, &layers);
+    Ok(keys::Config { origins, ..raw })
 }
 
-pub fn merge<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Result<Config> {
-    let config = merge_partial(layers)?;
-    check::check(&config)?;
-    Ok(config)
+/// Merges one layer over the values that `origins` holds so far.
+fn add_layer(origins: &mut Origins, layer: &Layer) {
+    origins.warnings.extend_from_slice(&layer.warnings);
+    if layer.is_nodeconfig {
+        origins.nodeconfigs.insert(layer.source.clone());
+    }
+    // A layer without a value only carries a warning, and does not count as a source.
+    if layer.value.is_null() {
+        return;
+    }
+    if !origins.sources.contains(&layer.source) {
+        origins.sources.push(layer.source.clone());
+    }
+    let mut merger = Merger { layer, origin_by_key: &mut origins.by_key };
+    merger.merge(&mut origins.merged, &layer.value, &Position::default());
+}
+
+/// A value's key in its layer and in the merged config. The two differ where a list was appended to.
+#[derive(Default)]
+struct Position {
+    in_layer: String,
+    in_merged: String,
+}
+
+/// Copies one layer's values into the merged config, noting the origin of each.
+struct Merger<'a> {
+    layer: &'a Layer,
+    origin_by_key: &'a mut BTreeMap<String, String>,
+}
+
+impl Merger<'_> {
+    /// Merges the layer's `value` into `target`, which holds what earlier layers set at that position.
+    fn merge(&mut self, target: &mut Value, value: &Value, position: &Position) {
+        let origin = self.layer.origin(&position.in_layer);
+        self.origin_by_key.insert(position.in_merged.clone(), origin);
+        match value {
+            Value::Object(table) => self.merge_table(target, table, position),
+            Value::Array(items) => self.merge_list(target, items, position),
+            _ => *target = value.clone(),
+        }
+    }
+
+    fn merge_table(&mut self, target: &mut Value, table: &Map<String, Value>, position: &Position) {
+        if !target.is_object() {
+            *target = Map::new().into();
+        }
+        for (name, item) in table {
+            let item_position =
+                Position { in_layer: join(&position.in_layer, name), in_merged: join(&position.in_merged, name) };
+            self.merge(&mut target[name], item, &item_position);
+        }
+    }
+
+    fn merge_list(&mut self, target: &mut Value, items: &[Value], position: &Position) {
+        let is_replaced = REPLACED_LISTS.iter().any(|prefix| position.in_merged.starts_with(prefix));
+        let mut list = match target.take() {
+            Value::Array(earlier) if !is_replaced => earlier,
+            _ => Vec::new(),
+        };
+        for (index, item) in items.iter().enumerate() {
+            let item_position = Position {
+                in_layer: format!("{}[{index}]", position.in_layer),
+                in_merged: format!("{}[{}]", position.in_merged, list.len()),
+            };
+            let mut copy = Value::Null;
+            self.merge(&mut copy, item, &item_position);
+            list.push(copy);
+        }
+        *target = list.into();
+    }
 }

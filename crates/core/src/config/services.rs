@@ -1,7 +1,10 @@
-//! The keys of the long-running services.
+//! The keys of the long-running services, as users write them.
+//!
+//! Doc comments here are published in the JSON Schema and the manual. The rules that go beyond a key's type are in
+//! `parsed::services`.
 
-use super::table;
-use crate::model::{duration::Span, notice::Source, secret::Secret};
+use super::table::table;
+use crate::model::{duration::Span, secret::Secret};
 use std::time::Duration;
 
 table! {
@@ -76,17 +79,6 @@ table! {
         metrics_listen: Option<String>,
         /// Run once for each notice, beside the drain and never ahead of it.
         hook: Vec<Hook>,
-    }
-}
-
-impl Agent {
-    pub fn action(&self, source: Source) -> Action {
-        match source {
-            Source::Spot => self.spot,
-            Source::Rebalance => self.rebalance,
-            Source::Maintenance => self.maintenance,
-            Source::AutoScaling => self.auto_scaling,
-        }
     }
 }
 

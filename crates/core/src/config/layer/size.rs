@@ -1,0 +1,36 @@
+//! The limits on a source's size. The origin of every value is kept under its whole key, which takes memory.
+
+use crate::model::{error::bad, limits};
+use anyhow::Result;
+use serde_json::Value;
+
+/// Refuses the layers of one source if, all together, they hold too many values, or if a key is too long.
+pub fn check_size<'a>(source: &str, values: impl IntoIterator<Item = &'a Value>) -> Result<()> {
+    let mut value_count = 0;
+    for value in values {
+        if !is_within_limits(value, 0, &mut value_count) {
+            return Err(past_limits(source));
+        }
+    }
+    Ok(())
+}
+
+/// Adds `value` and all below it to `value_count`, and stops at the first limit. Its key is `key_bytes` long.
+fn is_within_limits(value: &Value, key_bytes: usize, value_count: &mut usize) -> bool {
+    *value_count += 1;
+    if *value_count > limits::CONFIG_VALUES || key_bytes > limits::KEY_BYTES {
+        return false;
+    }
+    match value {
+        Value::Object(table) => {
+            table.iter().all(|(name, item)| is_within_limits(item, key_bytes + ".".len() + name.len(), value_count))
+        }
+        Value::Array(items) => items.iter().all(|item| is_within_limits(item, key_bytes, value_count)),
+        _ => true,
+    }
+}
+
+/// The error for a source with too many values or too long a key.
+pub(super) fn past_limits(source: &str) -> anyhow::Error {
+    bad!("{source}: past the limit of {} values, or of {} bytes in a key", limits::CONFIG_VALUES, limits::KEY_BYTES)
+}

@@ -1,0 +1,173 @@
+//! The merged config, parsed into values that cannot be wrong.
+//!
+//! Whatever can be refused from the config alone is refused here, before any fact about the machine is known.
+
+pub mod cluster;
+pub mod environment;
+pub mod host;
+mod images;
+pub mod kubelet;
+pub mod services;
+pub mod values;
+
+use super::services::Labeler;
+use super::{Origins, key_path, keys};
+use crate::cloud::ManagedCluster;
+use crate::image::Resolver;
+use crate::model::proxy_env::Environment;
+use crate::model::secret::{MASK, Secrets};
+use crate::model::version::Version;
+use anyhow::Result;
+use cluster::{Cluster, Login};
+use host::Dns;
+use kubelet::Kubelet;
+use services::{Agent, Proxy, Services};
+use std::collections::BTreeMap;
+
+/// A valid config. Each key is described on its raw table, in `config::keys` or `config::services`.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub cluster: Option<Cluster>,
+    pub cloud: keys::Cloud,
+    pub node: keys::Node,
+    pub kubelet: Kubelet,
+    pub containerd: keys::Containerd,
+    pub images: keys::Images,
+    pub addon: Vec<keys::Addon>,
+    pub environment: BTreeMap<String, Environment>,
+    pub dns: Dns,
+    pub storage: keys::Storage,
+    pub apply: keys::Apply,
+    pub proxy: Proxy,
+    pub agent: Agent,
+    pub labeler: Labeler,
+    pub origins: Origins,
+}
+
+impl Config {
+    /// Parses the merged tables. Only the first fault is reported, so the order of these steps is visible to users.
+    pub(super) fn parse(raw: keys::Config) -> Result<Self> {
+        let origins = &raw.origins;
+        refuse_masked_secrets(origins)?;
+        let cluster = raw.cluster.as_ref().map(|table| Cluster::parse(table, origins)).transpose()?;
+        kubelet::check_arguments(&raw.kubelet, origins)?;
+        environment::check_variables(&raw)?;
+        let kubelet = Kubelet::parse(&raw.kubelet, origins)?;
+        images::check(&raw.images, origins)?;
+        images::check_addons(&raw.addon, origins)?;
+        environment::check_service_names(&raw.environment, origins)?;
+        let dns = Dns::parse(&raw.dns, origins)?;
+        host::check_storage(&raw.storage, origins)?;
+        let Services { proxy, agent } = Services::parse(&raw)?;
+
+        Ok(Self {
+            cluster,
+            cloud: raw.cloud,
+            node: raw.node,
+            kubelet,
+            containerd: raw.containerd,
+            images: raw.images,
+            addon: raw.addon,
+            environment: raw.environment,
+            dns,
+            storage: raw.storage,
+            apply: raw.apply,
+            proxy,
+            agent,
+            labeler: raw.labeler,
+            origins: raw.origins,
+        })
+    }
+
+    /// Where a key was set, and the key: the start of a message about it.
+    pub fn at(&self, key: &str) -> String {
+        self.origins.at(key)
+    }
+
+    /// A bad-input error about a key, which says where the key was set.
+    pub fn wrong(&self, key: &str, why: impl std::fmt::Display) -> anyhow::Error {
+        self.origins.wrong(key, why)
+    }
+
+    /// The secrets in this config, for whoever prints text that may quote one.
+    pub fn secrets(&self) -> Secrets {
+        self.origins.secrets.clone()
+    }
+
+    /// The cluster, if a cloud runs it and the node signs in with its identity in that cloud.
+    pub fn managed_cluster(&self) -> Option<&ManagedCluster> {
+        match self.cluster.as_ref()?.login()? {
+            Login::Managed(cluster) => Some(cluster),
+            _ => None,
+        }
+    }
+
+    /// Whether nodestrap writes containerd's config. Unless told, it does when something in the config needs that.
+    pub fn manages_containerd(&self) -> bool {
+        let has_containerd_table = self.origins.of("containerd").is_some();
+        let is_needed = self.cluster.is_some() || has_containerd_table || !self.images.mirror.is_empty();
+        self.containerd.manage.unwrap_or(is_needed)
+    }
+
+    /// kubelet's version, where the config alone tells it: by `kubelet.version`, or else by the tag of kubelet's image.
+    pub fn kubelet_version(&self) -> Option<Version> {
+        if self.kubelet.version.is_some() {
+            return self.kubelet.version;
+        }
+        let tag = self.kubelet.launcher.image()?.tag.as_deref()?;
+        // Every Kubernetes release is a 1.x, so another number is the image's own version or a date.
+        Version::parse(tag).filter(|version| version.major == 1)
+    }
+
+    /// The Node's name, with its placeholders still in it. None leaves the name to whatever joins the node.
+    pub fn name_template(&self) -> Option<&str> {
+        if let Some(name) = &self.node.name {
+            return Some(name);
+        }
+        if let Some(managed) = self.managed_cluster() {
+            return Some(managed.default_node_name());
+        }
+        self.cluster.is_some().then_some("{hostname}")
+    }
+
+    /// Whether any value that takes placeholders holds this one, which is named without its braces.
+    pub fn uses(&self, placeholder: &str) -> bool {
+        let image = &self.origins.merged["kubelet"]["image"];
+        let templates = serde_json::json!([self.name_template(), self.node, image["url"], image["tag"]]);
+        templates.to_string().contains(&format!("{{{placeholder}}}"))
+    }
+
+    /// The program that gives kubelet its logins for the cloud's registry. An empty path turns the default one off.
+    pub fn credential_provider(&self) -> Option<&str> {
+        match self.kubelet.ecr_credential_provider.as_deref() {
+            Some("") => None,
+            Some(path) => Some(path),
+            None => self.managed_cluster()?.default_credential_provider(),
+        }
+    }
+
+    /// The image resolver for a machine of this architecture, unless the config names another architecture.
+    pub fn resolver(&self, machine_arch: &str) -> Result<Resolver> {
+        images::resolver(&self.images, machine_arch, &self.origins)
+    }
+
+    /// Every table of environment variables, with its key.
+    pub fn environments(&self) -> impl Iterator<Item = (String, &Environment)> {
+        let exec = match self.cluster.as_ref().and_then(Cluster::login) {
+            Some(Login::Exec(exec)) => Some(exec),
+            _ => None,
+        };
+        environment::tables(&self.environment, exec, &self.kubelet.environment).into_iter()
+    }
+}
+
+/// Refuses a config that was copied from the output of `config show` with a mask in place of a secret.
+fn refuse_masked_secrets(origins: &Origins) -> Result<()> {
+    for (key, value) in key_path::leaves("", &origins.merged) {
+        if value.as_str().is_some_and(|text| text.contains(MASK)) {
+            let why = format!("it holds {MASK}, as `config show` prints it; put the real secret back");
+            return Err(origins.wrong(&key, why));
+        }
+    }
+    Ok(())
+}
