@@ -1,10 +1,11 @@
 //! `apply`.
 
 use super::{Context, Exit};
-use crate::apply::{self, Options, Wait};
-use crate::clients::supervisor;
-use nodestrap_core::model::{error::bad, finding::Code};
+use crate::apply::{self, Options};
+use crate::service::supervisor;
 use anyhow::Result;
+use nodestrap_core::apply::{Wait, verdict::Verdict};
+use nodestrap_core::model::{error::bad, finding::Code};
 use serde_json::json;
 
 pub const NO_CONFIG: &str =
@@ -14,7 +15,7 @@ pub const NO_CONFIG: &str =
 pub struct Apply {
     /// How far to follow the node [default: healthy, and none with --root]
     #[arg(long, value_enum, ignore_case = true)]
-    wait: Option<Wait>,
+    wait: Option<WaitChoice>,
     /// Apply a config even though it was rolled back before
     #[arg(long)]
     force: bool,
@@ -23,28 +24,61 @@ pub struct Apply {
     boot: bool,
 }
 
+/// The values of `--wait`. They mirror `Wait`, since the core does not depend on clap.
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum WaitChoice {
+    None,
+    Healthy,
+    Registered,
+    Ready,
+}
+
 impl Apply {
     pub async fn run(self, context: &Context) -> Result<Exit> {
-        let is_live = context.inputs.root.is_live();
-        let wait = self.wait.unwrap_or(if is_live { Wait::Healthy } else { Wait::None });
+        let loader = context.loader()?;
+        let gatherer = context.gatherer()?;
+        let is_live = context.root.is_live();
+        let wait = match self.wait {
+            Some(WaitChoice::None) => Wait::None,
+            Some(WaitChoice::Healthy) => Wait::Healthy,
+            Some(WaitChoice::Registered) => Wait::Registered,
+            Some(WaitChoice::Ready) => Wait::Ready,
+            None if is_live => Wait::Healthy,
+            None => Wait::None,
+        };
         if !is_live && wait != Wait::None {
             return Err(bad!("with --root nothing is started, so there is nothing to wait for; leave out --wait"));
         }
-        let Some(verdict) = apply::apply(&context.inputs, &Options { wait, force: self.force, boot: self.boot }).await
-        else {
+        let options = Options { wait, force: self.force, boot: self.boot };
+        let Some(verdict) = apply::apply(loader, gatherer, &options).await else {
             supervisor::status(NO_CONFIG);
             tracing::info!("{NO_CONFIG}");
             return context.print(Exit::Done, json!({"ok": true, "changed": []}), String::new);
         };
-        let exit = match verdict.finding.as_ref().filter(|_| !verdict.ok) {
-            Some(finding) if finding.code == Code::ConfigInvalid => Exit::BadInput,
-            Some(_) => Exit::Failed,
-            None => Exit::Done,
-        };
-        context.print(exit, json!(verdict), || match verdict.generation.filter(|_| verdict.ok) {
-            Some(number) if verdict.changed.is_empty() => format!("No changes. Generation {number} is in place.\n"),
-            Some(number) => format!("Files changed: {}. Generation {number} is in place.\n", verdict.changed.len()),
-            None => String::new(),
-        })
+        context.print(exit_of(&verdict), json!(verdict), || render(&verdict))
+    }
+}
+
+fn exit_of(verdict: &Verdict) -> Exit {
+    // The finding of a successful run only says what the node waits for next.
+    if verdict.ok {
+        return Exit::Done;
+    }
+    match &verdict.finding {
+        Some(finding) if finding.code == Code::ConfigInvalid => Exit::BadInput,
+        Some(_) => Exit::Failed,
+        None => Exit::Done,
+    }
+}
+
+/// One line for a success. A failure has been logged already, and prints nothing.
+fn render(verdict: &Verdict) -> String {
+    if !verdict.ok {
+        return String::new();
+    }
+    match verdict.generation {
+        Some(number) if verdict.changed.is_empty() => format!("No changes. Generation {number} is in place.\n"),
+        Some(number) => format!("Files changed: {}. Generation {number} is in place.\n", verdict.changed.len()),
+        None => String::new(),
     }
 }

@@ -2,12 +2,13 @@
 
 use super::{Context, Exit, output};
 use crate::host::files::read_text;
-use nodestrap_core::config::{Config, merge, show, user_data};
-use crate::inputs::Reach;
+use crate::report;
+use crate::sources::Scope;
+use anyhow::Result;
+use nodestrap_core::config::{Config, merge, schema, show, user_data};
 use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::model::{error::bad, json, limits};
 use nodestrap_core::plan::check_without_facts;
-use anyhow::Result;
 use serde_json::json;
 
 #[derive(clap::Subcommand)]
@@ -35,80 +36,122 @@ pub enum Command {
 pub struct Sources {
     /// As for --config, and read after those
     #[arg(value_name = "SOURCE")]
-    pub sources: Vec<String>,
-}
-
-pub fn schema() -> serde_json::Value {
-    let mut schema = schemars::schema_for!(Config).to_value();
-    // TOML has no null, so none is a default.
-    json::drop_nulls(&mut schema);
-    schema
+    sources: Vec<String>,
 }
 
 impl Command {
+    /// The sources that are given as plain arguments, and count as further `--config` options.
+    pub fn named_sources(&self) -> &[String] {
+        match self {
+            Self::Check(named) | Self::Show(named) => &named.sources,
+            Self::Schema | Self::UserData { .. } => &[],
+        }
+    }
+
     pub async fn run(self, context: &Context) -> Result<Exit> {
         match self {
-            Self::Check(_) => {
-                let config = context.inputs.config(Reach::UserData).await?;
-                let (findings, sources) = (check_without_facts(&config, true)?, &config.origins.sources);
-                findings.iter().for_each(Finding::log);
-                context.print(Exit::Done, json!({"sources": sources, "findings": findings}), || {
-                    match sources.is_empty() {
-                        true => "There is no config.\n".into(),
-                        false => format!("The config is valid: {}\n", sources.join(", ")),
-                    }
-                })
+            Self::Check(_) => check(context).await,
+            Self::Show(_) => show_merged(context).await,
+            Self::Schema => {
+                output::raw(json::pretty(&schema()).as_bytes())?;
+                Ok(Exit::Done)
             }
-            Self::Show(_) => {
-                let config = context.inputs.config(Reach::UserData).await?;
-                config.origins.warnings.iter().for_each(|warning| Code::PlanNote.found(warning).log());
-                show::nulls(&config)
-                    .iter()
-                    .for_each(|key| tracing::warn!("{key} is null, which TOML cannot say, so it is left out"));
-                context.print(Exit::Done, show::as_json(&config), || show::as_toml(&config))
-            }
-            Self::Schema => output::raw(json::pretty(&schema()).as_bytes()).map(|()| Exit::Done),
             Self::UserData { file, include, gzip } => {
-                let files = file.map_or_else(|| context.inputs.sources().to_vec(), |file| vec![file]);
-                output::raw(&user_data(&files, &include, gzip)?).map(|()| Exit::Done)
+                let configs = match file {
+                    Some(file) => vec![file],
+                    None => context.config_sources().to_vec(),
+                };
+                let message = user_data_message(&configs, &include)?;
+                output::raw(&fit_into_user_data(message, gzip)?)?;
+                Ok(Exit::Done)
             }
         }
     }
 }
 
-fn user_data(configs: &[String], others: &[String], gzip: bool) -> Result<Vec<u8>> {
+async fn check(context: &Context) -> Result<Exit> {
+    let config = context.loader()?.load(Scope::UserData).await?;
+    let findings = validate_and_log(&config)?;
+    let sources = &config.origins.sources;
+    context.print(Exit::Done, json!({"sources": sources, "findings": findings}), || {
+        if sources.is_empty() {
+            "There is no config.\n".into()
+        } else {
+            format!("The config is valid: {}\n", sources.join(", "))
+        }
+    })
+}
+
+/// Refuses a config that is wrong on any machine. Logs and returns the warnings about one that is not.
+fn validate_and_log(config: &Config) -> Result<Vec<Finding>> {
+    // No plan follows that could look again with facts.
+    let is_last_word = true;
+    let findings: Vec<Finding> = check_without_facts(config, is_last_word)?.into_iter().map(report::masked).collect();
+    for finding in &findings {
+        report::log(finding);
+    }
+    Ok(findings)
+}
+
+async fn show_merged(context: &Context) -> Result<Exit> {
+    let config = context.loader()?.load(Scope::UserData).await?;
+    for warning in &config.origins.warnings {
+        report::log(&Code::PlanNote.found(warning));
+    }
+    for key in show::nulls(&config) {
+        tracing::warn!("{key} is null, which TOML cannot say, so it is left out");
+    }
+    context.print(Exit::Done, show::as_json(&config), || show::as_toml(&config))
+}
+
+/// Checks the config files, and wraps them in one MIME message, after the files to include for cloud-init.
+fn user_data_message(configs: &[String], includes: &[String]) -> Result<String> {
     if configs.is_empty() {
         return Err(bad!("name the config to turn into user data"));
     }
-    let read = |path: &String| read_text(path, &limits::CONFIG);
-    let (mut parts, mut layers) = (Vec::new(), Vec::new());
-    for path in others {
-        let text = read(path)?;
-        let kinds = [
-            ("#cloud-config", "text/cloud-config"),
-            ("#cloud-boothook", "text/cloud-boothook"),
-            ("#!", "text/x-shellscript"),
-        ];
-        let kind = kinds
-            .iter()
-            .find(|(start, _)| text.starts_with(start))
-            .ok_or_else(|| bad!("{path} must start with #cloud-config, #cloud-boothook or #!"))?;
-        parts.push((kind.1, text));
+    let mut parts = Vec::new();
+    for path in includes {
+        let text = read_text(path, &limits::CONFIG)?;
+        let Some(content_type) = cloud_init_type(&text) else {
+            return Err(bad!("{path} must start with #cloud-config, #cloud-boothook or #!"));
+        };
+        parts.push((content_type, text));
     }
+    let mut layers = Vec::new();
     for path in configs {
-        let text = read(path)?;
+        let text = read_text(path, &limits::CONFIG)?;
         layers.extend(user_data::layers(path, text.as_bytes(), user_data::Untyped::IsConfig)?);
         parts.push((user_data::TOML_TYPE, text));
     }
-    check_without_facts(&merge::merge(&layers)?, true)?.iter().for_each(Finding::log);
-    let message = user_data::wrap(&parts.iter().map(|(kind, text)| (*kind, text.as_str())).collect::<Vec<_>>());
+    let config = merge::merge(&layers)?;
+    report::remember_all(&config.secrets());
+    validate_and_log(&config)?;
+    let borrowed: Vec<(&str, &str)> = parts.iter().map(|(content_type, text)| (*content_type, text.as_str())).collect();
+    Ok(user_data::wrap(&borrowed))
+}
+
+/// The MIME type under which cloud-init takes a file, told by how the file starts.
+fn cloud_init_type(text: &str) -> Option<&'static str> {
+    if text.starts_with("#cloud-config") {
+        Some("text/cloud-config")
+    } else if text.starts_with("#cloud-boothook") {
+        Some("text/cloud-boothook")
+    } else if text.starts_with("#!") {
+        Some("text/x-shellscript")
+    } else {
+        None
+    }
+}
+
+/// Compresses the message if asked to, and refuses a result that the cloud would not accept for its size.
+fn fit_into_user_data(message: String, gzip: bool) -> Result<Vec<u8>> {
     let bytes = if gzip { user_data::gzip(message.as_bytes())? } else { message.into_bytes() };
-    if bytes.len() > user_data::EC2_LIMIT {
+    if bytes.len() > user_data::SIZE_LIMIT {
         let advice = if gzip { "move part of it into the image" } else { "try --gzip" };
         return Err(bad!(
             "the user data is {} bytes, and EC2's limit is 16 KB ({} bytes); {advice}",
             bytes.len(),
-            user_data::EC2_LIMIT
+            user_data::SIZE_LIMIT
         ));
     }
     Ok(bytes)

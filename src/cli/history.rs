@@ -3,54 +3,63 @@
 use super::output::{self, BOLD};
 use super::{Context, Exit};
 use crate::apply::history;
-use crate::apply::state::{Generation, State};
-use nodestrap_core::config::Apply;
-use crate::inputs::Reach;
+use crate::sources::Scope;
+use crate::state;
 use anyhow::{Context as _, Result};
+use nodestrap_core::config;
+use nodestrap_core::state::{Generation, State};
 use serde_json::json;
 
 pub fn history(context: &Context) -> Result<Exit> {
-    let state = State::load(&context.inputs.root).context("reading the history")?;
-    let is_current = |generation: &Generation| Some(generation.number) == state.current;
-
+    let state = state::load(&context.root).context("reading the history")?;
     context.print(Exit::Done, state.summary(), || {
-        let describe = |generation: &Generation| {
-            let (mark, verdict) =
-                (if is_current(generation) { " (current)" } else { "" }, output::plain(&json!(generation.outcome)));
-            let from = generation.restores.map_or_else(
-                || format!("from {}", generation.sources.join(", ")),
-                |number| format!("rollback to {number}"),
-            );
-            let details =
-                output::lines(generation.reason.iter().chain(&generation.changed).map(|line| format!("    {line}")));
-            format!("{BOLD}{}{mark}{BOLD:#}  {:.0}  {verdict}  {from}\n{details}", generation.number, generation.time)
-        };
         if state.generations.is_empty() {
-            "Nothing has been applied.\n".into()
-        } else {
-            state.generations.iter().map(describe).collect()
+            return "Nothing has been applied.\n".into();
         }
+        state.generations.iter().map(|generation| render(&state, generation)).collect()
     })
 }
 
-/// Going back must work whatever has become of the config, so it gives only the deadlines, and only if it can be read.
-async fn limits(context: &Context) -> Apply {
-    context.inputs.config(Reach::Tables(&["apply"])).await.unwrap_or_default().apply
+/// A heading for one generation, and below it why it failed, if it did, and the files that it changed.
+fn render(state: &State, generation: &Generation) -> String {
+    let Generation { number, time, .. } = generation;
+    let mark = if state.current == Some(*number) { " (current)" } else { "" };
+    let outcome = output::plain(&json!(generation.outcome));
+    let origin = match generation.restores {
+        Some(restored) => format!("rollback to {restored}"),
+        None => format!("from {}", generation.sources.join(", ")),
+    };
+    let mut text = format!("{BOLD}{number}{mark}{BOLD:#}  {time:.0}  {outcome}  {origin}\n");
+    for detail in generation.reason.iter().chain(&generation.changed) {
+        text += &format!("    {detail}\n");
+    }
+    text
+}
+
+/// The timeouts in `[apply]`. Going back must work whatever has become of the config, so if that cannot be loaded,
+/// the defaults apply.
+async fn timeouts(context: &Context) -> Result<config::Apply> {
+    let loaded = context.loader()?.load(Scope::Tables(&["apply"])).await;
+    Ok(loaded.unwrap_or_default().apply)
 }
 
 pub async fn rollback(context: &Context, number: Option<u64>) -> Result<Exit> {
-    let generation = history::rollback(&context.inputs.root, number, &limits(context).await).await?;
-    context.print(Exit::Done, generation.summary(true), || {
-        let (restored, count) = (generation.restores.unwrap_or_default(), generation.changed.len());
+    let timeouts = timeouts(context).await?;
+    let generation = history::rollback(&context.root, number, &timeouts).await?;
+    let is_current = true;
+    context.print(Exit::Done, generation.summary(is_current), || {
         format!(
-            "Rolled back to the files of generation {restored}, as generation {}. Files changed: {count}.\n",
-            generation.number
+            "Rolled back to the files of generation {}, as generation {}. Files changed: {}.\n",
+            generation.restores.unwrap_or_default(),
+            generation.number,
+            generation.changed.len()
         )
     })
 }
 
 pub async fn reset(context: &Context) -> Result<Exit> {
-    let changed = history::reset(&context.inputs.root, &limits(context).await).await?;
+    let timeouts = timeouts(context).await?;
+    let changed = history::reset(&context.root, &timeouts).await?;
     context.print(Exit::Done, json!({"changed": changed}), || {
         format!("{}Files put back or removed: {}.\n", output::lines(&changed), changed.len())
     })

@@ -1,19 +1,17 @@
-//! The `image` commands.
+//! The `image` commands: their arguments, the image policy that they share, `resolve` and `list`.
 
-use super::{Context, Exit, image_check, output};
-use crate::apply::{pull, state};
-use crate::host::files::{Root, Staged, read_input};
+use super::{Context, Exit, image_check, image_rewrite, output};
+use crate::facts::host;
+use crate::sources::Scope;
+use crate::state;
+use anyhow::Result;
 use nodestrap_core::config::Config;
-use crate::facts::{Facts, host};
-use nodestrap_core::image::manifest::{self, Rewritten};
+use nodestrap_core::facts::{Facts, Originals};
 use nodestrap_core::image::{Reference, Resolver};
-use crate::inputs::Reach;
-use nodestrap_core::model::error::{bad, describe};
-use nodestrap_core::model::{limits, paths};
-use anyhow::{Context as _, Result};
+use nodestrap_core::model::error::bad;
+use nodestrap_core::plan;
 use serde_json::json;
 use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -53,159 +51,110 @@ pub struct Manifests {
     paths: Vec<String>,
 }
 
-/// The config and its resolver. Metadata is asked for the architecture only when it is simulated, and so differs.
-pub async fn policy(context: &Context) -> Result<(Config, Resolver)> {
-    let inputs = &context.inputs;
-    let config = inputs.config(Reach::UserData).await?;
-    let facts = match () {
-        () if inputs.has_recorded_facts() => inputs.local_facts(&config, &Default::default()).await?,
-        () if inputs.is_simulated => Facts { aws: inputs.instance(&config).await?, ..Facts::default() },
-        () => Facts::default(),
+/// The config, and the resolver that its image rules give for the node's architecture.
+pub struct Policy {
+    pub config: Config,
+    pub resolver: Resolver,
+}
+
+impl Policy {
+    pub async fn load(context: &Context) -> Result<Self> {
+        let config = context.loader()?.load(Scope::UserData).await?;
+        let arch = node_architecture(context, &config).await?;
+        let resolver = config.resolver(&arch)?;
+        Ok(Self { config, resolver })
+    }
+}
+
+/// This machine's architecture, unless recorded or simulated facts describe another machine. A real metadata service
+/// is not asked, as it could only repeat what the kernel says.
+async fn node_architecture(context: &Context, config: &Config) -> Result<String> {
+    let gatherer = context.gatherer()?;
+    let facts = if gatherer.has_recorded_facts() {
+        gatherer.local_facts(config, &Originals::default()).await?
+    } else if context.clouds()?.is_simulated() {
+        Facts { instance: gatherer.instance(config).await?, ..Facts::default() }
+    } else {
+        Facts::default()
     };
-    let resolver =
-        config.resolver(&Some(facts.arch().to_owned()).filter(|arch| !arch.is_empty()).unwrap_or_else(host::arch))?;
-    Ok((config, resolver))
+    Ok(if facts.arch().is_empty() { host::arch() } else { facts.arch().to_owned() })
 }
 
 impl Command {
     pub async fn run(self, context: &Context) -> Result<Exit> {
-        let (config, resolver) = policy(context).await?;
+        let policy = Policy::load(context).await?;
         match self {
-            Self::Resolve { references, explain } => {
-                let all = references
-                    .iter()
-                    .map(|text| resolver.explain(text).map_err(|why| bad!("{why}")))
-                    .collect::<Result<Vec<_>>>()?;
-                let json = references.iter().zip(&all).map(
-                    |(input, one)| json!({"input": input, "image": one.reference.to_string(), "rules": one.steps}),
-                );
-                context.print(Exit::Done, json!({"images": json.collect::<Vec<_>>()}), || {
-                    output::lines(all.iter().map(|one| match one.steps.join("; ") {
-                        _ if !explain => one.reference.to_string(),
-                        steps if steps.is_empty() => format!("{}  # no rule applies", one.reference),
-                        steps => format!("{}  # {steps}", one.reference),
-                    }))
-                })
-            }
-            Self::Rewrite { paths, in_place, check } => {
-                let files = read(&if paths.is_empty() { vec!["-".into()] } else { paths }, &config, &resolver)?;
-                if in_place || check { report(context, &files, in_place) } else { print(&files) }
+            Self::Resolve { references, explain } => resolve(context, &policy.resolver, &references, explain),
+            Self::Rewrite { mut paths, in_place, check } => {
+                if paths.is_empty() {
+                    paths.push("-".into());
+                }
+                let manifests = image_rewrite::read(&paths, &policy)?;
+                if in_place {
+                    image_rewrite::replace(context, &manifests)
+                } else if check {
+                    image_rewrite::check(context, &manifests)
+                } else {
+                    image_rewrite::print(&manifests)
+                }
             }
             Self::List(manifests) => {
-                let images: Vec<String> =
-                    manifests.images(context, &config, &resolver).await?.iter().map(Reference::to_string).collect();
-                context.print(Exit::Done, json!({"images": images}), || output::lines(&images))
+                let images = manifests.needed_images(context, &policy).await?;
+                let names: Vec<String> = images.iter().map(Reference::to_string).collect();
+                context.print(Exit::Done, json!({"images": names}), || output::lines(&names))
             }
             Self::Check(manifests) => {
-                image_check::run(
-                    context,
-                    &config,
-                    resolver.arch(),
-                    manifests.images(context, &config, &resolver).await?,
-                )
-                .await
+                let images = manifests.needed_images(context, &policy).await?;
+                image_check::check(context, &policy, images).await
             }
-            Self::Pull(manifests) => pull(context, &config, manifests.images(context, &config, &resolver).await?).await,
+            Self::Pull(manifests) => {
+                let images = manifests.needed_images(context, &policy).await?;
+                image_check::pull(context, &policy.config, images).await
+            }
         }
     }
 }
 
+/// Prints what each reference resolves to. The JSON always names the rules that applied; the text only with `explain`.
+fn resolve(context: &Context, resolver: &Resolver, references: &[String], explain: bool) -> Result<Exit> {
+    let mut results = Vec::new();
+    let mut lines = Vec::new();
+    for input in references {
+        let resolved = resolver.explain(input).map_err(|why| bad!("{why}"))?;
+        let image = resolved.reference.to_string();
+        results.push(json!({"input": input, "image": image, "rules": resolved.steps}));
+        let line = if !explain {
+            image
+        } else if resolved.steps.is_empty() {
+            format!("{image}  # no rule applies")
+        } else {
+            format!("{image}  # {}", resolved.steps.join("; "))
+        };
+        lines.push(line);
+    }
+    context.print(Exit::Done, json!({"images": results}), || output::lines(&lines))
+}
+
 impl Manifests {
-    async fn images(&self, context: &Context, config: &Config, resolver: &Resolver) -> Result<BTreeSet<Reference>> {
-        let originals = state::peek(&context.inputs.root)?.unwrap_or_default().originals();
-        let mut facts = context.inputs.local_facts(config, &originals).await?;
+    /// The resolved images that the node itself needs, together with those in these manifests.
+    async fn needed_images(&self, context: &Context, policy: &Policy) -> Result<BTreeSet<Reference>> {
+        let Policy { config, resolver } = policy;
+        let gatherer = context.gatherer()?;
+        let originals = state::peek(&context.root)?.unwrap_or_default().originals();
+        let mut facts = gatherer.local_facts(config, &originals).await?;
         facts.host.arch = resolver.arch().into();
-        if config.kubelet.image.url.as_ref().is_some_and(|url| url.replace("{arch}", "").contains('{')) {
-            facts.aws = context.inputs.instance(config).await?;
+        if kubelet_image_needs_instance(config) {
+            facts.instance = gatherer.instance(config).await?;
         }
-        let mut images = nodestrap_core::plan::images::needed(config, &facts, resolver)?;
-        images.extend(read(&self.paths, config, resolver)?.into_iter().flat_map(|(_, file)| file.images));
+        let mut images = plan::images::needed(config, &facts, resolver)?;
+        for manifest in image_rewrite::read(&self.paths, policy)? {
+            images.extend(manifest.rewritten.images);
+        }
         Ok(images)
     }
 }
 
-fn read(paths: &[String], config: &Config, resolver: &Resolver) -> Result<Vec<(String, Rewritten)>> {
-    let mut files = Vec::new();
-    for path in paths.iter().map(|path| Root::default().manifests(path)).collect::<Result<Vec<_>>>()?.concat() {
-        let name = if path == "-" { "standard input" } else { &path };
-        let file =
-            manifest::rewrite(name, &read_input(&path, &limits::MANIFEST)?, resolver, &config.images.manifest_keys)?;
-        file.placeholders
-            .iter()
-            .for_each(|(line, text)| tracing::warn!("{name}:{line}: the placeholder {text} is left as it is"));
-        files.push((path, file));
-    }
-    Ok(files)
-}
-
-fn print(files: &[(String, Rewritten)]) -> Result<Exit> {
-    let mut separator = "";
-    for (_, file) in files {
-        output::raw(separator.as_bytes())?;
-        output::raw(
-            if separator.is_empty() { &file.text } else { file.text.trim_start_matches('\u{feff}') }.as_bytes(),
-        )?;
-        separator = if file.text.ends_with('\n') { "---\n" } else { "\n---\n" };
-    }
-    Ok(Exit::Done)
-}
-
-fn report(context: &Context, files: &[(String, Rewritten)], in_place: bool) -> Result<Exit> {
-    if in_place {
-        let mut staged = std::collections::BTreeMap::new();
-        for (path, file) in files.iter().filter(|(_, file)| !file.changes.is_empty()) {
-            let mut stage = || {
-                // Through a link, so that it stays a link.
-                let (target, old) = (std::fs::canonicalize(path)?, std::fs::metadata(path)?);
-                if let std::collections::btree_map::Entry::Vacant(slot) = staged.entry(target.clone()) {
-                    let new = Staged::write(
-                        &target,
-                        file.text.as_bytes(),
-                        old.mode() & 0o7777,
-                        Some((old.uid(), old.gid())),
-                    )?;
-                    slot.insert(new);
-                }
-                std::io::Result::Ok(())
-            };
-            stage().with_context(|| format!("cannot write {path}"))?;
-        }
-        staged
-            .iter()
-            .try_for_each(|(target, file)| file.sync().with_context(|| format!("cannot write {}", target.display())))?;
-        staged.into_iter().try_for_each(|(target, file)| {
-            file.commit().with_context(|| format!("cannot write {}", target.display()))
-        })?;
-    }
-    let changes: Vec<_> = files
-        .iter()
-        .flat_map(|(path, file)| file.changes.iter().map(move |(line, old, new)| (path, line, old, new)))
-        .collect();
-    let json: Vec<_> = changes
-        .iter()
-        .map(|(path, line, old, new)| json!({"path": path, "line": line, "from": old, "to": new}))
-        .collect();
-    let exit = if in_place || changes.is_empty() { Exit::Done } else { Exit::Differs };
-    context.print(exit, json!({"changes": json}), || {
-        output::lines(changes.iter().map(|(path, line, old, new)| format!("{path}:{line}: {old} -> {new}")))
-    })
-}
-
-async fn pull(context: &Context, config: &Config, images: BTreeSet<Reference>) -> Result<Exit> {
-    let root = &context.inputs.root;
-    if !root.is_live() {
-        return Err(bad!(
-            "--root leaves containerd alone, so nothing can be pulled; use `image list` or `image check`"
-        ));
-    }
-    let socket = state::peek(root)?.and_then(|state| state.current()?.runtime.socket.clone());
-    let cri = crate::host::cri::Cri(socket.as_deref().unwrap_or(paths::CONTAINERD_SOCKET).into());
-    let images: Vec<String> = images.iter().map(Reference::to_string).collect();
-    let results = pull::all(&cri, config, &images, config.apply.pull_timeout.0).await;
-    let exit = if results.iter().all(|(_, result)| result.is_ok()) { Exit::Done } else { Exit::Failed };
-    let rows = results.into_iter().map(|(image, result)| match result {
-        Ok(fetched) => (image.clone(), if fetched { "pulled" } else { "present" }, String::new()),
-        Err(error) => (image.clone(), "failed", describe(&error)),
-    });
-    image_check::print(context, exit, rows.collect())
+/// Whether the name of kubelet's image holds a placeholder other than `{arch}`, which the cloud may have to fill.
+fn kubelet_image_needs_instance(config: &Config) -> bool {
+    config.kubelet.launcher.image().is_some_and(|image| image.url.replace("{arch}", "").contains('{'))
 }

@@ -1,44 +1,114 @@
-//! `image check`, and the listing that it shares with `image pull`.
+//! `image check` and `image pull`, which both print a line for each image.
 
+use super::image::Policy;
 use super::output::{self, GREEN, RED};
 use super::{Context, Exit};
-use nodestrap_core::config::Config;
-use crate::diagnose::images::{Presence, check};
-use nodestrap_core::image::Reference;
-use nodestrap_core::model::text::excerpt;
+use crate::facts::node_files::credential_providers;
+use crate::fetch::presence::{self, Presence};
+use crate::host::cri::Cri;
+use crate::report::describe;
+use crate::{fetch, state};
 use anyhow::Result;
-use futures_util::StreamExt;
-use serde_json::json;
+use futures_util::{StreamExt, stream};
+use nodestrap_core::config::Config;
+use nodestrap_core::image::Reference;
+use nodestrap_core::model::{error::bad, paths, text::excerpt};
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
 
-/// An image, one word for its state, and the details.
-pub type Row = (String, &'static str, String);
+const CHECKS_AT_ONCE: usize = 8;
+/// The most characters of a detail that the text form shows.
+const DETAIL_LENGTH: usize = 1000;
 
-pub async fn run(
-    context: &Context,
-    config: &Config,
-    arch: &str,
-    images: std::collections::BTreeSet<Reference>,
-) -> Result<Exit> {
-    let root = &context.inputs.root;
-    let providers = crate::facts::node_files::credential_providers(root);
-    let row = async |image: Reference| match check(root, config, &providers, &image, arch).await {
-        Presence::Found(place) => (image.to_string(), "ok", format!("at {place}")),
-        Presence::Missing(why) => (image.to_string(), "missing", why),
-        Presence::Unknown(why) => (image.to_string(), "failed", why),
-    };
-    let rows: Vec<Row> = futures_util::stream::iter(images).map(&row).buffered(8).collect().await;
-    print(context, if rows.iter().all(|(_, status, _)| *status == "ok") { Exit::Done } else { Exit::Failed }, rows)
+/// What became of one image.
+struct Row {
+    image: String,
+    status: Status,
+    detail: String,
 }
 
-pub fn print(context: &Context, exit: Exit, rows: Vec<Row>) -> Result<Exit> {
-    let json: Vec<_> = rows
-        .iter()
-        .map(|(image, status, detail)| json!({"image": image, "status": status, "detail": detail}))
-        .collect();
-    context.print(exit, json!({"images": json}), || {
-        output::lines(rows.iter().map(|(image, status, detail)| {
-            let colour = if matches!(*status, "missing" | "failed") { RED } else { GREEN };
-            format!("{colour}{status:7}{colour:#}  {image}  {}", excerpt(detail, 1000)).trim_end().to_owned()
-        }))
-    })
+#[derive(Clone, Copy)]
+enum Status {
+    /// A registry has it.
+    Found,
+    /// The registries say that they do not have it.
+    Missing,
+    Pulled,
+    /// containerd had it already.
+    Present,
+    Failed,
+}
+
+impl Status {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Found => "ok",
+            Self::Missing => "missing",
+            Self::Pulled => "pulled",
+            Self::Present => "present",
+            Self::Failed => "failed",
+        }
+    }
+
+    fn is_failure(self) -> bool {
+        matches!(self, Self::Missing | Self::Failed)
+    }
+}
+
+/// Asks the registries whether they have the images for the node's architecture.
+pub async fn check(context: &Context, policy: &Policy, images: BTreeSet<Reference>) -> Result<Exit> {
+    let providers = credential_providers(&context.root);
+    let arch = policy.resolver.arch();
+    let check_one = async |image: Reference| {
+        let (status, detail) = match presence::check(&context.root, &policy.config, &providers, &image, arch).await {
+            Presence::Found(place) => (Status::Found, format!("at {place}")),
+            Presence::Missing(why) => (Status::Missing, why),
+            Presence::Unknown(why) => (Status::Failed, why),
+        };
+        Row { image: image.to_string(), status, detail }
+    };
+    let rows: Vec<Row> = stream::iter(images).map(&check_one).buffered(CHECKS_AT_ONCE).collect().await;
+    print(context, &rows)
+}
+
+/// Has containerd fetch the images that it lacks.
+pub async fn pull(context: &Context, config: &Config, images: BTreeSet<Reference>) -> Result<Exit> {
+    if !context.root.is_live() {
+        return Err(bad!(
+            "--root leaves containerd alone, so nothing can be pulled; use `image list` or `image check`"
+        ));
+    }
+    let applied_socket = state::peek(&context.root)?.and_then(|state| state.current()?.runtime.socket.clone());
+    let cri = Cri(applied_socket.as_deref().unwrap_or(paths::CONTAINERD_SOCKET).into());
+    let images: Vec<String> = images.iter().map(Reference::to_string).collect();
+    let mut rows = Vec::new();
+    for (image, was_fetched) in fetch::pull::all(&cri, config, &images, config.apply.pull_timeout.0).await {
+        let (status, detail) = match was_fetched {
+            Ok(true) => (Status::Pulled, String::new()),
+            Ok(false) => (Status::Present, String::new()),
+            Err(error) => (Status::Failed, describe(&error)),
+        };
+        rows.push(Row { image: image.clone(), status, detail });
+    }
+    print(context, &rows)
+}
+
+/// Prints the rows. The command fails if any of them is a failure.
+fn print(context: &Context, rows: &[Row]) -> Result<Exit> {
+    let exit = if rows.iter().any(|row| row.status.is_failure()) { Exit::Failed } else { Exit::Done };
+    let images: Vec<Value> = rows.iter().map(Row::json).collect();
+    context.print(exit, json!({"images": images}), || output::lines(rows.iter().map(Row::line)))
+}
+
+impl Row {
+    fn json(&self) -> Value {
+        json!({"image": self.image, "status": self.status.name(), "detail": self.detail})
+    }
+
+    fn line(&self) -> String {
+        let colour = if self.status.is_failure() { RED } else { GREEN };
+        let detail = excerpt(&self.detail, DETAIL_LENGTH);
+        let line = format!("{colour}{:7}{colour:#}  {}  {detail}", self.status.name(), self.image);
+        line.trim_end().to_owned()
+    }
 }

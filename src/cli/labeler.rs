@@ -1,15 +1,20 @@
 //! `labeler`.
 
 use super::{Context, Exit};
-use crate::host::files::Root;
+use crate::host::{files::Root, variable};
 use crate::kube::{self, Kube, Source};
-use crate::clients::{aws, http, imds::variable};
-use crate::inputs::Reach;
-use nodestrap_core::model::error::{bad, describe};
-use nodestrap_core::model::kubeconfig::{Kubeconfig, Pem};
+use crate::labeler;
+use crate::net::http;
+use crate::report::describe;
+use crate::sources::Scope;
 use anyhow::Result;
+use nodestrap_core::config::Config;
+use nodestrap_core::model::error::bad;
+use nodestrap_core::model::kubeconfig::{Kubeconfig, Pem};
+use std::net::SocketAddr;
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+const DEFAULT_KUBECONFIG: &str = "/etc/nodestrap/labeler.kubeconfig";
 
 #[derive(clap::Args)]
 pub struct Labeler {
@@ -21,35 +26,48 @@ pub struct Labeler {
     once: bool,
 }
 
-fn in_cluster() -> Option<Kubeconfig> {
-    let (host, port) =
-        (variable("KUBERNETES_SERVICE_HOST")?.parse().ok()?, variable("KUBERNETES_SERVICE_PORT")?.parse().ok()?);
+impl Labeler {
+    pub async fn run(self, context: &Context) -> Result<Exit> {
+        let config = context.loader()?.load(Scope::Tables(&["labeler", "environment"])).await?;
+        let kube = self.api_client(context, &config)?;
+        let inventory = context.clouds()?.assumed(config.cloud.provider).inventory(&config);
+        let labeler = labeler::Labeler::new(kube, inventory);
+        if self.once {
+            labeler.run_once().await?;
+        } else {
+            labeler.run().await?;
+        }
+        Ok(Exit::Done)
+    }
+
+    /// Signs in with the kubeconfig that is named; else as the pod's service account; else with the default file.
+    fn api_client(&self, context: &Context, config: &Config) -> Result<Kube> {
+        // Paths in the config are below --root, and those on the command line are not.
+        let root = if self.kubeconfig.is_some() { Root::default() } else { context.root.clone() };
+        let named = self.kubeconfig.as_deref().or(config.labeler.kubeconfig.as_deref());
+        let source = if named.is_none()
+            && let Some(account) = pod_service_account()
+        {
+            Source::Fixed(account.into())
+        } else {
+            let path = named.unwrap_or(DEFAULT_KUBECONFIG);
+            // A kubeconfig that cannot be read is refused now, or the labeler would try it again for ever.
+            kube::load(&root, path)
+                .map_err(|error| bad!("{}; give the labeler a kubeconfig with --kubeconfig", describe(&error)))?;
+            Source::File(path.to_owned())
+        };
+        Ok(Kube::new(source, &root, &http::own_environment(None)))
+    }
+}
+
+/// The access to the API server that kubelet gives to a pod. None outside a pod.
+fn pod_service_account() -> Option<Kubeconfig> {
+    let host = variable("KUBERNETES_SERVICE_HOST")?.parse().ok()?;
+    let port = variable("KUBERNETES_SERVICE_PORT")?.parse().ok()?;
     Some(Kubeconfig {
-        server: format!("https://{}", std::net::SocketAddr::new(host, port)),
+        server: format!("https://{}", SocketAddr::new(host, port)),
         ca: Some(Pem::File(format!("{SERVICE_ACCOUNT}/ca.crt"))),
         token_file: Some(format!("{SERVICE_ACCOUNT}/token")),
         ..Kubeconfig::default()
     })
-}
-
-impl Labeler {
-    pub async fn run(self, context: &Context) -> Result<Exit> {
-        let config = context.inputs.config(Reach::Tables(&["labeler", "environment"])).await?;
-        let root = if self.kubeconfig.is_some() { Root::default() } else { context.inputs.root.clone() };
-        let source = match (self.kubeconfig.or(config.labeler.kubeconfig.clone()), in_cluster()) {
-            (None, Some(account)) => Source::Fixed(account.into()),
-            (path, _) => {
-                let path = path.unwrap_or_else(|| "/etc/nodestrap/labeler.kubeconfig".into());
-                kube::load(&root, &path)
-                    .map_err(|error| bad!("{}; give the labeler a kubeconfig with --kubeconfig", describe(&error)))?;
-                Source::File(path)
-            }
-        };
-        let region = config.labeler.region.clone().or_else(aws::region_from_environment);
-        let kube = Kube::new(source, &root, &http::own_environment(None));
-        crate::labeler::Labeler::new(kube, context.inputs.aws(&config), region)
-            .run(self.once)
-            .await
-            .map(|()| Exit::Done)
-    }
 }

@@ -1,11 +1,11 @@
 //! Results on standard output. Colour is dropped unless that is a terminal, and under NO_COLOR.
 
 use super::{Context, Exit};
-use nodestrap_core::model::json;
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
+use nodestrap_core::model::json;
 use serde_json::Value;
-use std::io::Write;
+use std::io::{self, ErrorKind, Write};
 
 pub const BOLD: Style = Style::new().bold();
 pub const RED: Style = AnsiColor::Red.on_default();
@@ -20,46 +20,58 @@ pub enum Format {
 }
 
 impl Context {
-    /// Prints one of the two forms. A reader that has gone does not change the exit status.
+    /// Prints a result as JSON or as text, whichever `--output` chose, and hands `exit` back. A reader that has closed
+    /// the pipe does not change the exit status.
     pub fn print(&self, exit: Exit, json: Value, text: impl FnOnce() -> String) -> Result<Exit> {
-        let printed = match self.format {
+        let printed = match self.format() {
             Format::Json => raw(json::pretty(&json).as_bytes()),
-            Format::Text => anstream::stdout().write_all(text().as_bytes()).map_err(not_written),
+            Format::Text => anstream::stdout().write_all(text().as_bytes()).map_err(write_failure),
         };
-        printed.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) }).map(|()| exit)
+        match printed {
+            Err(error) if !is_closed_pipe(&error) => Err(error),
+            _ => Ok(exit),
+        }
     }
 }
 
-/// Prints these very bytes.
+/// Prints bytes unchanged, whatever `--output` says.
 pub fn raw(bytes: &[u8]) -> Result<()> {
-    let mut out = std::io::stdout().lock();
-    out.write_all(bytes).and_then(|()| out.flush()).map_err(not_written)
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(bytes).map_err(write_failure)?;
+    stdout.flush().map_err(write_failure)
 }
 
-/// A closed pipe stays bare, which is how `is_closed_pipe` tells it from a socket's.
-fn not_written(error: std::io::Error) -> anyhow::Error {
+/// The reader of standard output has gone. It has a type of its own, since a socket's broken pipe is a real failure.
+#[derive(Debug, thiserror::Error)]
+#[error("standard output is closed")]
+struct ClosedPipe;
+
+fn write_failure(error: io::Error) -> anyhow::Error {
     match error.kind() {
-        std::io::ErrorKind::BrokenPipe => error.into(),
+        ErrorKind::BrokenPipe => ClosedPipe.into(),
         _ => anyhow::Error::new(error).context("cannot write to standard output"),
     }
 }
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.chain().count() == 1
-        && error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+    error.is::<ClosedPipe>()
 }
 
+/// Each item on a line of its own.
 pub fn lines(items: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
     items.into_iter().map(|item| format!("{item}\n")).collect()
 }
 
 /// Names and values in two columns.
-pub fn table(rows: &[(impl AsRef<str>, String)]) -> String {
-    let width = rows.iter().map(|(name, _)| name.as_ref().len()).max().unwrap_or(0);
-    lines(rows.iter().map(|(name, value)| format!("{BOLD}{:width$}{BOLD:#}  {value}", name.as_ref())))
+pub fn table(rows: &[(&str, String)]) -> String {
+    let width = rows.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+    lines(rows.iter().map(|(name, value)| format!("{BOLD}{name:width$}{BOLD:#}  {value}")))
 }
 
-/// A JSON value as a person would write it.
+/// A JSON value as a person would write it: a string has no quotes.
 pub fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), Into::into)
+    match value {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
 }

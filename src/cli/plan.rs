@@ -2,11 +2,16 @@
 
 use super::output::{self, BOLD, CYAN, GREEN, RED, YELLOW};
 use super::{Context, Exit};
-use crate::apply::{preview::Preview, state};
-use crate::inputs::Reach;
-use nodestrap_core::model::finding::Severity;
+use crate::preview::{Preview, Shown};
+use crate::sources::Scope;
+use crate::{report, state};
+use anstyle::Style;
 use anyhow::Result;
-use serde_json::json;
+use nodestrap_core::model::finding::Severity;
+use serde_json::{Value, json};
+
+/// The objects of the facts' JSON that the text form lists field by field.
+const LISTED_FACTS: [&str; 2] = ["host", "aws"];
 
 #[derive(clap::Args)]
 pub struct Plan {
@@ -17,66 +22,98 @@ pub struct Plan {
 
 impl Plan {
     pub async fn run(self, context: &Context) -> Result<Exit> {
-        let config = context.inputs.config(Reach::UserDataAndFacts).await?;
+        let config = context.loader()?.load(Scope::UserDataAndFacts).await?;
         if config.origins.sources.is_empty() {
             tracing::info!("{}", super::apply::NO_CONFIG);
         }
-        let preview = Preview::make(&context.inputs, &config).await?;
-        // What stops apply on the running machine is only a warning in a scratch root.
-        let least = if context.inputs.root.is_live() { Severity::Error } else { Severity::Warning };
-        preview.findings.iter().for_each(|finding| finding.clone().severity(finding.severity.max(least)).log());
-        let exit = match self.check {
-            true if !preview.not_compared.is_empty() => Exit::Failed,
-            true if !preview.changes.is_empty() => Exit::Differs,
-            _ => Exit::Done,
-        };
+        let preview = Preview::make(context.gatherer()?, &config).await?;
+        for finding in &preview.findings {
+            let mut logged = finding.clone();
+            // What stops apply on the running machine is only a warning below --root.
+            if logged.is_error() && !context.root.is_live() {
+                logged.severity = Severity::Warning;
+            }
+            report::log(&logged);
+        }
+        let exit = if self.check { exit_of_check(&preview) } else { Exit::Done };
         context.print(exit, json!(preview), || render(&preview))
     }
 }
 
-fn render(preview: &Preview) -> String {
-    let mut text = String::new();
-    for change in &preview.changes {
-        let mode = change.mode.as_ref().map(|mode| format!(" ({mode})")).unwrap_or_default();
-        let drift =
-            if change.drifted { format!(" {YELLOW}changed outside nodestrap{YELLOW:#}") } else { String::new() };
-        text += &format!("{BOLD}{} {}{BOLD:#}{mode}{drift}\n", change.action, change.path);
-        for line in change.diff.lines() {
-            let colour = [('+', GREEN), ('-', RED), ('@', CYAN)]
-                .iter()
-                .find(|(mark, _)| line.starts_with(*mark))
-                .map(|(_, colour)| *colour)
-                .unwrap_or_default();
-            text += &format!("{colour}{line}{colour:#}\n");
-        }
-        text.push('\n');
-    }
-    text += &output::lines(
-        preview.not_compared.iter().map(|path| format!("{YELLOW}not compared{YELLOW:#} {path}: it needs root")),
-    );
-    let restarts = Vec::from_iter(preview.restarts.iter().map(String::as_str)).join(", ");
-    text + &match preview.changes.len() {
-        0 if preview.not_compared.is_empty() => "No changes.\n".into(),
-        count => format!(
-            "{BOLD}Files to change: {count}. Units to restart or reload: {}.{BOLD:#}\n",
-            if restarts.is_empty() { "none" } else { &restarts }
-        ),
+fn exit_of_check(preview: &Preview) -> Exit {
+    if !preview.not_compared.is_empty() {
+        Exit::Failed
+    } else if !preview.changes.is_empty() {
+        Exit::Differs
+    } else {
+        Exit::Done
     }
 }
 
+/// Each change with its diff, then the files that could not be compared, then the totals.
+fn render(preview: &Preview) -> String {
+    if preview.changes.is_empty() && preview.not_compared.is_empty() {
+        return "No changes.\n".into();
+    }
+    let mut text: String = preview.changes.iter().map(render_change).collect();
+    for path in &preview.not_compared {
+        text += &format!("{YELLOW}not compared{YELLOW:#} {path}: it needs root\n");
+    }
+    let count = preview.changes.len();
+    let units: Vec<&str> = preview.restarts.iter().map(String::as_str).collect();
+    let restarts = if units.is_empty() { "none".to_owned() } else { units.join(", ") };
+    text += &format!("{BOLD}Files to change: {count}. Units to restart or reload: {restarts}.{BOLD:#}\n");
+    text
+}
+
+fn render_change(change: &Shown) -> String {
+    let mut text = format!("{BOLD}{} {}{BOLD:#}", change.action, change.path);
+    if let Some(mode) = &change.mode {
+        text += &format!(" ({mode})");
+    }
+    if change.drifted {
+        text += &format!(" {YELLOW}changed outside nodestrap{YELLOW:#}");
+    }
+    text.push('\n');
+    for line in change.diff.lines() {
+        let colour = match line.chars().next() {
+            Some('+') => GREEN,
+            Some('-') => RED,
+            Some('@') => CYAN,
+            _ => Style::new(),
+        };
+        text += &format!("{colour}{line}{colour:#}\n");
+    }
+    text.push('\n');
+    text
+}
+
 pub async fn facts(context: &Context) -> Result<Exit> {
-    let Context { inputs, .. } = context;
-    let config = inputs.config(Reach::UserDataAndFacts).await?;
-    let mut facts = inputs.facts(&config, &state::peek(&inputs.root)?.unwrap_or_default().originals()).await?;
-    facts.discover_ca(&config, &inputs.root).await?;
-    let public = facts.public();
+    let config = context.loader()?.load(Scope::UserDataAndFacts).await?;
+    let gatherer = context.gatherer()?;
+    let originals = state::peek(&context.root)?.unwrap_or_default().originals();
+    let mut facts = gatherer.facts(&config, &originals).await?;
+    gatherer.discover_ca(&mut facts, &config).await?;
+    let public = facts.public(&report::known_secrets());
     context.print(Exit::Done, public.clone(), || {
-        let known = ["host", "aws"]
-            .iter()
-            .flat_map(|table| public[table].as_object().into_iter().flatten())
-            .filter(|(_, value)| !value.is_null());
-        let mut rows: Vec<_> = known.map(|(name, value)| (name.as_str(), output::plain(value))).collect();
-        rows.extend(facts.files.keys().map(|path| ("file", path.clone())));
+        let mut rows = known_fields(&public);
+        for path in facts.files.keys() {
+            rows.push(("file", path.clone()));
+        }
         output::table(&rows)
     })
+}
+
+/// The names and values of the listed facts, without those that are unknown.
+fn known_fields(facts: &Value) -> Vec<(&str, String)> {
+    let mut rows = Vec::new();
+    for object in LISTED_FACTS {
+        let Some(fields) = facts[object].as_object() else { continue };
+        for (name, value) in fields {
+            if !value.is_null() {
+                rows.push((name.as_str(), output::plain(value)));
+            }
+        }
+    }
+    rows
 }

@@ -1,15 +1,16 @@
-//! `simulate` and `--simulate`.
+//! `simulate`.
 
 use super::{Exit, output};
-use crate::clients::{files::read_input, imds, supervisor};
-use nodestrap_core::model::{duration::Span, limits};
-use crate::simulator::{self, scenario, scenario::Scenario};
+use crate::cloud;
+use crate::host::files::read_input;
+use crate::service::supervisor;
 use anyhow::Result;
-use std::{net::SocketAddr, time::Duration};
+use nodestrap_core::model::{duration::Span, limits};
+use std::net::SocketAddr;
 
 #[derive(clap::Args)]
 pub struct Simulate {
-    #[arg(help = format!("A file of steps, or one of: {}", scenario::NAMES.join(", ")))]
+    #[arg(help = format!("A file of steps, or one of: {}", cloud::scenario_names().join(", ")))]
     scenario: String,
     /// A loopback address; port 0 takes a free one
     #[arg(long, default_value = "127.0.0.1:1338", value_name = "ADDR")]
@@ -23,17 +24,14 @@ pub struct Simulate {
 }
 
 impl Simulate {
+    /// Prints the shell command that points nodestrap at the simulator, and serves until it is told to stop.
     pub async fn run(self) -> Result<Exit> {
         let user_data = self.user_data.map(|path| read_input(&path, &limits::CONFIG)).transpose()?;
         let stop = supervisor::stop_signal()?;
-        let url = simulator::start(Scenario::load(&self.scenario)?, self.listen, user_data, self.delay.0)?;
-        output::raw(format!("export {}={url}\n", imds::ENDPOINT_VARIABLE).as_bytes())?;
+        let export_line = cloud::start_simulator(&self.scenario, self.listen, user_data, self.delay.0)?;
+        output::raw(export_line.as_bytes())?;
         supervisor::ready();
         stop.await;
         Ok(Exit::Done)
     }
-}
-
-pub fn in_background(scenario: &str) -> Result<String> {
-    simulator::start(Scenario::load(scenario)?, ([127, 0, 0, 1], 0).into(), None, Duration::ZERO)
 }

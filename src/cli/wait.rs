@@ -1,12 +1,17 @@
 //! `wait`.
 
 use super::{Context, Exit};
-use crate::clients::{files::read_text, http, tls};
-use nodestrap_core::model::error::describe;
+use crate::host::files::read_text;
+use crate::net::{http, tls};
+use crate::report::describe;
+use anyhow::{Result, bail};
 use nodestrap_core::model::{cert::Cert, duration::Span, limits, streak::Streak};
-use anyhow::{Result, anyhow};
 use serde_json::json;
 use std::time::Duration;
+
+const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
+/// Keeps `--interval 0s` from becoming a busy loop.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
 
 #[derive(clap::Args)]
 pub struct Wait {
@@ -34,60 +39,84 @@ pub struct Wait {
 }
 
 fn web_address(text: &str) -> Result<url::Url, &'static str> {
-    let url = text.parse().ok().filter(|url: &url::Url| ["http", "https"].contains(&url.scheme()));
-    url.ok_or("write a URL such as http://127.0.0.1:3990/readyz, with http:// or https://")
+    match url::Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        _ => Err("write a URL such as http://127.0.0.1:3990/readyz, with http:// or https://"),
+    }
+}
+
+/// How far the checks have come. It outlives them, so that a timeout can be explained.
+struct Progress {
+    streak: Streak,
+    last_failure: Option<String>,
+}
+
+impl Progress {
+    /// Counts one check, and logs a failure unless its cause is that of the last one.
+    fn record(&mut self, result: Result<()>) {
+        self.streak.record(result.is_ok());
+        let Err(error) = result else { return };
+        let failure = describe(&error);
+        if self.last_failure.as_ref() != Some(&failure) {
+            tracing::info!("waiting: {failure}");
+            self.last_failure = Some(failure);
+        }
+    }
+
+    fn cause_of_timeout(&self) -> &str {
+        match &self.last_failure {
+            Some(failure) => failure,
+            None if self.streak.has_begun() => "there was no time for more checks",
+            None => "it gave no answer",
+        }
+    }
 }
 
 impl Wait {
-    fn client(&self) -> Result<reqwest::Client> {
-        let read = |path: &String| read_text(path, &limits::HOST_FILE);
-        let mut builder = http::builder(&http::own_environment(None)).redirect(reqwest::redirect::Policy::none());
-        match (self.url.scheme(), &self.ca_cert) {
-            ("http", _) => builder = builder.tls_certs_only([]),
-            (_, Some(ca)) => {
-                let identity = self
-                    .client_cert
-                    .as_ref()
-                    .zip(self.client_key.as_ref())
-                    .map(|(cert, key)| tls::identity(&read(cert)?, &read(key)?));
-                builder = builder.tls_backend_preconfigured(tls::client(
-                    &Cert::bundle(&read(ca)?)?,
-                    None,
-                    identity.transpose()?,
-                )?);
+    pub async fn run(self, context: &Context) -> Result<Exit> {
+        let client = self.client()?;
+        let mut progress = Progress { streak: Streak::new(self.count), last_failure: None };
+        let checked = tokio::time::timeout(self.timeout.0, self.check_until_met(&client, &mut progress)).await;
+        if checked.is_err() {
+            bail!(
+                "timed out after {} with {} from {}; the last cause: {}",
+                self.timeout,
+                progress.streak,
+                self.url,
+                progress.cause_of_timeout()
+            );
+        }
+        context.print(Exit::Done, json!({"ok": true, "count": self.count}), String::new)
+    }
+
+    async fn check_until_met(&self, client: &reqwest::Client, progress: &mut Progress) {
+        while !progress.streak.is_met() {
+            progress.record(http::probe(client, self.url.as_str(), CHECK_TIMEOUT).await);
+            if !progress.streak.is_met() {
+                tokio::time::sleep(self.interval.0.max(SHORTEST_INTERVAL)).await;
             }
-            (_, None) => {}
+        }
+    }
+
+    fn client(&self) -> Result<reqwest::Client> {
+        let mut builder = http::builder(&http::own_environment(None)).redirect(reqwest::redirect::Policy::none());
+        if self.url.scheme() == "http" {
+            // Plain HTTP needs no CAs, so it works on a machine that has none.
+            builder = builder.tls_certs_only([]);
+        } else if let Some(ca_file) = &self.ca_cert {
+            builder = builder.tls_backend_preconfigured(self.tls_settings(ca_file)?);
         }
         Ok(builder.build()?)
     }
 
-    pub async fn run(self, context: &Context) -> Result<Exit> {
-        let (client, mut streak, mut cause) = (self.client()?, Streak::new(self.count), None);
-        let checks = async {
-            while !streak.is_met() {
-                let result = http::probe(&client, self.url.as_str(), Duration::from_secs(10)).await;
-                streak.record(result.is_ok());
-                if let Some(failure) =
-                    result.err().map(|error| describe(&error)).filter(|failure| cause.as_ref() != Some(failure))
-                {
-                    tracing::info!("waiting: {failure}");
-                    cause = Some(failure);
-                }
-                if !streak.is_met() {
-                    tokio::time::sleep(self.interval.0.max(Duration::from_millis(1))).await;
-                }
-            }
+    /// Trusts only the CAs in `ca_file`, and presents the client certificate if one was given.
+    fn tls_settings(&self, ca_file: &str) -> Result<rustls::ClientConfig> {
+        let read = |path: &str| read_text(path, &limits::HOST_FILE);
+        let roots = Cert::bundle(&read(ca_file)?)?;
+        let identity = match (&self.client_cert, &self.client_key) {
+            (Some(cert), Some(key)) => Some(tls::identity(&read(cert)?, &read(key)?)?),
+            _ => None,
         };
-        if tokio::time::timeout(self.timeout.0, checks).await.is_err() {
-            let cause = cause.unwrap_or_else(|| {
-                if streak.has_begun() { "there was no time for more checks" } else { "it gave no answer" }.into()
-            });
-            return Err(anyhow!(
-                "timed out after {} with {streak} from {}; the last cause: {cause}",
-                self.timeout,
-                self.url
-            ));
-        }
-        context.print(Exit::Done, json!({"ok": true, "count": self.count}), String::new)
+        tls::client(&roots, None, identity)
     }
 }

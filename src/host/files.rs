@@ -1,13 +1,22 @@
 //! The host's files, below `--root` where one is given.
 
-use nodestrap_core::model::limits::{self, Limit};
-use nodestrap_core::model::text;
+mod staged;
+
+pub use staged::{Staged, staging_path};
+
 use anyhow::{Context, Result};
-use std::fs::{self, File, OpenOptions, Permissions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use nodestrap_core::model::limits::{self, Limit};
+use nodestrap_core::model::{error::bad, text};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
+/// How many symbolic links one path may lead through, as in Linux.
+const MOST_LINKS: u32 = 40;
+const MANIFEST_ENDINGS: [&str; 3] = [".yaml", ".yml", ".json"];
+
+/// The directory that stands for the node's `/`, or none for the running machine. Its methods take paths as the node
+/// sees them.
 #[derive(Clone, Debug, Default)]
 pub struct Root(pub Option<PathBuf>);
 
@@ -20,54 +29,66 @@ impl Root {
     /// Where a node's path really is, following every link as a chroot would.
     pub fn follow(&self, path: impl AsRef<Path>) -> PathBuf {
         let Some(root) = &self.0 else { return path.as_ref().into() };
-        let (mut inside, mut todo, mut links) = (PathBuf::new(), path.as_ref().to_owned(), 0);
+        // The part of the path that is free of links, relative to the root.
+        let mut resolved = PathBuf::new();
+        let mut remaining = path.as_ref().to_owned();
+        let mut links_followed = 0;
         loop {
-            let mut parts = todo.components();
-            let Some(part) = parts.next() else { return root.join(inside) };
-            let mut rest = parts.as_path().to_owned();
-            match part {
-                Component::RootDir => inside.clear(),
-                Component::ParentDir => drop(inside.pop()),
-                Component::Normal(name) => match fs::read_link(root.join(&inside).join(name)) {
-                    Ok(target) if links < 40 => (rest, links) = (target.join(rest), links + 1),
+            let mut components = remaining.components();
+            let Some(component) = components.next() else { return root.join(resolved) };
+            let mut rest = components.as_path().to_owned();
+            match component {
+                Component::RootDir => resolved.clear(),
+                Component::ParentDir => {
+                    resolved.pop();
+                }
+                Component::Normal(name) => match fs::read_link(root.join(&resolved).join(name)) {
+                    Ok(target) if links_followed < MOST_LINKS => {
+                        rest = target.join(rest);
+                        links_followed += 1;
+                    }
                     // A loop of links leads to a path that cannot be opened, and never out of the root.
                     Ok(_) => return root.join("\0"),
-                    Err(_) => inside.push(name),
+                    Err(_) => resolved.push(name),
                 },
-                _ => {}
+                Component::CurDir | Component::Prefix(_) => {}
             }
-            todo = rest;
+            remaining = rest;
         }
     }
 
     /// As `follow`, but a link at the very end stays a link.
     pub fn place(&self, path: &str) -> PathBuf {
         let path = Path::new(path);
-        self.follow(path.parent().unwrap_or(path)).join(path.file_name().unwrap_or_default())
+        let directory = self.follow(path.parent().unwrap_or(path));
+        directory.join(path.file_name().unwrap_or_default())
     }
 
     pub fn exists(&self, path: &str) -> bool {
         self.follow(path).exists()
     }
 
+    /// A file's contents, or none if it does not exist.
     pub fn bytes(&self, path: &str, limit: &Limit) -> Result<Option<Vec<u8>>> {
-        if fs::read_link(self.place(path)).is_ok_and(|target| target == Path::new("/dev/null")) {
+        // A link to /dev/null masks a unit or a drop-in. It must read as empty below a root too, which has no /dev.
+        let is_masked = fs::read_link(self.place(path)).is_ok_and(|target| target == Path::new("/dev/null"));
+        if is_masked {
             return Ok(Some(Vec::new()));
         }
-        match File::open(self.follow(path)) {
-            Err(error) if is_absent(&error) => Ok(None),
-            file => file
-                .map_err(Into::into)
-                .and_then(|file| limit.read(file))
-                .map(Some)
-                .with_context(|| format!("cannot read {path}")),
-        }
+        let cannot_read = || format!("cannot read {path}");
+        let file = match File::open(self.follow(path)) {
+            Err(error) if is_absent(&error) => return Ok(None),
+            opened => opened.with_context(cannot_read)?,
+        };
+        let bytes = limit.read(file).with_context(cannot_read)?;
+        Ok(Some(bytes))
     }
 
+    /// A file's text, or none if it does not exist.
     pub fn text(&self, path: &str) -> Result<Option<String>> {
-        self.bytes(path, &limits::HOST_FILE)?
-            .map(|bytes| text::decode(&bytes).with_context(|| path.to_owned()))
-            .transpose()
+        let Some(bytes) = self.bytes(path, &limits::HOST_FILE)? else { return Ok(None) };
+        let text = text::decode(&bytes).with_context(|| path.to_owned())?;
+        Ok(Some(text))
     }
 
     /// As `text`, for a file that has to be there.
@@ -77,19 +98,25 @@ impl Root {
 
     /// A short value from /proc or /sys, if it can be read.
     pub fn value(&self, path: &str) -> Option<String> {
-        self.text(path).ok()?.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
+        let text = self.text(path).ok().flatten()?;
+        let value = text.trim();
+        if value.is_empty() { None } else { Some(value.to_owned()) }
     }
 
-    /// The paths in a directory, sorted, without hidden ones. None if it does not exist.
+    /// The paths in a directory, sorted, without hidden ones. Empty if the directory does not exist.
     pub fn list(&self, directory: &str) -> Result<Vec<String>> {
         let entries = match fs::read_dir(self.follow(directory)) {
             Err(error) if is_absent(&error) => return Ok(Vec::new()),
             entries => entries.with_context(|| format!("cannot list {directory}"))?,
         };
-        let names = entries
-            .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
-            .filter(|name| !name.starts_with('.'));
-        let mut paths: Vec<String> = names.map(|name| format!("{}/{name}", directory.trim_end_matches('/'))).collect();
+        let mut paths = Vec::new();
+        for entry in entries.flatten() {
+            if let Ok(name) = entry.file_name().into_string()
+                && !name.starts_with('.')
+            {
+                paths.push(format!("{}/{name}", directory.trim_end_matches('/')));
+            }
+        }
         paths.sort();
         Ok(paths)
     }
@@ -103,14 +130,14 @@ impl Root {
         for entry in self.list(path)? {
             if fs::symlink_metadata(self.place(&entry)).is_ok_and(|metadata| metadata.is_dir()) {
                 found.extend(self.manifests(&entry)?);
-            } else if [".yaml", ".yml", ".json"].iter().any(|ending| entry.to_lowercase().ends_with(ending)) {
+            } else if MANIFEST_ENDINGS.iter().any(|ending| entry.to_lowercase().ends_with(ending)) {
                 found.push(entry);
             }
         }
         Ok(found)
     }
 
-    /// Writes a small file that need not outlive the boot.
+    /// Writes a small file for all to read, in one step. It is not synced, as it need not outlive the boot.
     pub fn publish(&self, path: &str, contents: &[u8]) -> Result<()> {
         let target = self.place(path);
         let write = || {
@@ -121,10 +148,12 @@ impl Root {
     }
 }
 
+/// Whether an error says only that there is nothing at a path.
 pub fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
+/// Whether an error comes from a lack of permission.
 pub fn is_denied(error: &anyhow::Error) -> bool {
     error
         .chain()
@@ -138,77 +167,26 @@ pub fn read_input(path: &str, limit: &Limit) -> Result<Vec<u8>> {
         "-" => limit.read(io::stdin()),
         _ => File::open(path).map_err(Into::into).and_then(|file| limit.read(file)),
     };
-    read.map_err(|error| {
-        nodestrap_core::model::error::bad!("cannot read {}: {error}", if path == "-" { "standard input" } else { path })
-    })
+    read.map_err(|error| bad!("cannot read {}: {error}", input_name(path)))
 }
 
 /// As `read_input`, for text.
 pub fn read_text(path: &str, limit: &Limit) -> Result<String> {
-    text::decode(&read_input(path, limit)?)
-        .with_context(|| if path == "-" { "standard input" } else { path }.to_owned())
+    let bytes = read_input(path, limit)?;
+    text::decode(&bytes).with_context(|| input_name(path).to_owned())
+}
+
+/// What messages call a file that is named on the command line.
+pub fn input_name(path: &str) -> &str {
+    if path == "-" { "standard input" } else { path }
 }
 
 pub fn remove_if_present(path: &Path) -> io::Result<()> {
-    // Asked first, because a read-only disk refuses even to remove what is not there.
+    // The file is looked for first, because a read-only disk refuses even to remove what is not there.
     if path.symlink_metadata().is_err_and(|error| is_absent(&error)) {
         return Ok(());
     }
     fs::remove_file(path)
-}
-
-/// The hidden name under which a file is written first. systemd and kubelet both pass over names with a leading dot.
-pub fn staging_path(target: &Path) -> PathBuf {
-    target.with_file_name(format!(".{}.nodestrap-new", target.file_name().unwrap_or_default().to_string_lossy()))
-}
-
-/// New contents beside their target, removed again unless they are renamed into place.
-pub struct Staged {
-    file: File,
-    target: PathBuf,
-    renamed: bool,
-}
-
-impl Staged {
-    pub fn write(target: &Path, contents: &[u8], mode: u32, owner: Option<(u32, u32)>) -> io::Result<Self> {
-        let path = staging_path(target);
-        remove_if_present(&path)?;
-        let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
-        let mut staged = Self { file, target: target.into(), renamed: false };
-        staged.file.write_all(contents)?;
-        if let Some((user, group)) = owner {
-            std::os::unix::fs::fchown(&staged.file, Some(user), Some(group))?;
-        }
-        staged.file.set_permissions(Permissions::from_mode(mode))?;
-        Ok(staged)
-    }
-
-    pub fn sync(&self) -> io::Result<()> {
-        self.file.sync_all()
-    }
-
-    pub fn rename(mut self) -> io::Result<()> {
-        fs::rename(staging_path(&self.target), &self.target)?;
-        self.renamed = true;
-        Ok(())
-    }
-
-    /// Puts the file in place so that it survives a power cut.
-    pub fn commit(self) -> io::Result<()> {
-        let directory =
-            self.target.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new(".")).to_owned();
-        self.sync()?;
-        self.rename()?;
-        File::open(directory)?.sync_all()
-    }
-}
-
-impl Drop for Staged {
-    fn drop(&mut self) {
-        if !self.renamed {
-            let _ = fs::remove_file(staging_path(&self.target));
-        }
-    }
 }
 
 #[test]

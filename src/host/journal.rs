@@ -4,11 +4,21 @@ use super::process;
 use anyhow::Result;
 use std::time::Duration;
 
-/// The last lines of some units in this boot, optionally from a time in microseconds, in one of journalctl's formats.
+const MOST_LINES: u32 = 3000;
+const TIMEOUT: Duration = Duration::from_secs(7);
+const MICROS_PER_SECOND: u64 = 1_000_000;
+
+/// The last lines of some units in this boot, in one of journalctl's formats. `since` is in microseconds since 1970.
 pub async fn read(units: &[&str], since: Option<u64>, format: &str) -> Result<String> {
     let mut command = tokio::process::Command::new("journalctl");
-    command.args(["--boot", "--no-pager", "--quiet", "--all", "--lines=3000", "--output", format]);
-    command.args(units.iter().map(|unit| format!("--unit={unit}")));
-    command.args(since.map(|micros| format!("--since=@{}.{:06}", micros / 1_000_000, micros % 1_000_000)));
-    process::run(&mut command, Duration::from_secs(7)).await
+    command.args(["--boot", "--no-pager", "--quiet", "--all"]);
+    command.arg(format!("--lines={MOST_LINES}"));
+    command.args(["--output", format]);
+    for unit in units {
+        command.arg(format!("--unit={unit}"));
+    }
+    if let Some(micros) = since {
+        command.arg(format!("--since=@{}.{:06}", micros / MICROS_PER_SECOND, micros % MICROS_PER_SECOND));
+    }
+    process::run(&mut command, TIMEOUT).await
 }

@@ -1,48 +1,62 @@
-//! Child processes, for tools that have no API. Never through a shell.
+//! Child processes, for tools that have no API. None runs through a shell, and each is killed at its time limit.
 
+use crate::net::within;
+use anyhow::{Context, Result, bail, ensure};
 use nodestrap_core::model::text::excerpt;
-use anyhow::{Context, Result, bail};
 use std::{io::Write, process::Output, process::Stdio, time::Duration};
 use tokio::process::Command;
 
-/// Runs to the end, or is killed at the deadline. Any exit status is a result.
-pub async fn output(command: &mut Command, limit: Duration) -> Result<Output> {
-    finish(command.stdin(Stdio::null()), limit).await
-}
+/// The most characters of a failed command's standard error that a message quotes.
+const QUOTED_ERROR_LENGTH: usize = 500;
 
-async fn finish(command: &mut Command, limit: Duration) -> Result<Output> {
-    let program = command.as_std().get_program().to_string_lossy().into_owned();
-    let run = command.env_remove("NOTIFY_SOCKET").kill_on_drop(true).output();
-    super::within(limit, async { Ok(run.await?) }).await.with_context(|| format!("cannot run {program}"))
+/// Runs a command and collects its output. Any exit status is a result.
+pub async fn output(command: &mut Command, limit: Duration) -> Result<Output> {
+    collect_output(command.stdin(Stdio::null()), limit).await
 }
 
 /// The standard output of a command that has to succeed.
 pub async fn run(command: &mut Command, limit: Duration) -> Result<String> {
-    succeed(command.stdin(Stdio::null()), limit).await
+    stdout_of_success(command.stdin(Stdio::null()), limit).await
 }
 
 /// As `run`, with a request on standard input. It is written before the command starts, so it must fit in a pipe.
 pub async fn ask(command: &mut Command, request: &[u8], limit: Duration) -> Result<String> {
-    anyhow::ensure!(request.len() <= nix::libc::PIPE_BUF, "the request is too long");
+    ensure!(request.len() <= nix::libc::PIPE_BUF, "the request is too long");
     let (reader, mut writer) = std::io::pipe()?;
     writer.write_all(request)?;
+    // The command sees the end of its input only once this end of the pipe is closed.
     drop(writer);
-    succeed(command.stdin(reader), limit).await
+    stdout_of_success(command.stdin(reader), limit).await
 }
 
-async fn succeed(command: &mut Command, limit: Duration) -> Result<String> {
-    let output = finish(command, limit).await?;
+/// Runs a user's own command, which has to succeed. Its output goes where nodestrap's does, and is never held in memory.
+pub async fn run_aloud(command: &mut Command, limit: Duration) -> Result<()> {
+    let running = as_child(command).stdin(Stdio::null()).status();
+    let status = within(limit, async { Ok(running.await?) }).await?;
+    ensure!(status.success(), "it ended with {status}");
+    Ok(())
+}
+
+/// Has the process killed when nobody waits for it any more, and keeps it from reporting to systemd as this service.
+fn as_child(command: &mut Command) -> &mut Command {
+    command.env_remove("NOTIFY_SOCKET").kill_on_drop(true)
+}
+
+async fn collect_output(command: &mut Command, limit: Duration) -> Result<Output> {
+    let program = program_of(command);
+    let running = as_child(command).output();
+    within(limit, async { Ok(running.await?) }).await.with_context(|| format!("cannot run {program}"))
+}
+
+async fn stdout_of_success(command: &mut Command, limit: Duration) -> Result<String> {
+    let output = collect_output(command, limit).await?;
     if !output.status.success() {
-        let program = command.as_std().get_program().to_string_lossy();
-        bail!("{program} ended with {}: {}", output.status, excerpt(&String::from_utf8_lossy(&output.stderr), 500));
+        let complaint = excerpt(&String::from_utf8_lossy(&output.stderr), QUOTED_ERROR_LENGTH);
+        bail!("{} ended with {}: {complaint}", program_of(command), output.status);
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-/// For a user's own command: its output goes where ours does, and is never held in memory.
-pub async fn run_aloud(command: &mut Command, limit: Duration) -> Result<()> {
-    let status = command.stdin(Stdio::null()).env_remove("NOTIFY_SOCKET").kill_on_drop(true).status();
-    let status = super::within(limit, async { Ok(status.await?) }).await?;
-    anyhow::ensure!(status.success(), "it ended with {status}");
-    Ok(())
+fn program_of(command: &Command) -> String {
+    command.as_std().get_program().to_string_lossy().into_owned()
 }

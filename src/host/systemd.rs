@@ -1,15 +1,21 @@
 //! systemd over D-Bus.
 
-use super::within;
-use nodestrap_core::model::{error::describe, finding::Code};
+use crate::net::within;
+use crate::report::describe;
 use anyhow::{Context, Result, bail};
 use futures_util::StreamExt;
-use serde::Serialize;
+use nodestrap_core::model::finding::Code;
 use std::{collections::HashMap, time::Duration};
 use zbus::{OwnedObjectPath, OwnedVariant};
 
+pub use nodestrap_core::apply::units::{Job, UnitState};
+
 const CALL_TIMEOUT: Duration = Duration::from_secs(25);
+/// A reload runs every generator again, which on a busy machine takes long.
+const RELOAD_TIMEOUT: Duration = Duration::from_secs(180);
 const SYSTEMD: &str = "org.freedesktop.systemd1";
+const LOGIND: &str = "org.freedesktop.login1";
+const LOGIND_PATH: &str = "/org/freedesktop/login1";
 
 #[zbus::proxy(
     interface = "org.freedesktop.systemd1.Manager",
@@ -26,56 +32,32 @@ trait Manager {
     fn job_removed(&self, id: u32, job: OwnedObjectPath, unit: String, result: String) -> zbus::Result<()>;
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub struct UnitState {
-    pub load: String,
-    pub active: String,
-    pub sub: String,
-    pub enabled: bool,
-    pub pid: u32,
-    /// Automatic restarts since it was last started on purpose.
-    pub restarts: u32,
-    /// When its main process last started, in microseconds since 1970.
-    #[serde(skip)]
-    pub started: u64,
-}
+/// The properties of a D-Bus object. One that is missing, or is of another type, reads as empty.
+struct Properties(HashMap<String, OwnedVariant>);
 
-impl UnitState {
-    pub fn is_active(&self) -> bool {
-        self.active == "active"
+impl Properties {
+    fn text(&self, name: &str) -> String {
+        self.0.get(name).and_then(|value| <&str>::try_from(value).ok()).unwrap_or_default().to_owned()
     }
 
-    pub fn is_loaded(&self) -> bool {
-        self.load == "loaded"
+    fn number(&self, name: &str) -> u32 {
+        self.0.get(name).and_then(|value| u32::try_from(value).ok()).unwrap_or_default()
     }
 
-    /// Its process has been up for long enough to be past a failing start.
-    pub fn is_settled(&self) -> bool {
-        jiff::Timestamp::now().as_microsecond().saturating_sub_unsigned(self.started) > 30_000_000
-    }
-
-    /// It exited by itself, and systemd has given up or waits to start it again.
-    pub fn has_crashed(&self) -> bool {
-        self.active == "failed" || self.sub.starts_with("auto-restart")
+    /// A time or a duration, which systemd gives in microseconds.
+    fn microseconds(&self, name: &str) -> Option<u64> {
+        self.0.get(name).and_then(|value| u64::try_from(value).ok())
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Job {
-    Start,
-    Stop,
-    Restart,
-    TryRestart,
-}
-
+/// A connection to the system bus.
 #[derive(Clone)]
 pub struct Systemd {
     connection: zbus::Connection,
     manager: ManagerProxy<'static>,
 }
 
-/// Bounds one call, and says which it was.
+/// Makes one call with the usual timeout. `what` completes the message "cannot ..." if it fails.
 async fn call<T>(what: &str, work: impl Future<Output = zbus::Result<T>>) -> Result<T> {
     call_within(CALL_TIMEOUT, what, work).await
 }
@@ -83,10 +65,19 @@ async fn call<T>(what: &str, work: impl Future<Output = zbus::Result<T>>) -> Res
 async fn call_within<T>(limit: Duration, what: &str, work: impl Future<Output = zbus::Result<T>>) -> Result<T> {
     let result = within(limit, async { Ok(work.await?) }).await;
     result.map_err(|error| {
-        Code::SystemdUnreachable
-            .found(format!("cannot {what} through systemd's D-Bus API: {}", describe(&error)))
-            .into()
+        let summary = format!("cannot {what} through systemd's D-Bus API: {}", describe(&error));
+        Code::SystemdUnreachable.found(summary).into()
     })
+}
+
+/// How systemd's methods name a job: `StartUnit`, `StopUnit` and so on.
+fn verb_of(job: Job) -> &'static str {
+    match job {
+        Job::Start => "Start",
+        Job::Stop => "Stop",
+        Job::Restart => "Restart",
+        Job::TryRestart => "TryRestart",
+    }
 }
 
 impl Systemd {
@@ -94,60 +85,65 @@ impl Systemd {
         call("connect", async {
             let connection = zbus::Connection::system().await?;
             let manager = ManagerProxy::new(&connection).await?;
+            // systemd announces the end of a job only while some client has subscribed.
             manager.subscribe().await?;
             Ok(Self { connection, manager })
         })
         .await
     }
 
+    /// Does what `systemctl daemon-reload` does.
     pub async fn reload(&self) -> Result<()> {
-        // It runs every generator again, which on a busy machine takes long.
-        call_within(Duration::from_secs(180), "reload units", self.manager.reload()).await
+        call_within(RELOAD_TIMEOUT, "reload units", self.manager.reload()).await
     }
 
-    async fn properties(&self, service: &str, path: &str) -> zbus::Result<HashMap<String, OwnedVariant>> {
+    /// The properties of all of an object's interfaces, in one call.
+    async fn properties(&self, service: &str, path: &str) -> zbus::Result<Properties> {
         let interface = Some("org.freedesktop.DBus.Properties");
-        self.connection.call_method(Some(service), path, interface, "GetAll", &("",)).await?.body().deserialize()
+        let of_every_interface = ("",);
+        let reply = self.connection.call_method(Some(service), path, interface, "GetAll", &of_every_interface).await?;
+        let properties = reply.body().deserialize()?;
+        Ok(Properties(properties))
     }
 
+    /// A unit that does not exist is no error: its `load` is "not-found".
     pub async fn state(&self, unit: &str) -> Result<UnitState> {
-        let read = async { self.properties(SYSTEMD, self.manager.load_unit(unit).await?.as_str()).await };
-        let properties = call(&format!("look at {unit}"), read).await?;
-        let text = |name: &str| {
-            properties.get(name).and_then(|value| <&str>::try_from(value).ok()).unwrap_or_default().to_owned()
+        let read = async {
+            let path = self.manager.load_unit(unit).await?;
+            self.properties(SYSTEMD, path.as_str()).await
         };
-        let number = |name: &str| properties.get(name).and_then(|value| u32::try_from(value).ok()).unwrap_or_default();
+        let properties = call(&format!("look at {unit}"), read).await?;
         Ok(UnitState {
-            load: text("LoadState"),
-            active: text("ActiveState"),
-            sub: text("SubState"),
-            enabled: text("UnitFileState").starts_with("enabled"),
-            pid: number("MainPID"),
-            restarts: number("NRestarts"),
-            started: properties
-                .get("ExecMainStartTimestamp")
-                .and_then(|value| u64::try_from(value).ok())
-                .unwrap_or_default(),
+            load: properties.text("LoadState"),
+            active: properties.text("ActiveState"),
+            sub: properties.text("SubState"),
+            enabled: properties.text("UnitFileState").starts_with("enabled"),
+            pid: properties.number("MainPID"),
+            restarts: properties.number("NRestarts"),
+            started: properties.microseconds("ExecMainStartTimestamp").unwrap_or_default(),
         })
     }
 
-    /// Queues a job without waiting for it.
+    /// Queues a job without waiting for it, and returns the job's path on the bus.
     pub async fn queue(&self, job: Job, unit: &str) -> Result<OwnedObjectPath> {
         if matches!(job, Job::Start | Job::Restart) {
-            // It lifts the start limit; that it fails for a unit that is not loaded does not matter.
+            // Resetting the unit lifts its start limit. That fails for a unit that is not loaded, which has no limit.
             let _ = call("reset", self.manager.reset_failed_unit(unit)).await;
         }
-        let what = format!("{job:?} {unit}").to_lowercase();
-        call(&what, self.manager.inner().call(format!("{job:?}Unit").as_str(), &(unit, "replace"))).await
+        let verb = verb_of(job);
+        let what = format!("{verb} {unit}").to_lowercase();
+        let method = format!("{verb}Unit");
+        call(&what, self.manager.inner().call(method.as_str(), &(unit, "replace"))).await
     }
 
-    /// Runs a job to its end. Returns whether systemd calls it done, which is not yet health.
+    /// Runs a job, and returns whether systemd reported it done within `limit`. A unit whose start is done may
+    /// still be unhealthy.
     pub async fn run(&self, job: Job, unit: &str, limit: Duration) -> Result<bool> {
-        // Listening starts first, because the signal can come before the reply.
-        let mut ended = call("watch jobs", self.manager.receive_job_removed()).await?;
+        // Listening starts first, because the signal that the job has ended can come before the reply that names it.
+        let mut ended_jobs = call("watch jobs", self.manager.receive_job_removed()).await?;
         let path = self.queue(job, unit).await?;
         let wait = async {
-            while let Some(signal) = ended.next().await {
+            while let Some(signal) = ended_jobs.next().await {
                 let signal = signal.args().context("systemd's signal is garbled")?;
                 if signal.job == path {
                     return Ok(signal.result == "done");
@@ -158,15 +154,15 @@ impl Systemd {
         tokio::time::timeout(limit, wait).await.unwrap_or(Ok(false))
     }
 
+    /// Sends SIGHUP to a unit's main process.
     pub async fn hang_up(&self, unit: &str) -> Result<()> {
         call(&format!("signal {unit}"), self.manager.kill_unit(unit, "main", nix::libc::SIGHUP)).await
     }
 
     /// How long logind lets a program delay a shutdown.
     pub async fn shutdown_delay(&self) -> Result<Duration> {
-        let properties =
-            call("ask logind", self.properties("org.freedesktop.login1", "/org/freedesktop/login1")).await?;
-        let micros = properties.get("InhibitDelayMaxUSec").and_then(|value| u64::try_from(value).ok());
-        micros.map(Duration::from_micros).context("logind does not tell its delay")
+        let properties = call("ask logind", self.properties(LOGIND, LOGIND_PATH)).await?;
+        let micros = properties.microseconds("InhibitDelayMaxUSec").context("logind does not tell its delay")?;
+        Ok(Duration::from_micros(micros))
     }
 }

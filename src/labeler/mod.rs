@@ -1,149 +1,147 @@
-//! Sets the role labels that a node may not give itself. It trusts EC2, never the node's own label.
+//! Sets the role labels that a node may not give itself. It trusts the cloud's API, never the node's own label.
 
+mod lifecycles;
 mod nodes;
+mod watch;
 
-use crate::clients::ec2::{BATCH, Ec2};
-use crate::clients::{aws::Aws, kube, kube::Kube, retry, supervisor};
-use nodestrap_core::model::{error::describe, label};
+use crate::cloud::Inventory;
+use crate::kube::{self, Kube};
+use crate::service::{self, Backoff, FailureLog, supervisor};
 use anyhow::{Context, Result};
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
+use lifecycles::Lifecycles;
 use nodes::{Node, Nodes};
+use nodestrap_core::model::label;
 use serde_json::json;
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::collections::BTreeMap;
 use std::time::Duration;
-use tokio::time::{Instant, sleep};
+use watch::Watcher;
 
 const PATCHES_AT_ONCE: usize = 16;
-/// Nodes that join within this of each other share a call.
-const GATHER: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// The pause between rounds of labelling. Nodes that join within it share one call to the cloud.
+const ROUND_PAUSE: Duration = Duration::from_secs(1);
+const FIRST_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
 pub struct Labeler {
     kube: Kube,
-    aws: Aws,
-    region: Option<String>,
+    inventory: Box<dyn Inventory>,
     nodes: Nodes,
 }
 
-#[derive(Default)]
-struct Knowledge {
-    clients: BTreeMap<String, Ec2>,
-    /// By instance ID. A lifecycle never changes, so each instance is asked about once.
-    lifecycles: BTreeMap<String, String>,
-    /// Instances that EC2 did not know: when to ask again, and the pause before that.
-    unknown: BTreeMap<String, (Instant, Duration)>,
+/// How a patch of a Node's labels ended, if it did not fail.
+enum Patched {
+    Labelled,
+    NodeIsGone,
 }
 
 impl Labeler {
-    pub fn new(kube: Kube, aws: Aws, region: Option<String>) -> Self {
-        Self { kube, aws, region, nodes: Nodes::default() }
+    pub fn new(kube: Kube, inventory: Box<dyn Inventory>) -> Self {
+        Self { kube, inventory, nodes: Nodes::default() }
     }
 
-    /// With `once`, labels the Nodes that there are and ends.
-    pub async fn run(&self, once: bool) -> Result<()> {
-        let (stop, mut knowledge) = (supervisor::stop_signal()?, Knowledge::default());
-        if once {
-            self.nodes.list(&self.kube).await?;
-            return self.label(&mut knowledge).await;
-        }
-        supervisor::ready();
-        supervisor::feed_watchdog();
-        let label = async {
-            let (mut last_cause, mut pause) = (None, GATHER);
-            loop {
-                sleep(pause).await;
-                let cause = self.label(&mut knowledge).await.err().map(|error| describe(&error));
-                cause.iter().filter(|_| cause != last_cause).for_each(|cause| tracing::warn!("{cause}; trying again"));
-                pause = if cause.is_some() { (pause * 2).min(Duration::from_secs(30)) } else { GATHER };
-                last_cause = cause;
+    /// Labels the Nodes that there are now.
+    pub async fn run_once(&self) -> Result<()> {
+        // The stop signal is caught but not awaited, so the one round always runs to its end.
+        let _stop = supervisor::stop_signal()?;
+        self.watcher().list().await?;
+        self.label_round(&mut Lifecycles::default()).await
+    }
+
+    /// Labels Nodes as they come, until the service is stopped.
+    pub async fn run(&self) -> Result<()> {
+        let watcher = self.watcher();
+        service::run_until_stopped(async {
+            tokio::join!(watcher.follow(), self.keep_labelling());
+            Ok(())
+        })
+        .await
+    }
+
+    fn watcher(&self) -> Watcher<'_> {
+        Watcher { kube: &self.kube, inventory: &*self.inventory, nodes: &self.nodes }
+    }
+
+    /// Runs one round after another, more slowly while they fail. It never returns.
+    async fn keep_labelling(&self) {
+        let mut lifecycles = Lifecycles::default();
+        let failures = FailureLog::default();
+        let mut backoff = Backoff::new(FIRST_PAUSE_AFTER_FAILURE, LONGEST_PAUSE_AFTER_FAILURE);
+        let mut pause = ROUND_PAUSE;
+        loop {
+            tokio::time::sleep(pause).await;
+            let result = self.label_round(&mut lifecycles).await;
+            if let Some(cause) = failures.new_cause(&result) {
+                tracing::warn!("{cause}; trying again");
             }
-        };
-        tokio::select! { () = stop => {}, () = self.nodes.follow(&self.kube) => {}, () = label => {} }
-        Ok(())
+            if result.is_ok() {
+                backoff.reset();
+                pause = ROUND_PAUSE;
+            } else {
+                pause = backoff.next_pause();
+            }
+        }
     }
 
-    async fn label(&self, knowledge: &mut Knowledge) -> Result<()> {
+    /// Asks the cloud about new instances, and patches each Node whose role labels are wrong. It does all that it can
+    /// before it reports the first failure.
+    async fn label_round(&self, lifecycles: &mut Lifecycles) -> Result<()> {
         let nodes = self.nodes.snapshot();
-        let ids: std::collections::BTreeSet<&String> = nodes.iter().map(|node| &node.instance).collect();
-        knowledge.lifecycles.retain(|id, _| ids.contains(id));
-        knowledge.unknown.retain(|id, _| ids.contains(id));
-        let asked = self.ask(&nodes, knowledge).await;
+        let lookup = lifecycles.update(&*self.inventory, &nodes).await;
 
-        let wrong = nodes
-            .iter()
-            .filter_map(|node| Some((node, label::role_of(knowledge.lifecycles.get(&node.instance)?))))
-            .filter(|(node, role)| !node.has_only(*role));
-        let results: Vec<_> = futures_util::stream::iter(wrong)
+        let mut patches = Vec::new();
+        for node in &nodes {
+            let Some(lifecycle) = lifecycles.of(node) else { continue };
+            let role = label::role_of(lifecycle);
+            if !node.has_only_role(role) {
+                patches.push((node, role));
+            }
+        }
+        let results: Vec<Result<Patched>> = stream::iter(patches)
             .map(|(node, role)| self.set_role(node, role))
             .buffer_unordered(PATCHES_AT_ONCE)
             .collect()
             .await;
-        let count = results.iter().filter(|result| matches!(result, Ok(true))).count();
-        if count > 0 {
-            tracing::info!("Nodes labelled: {count}");
+
+        let labelled = results.iter().filter(|result| matches!(result, Ok(Patched::Labelled))).count();
+        if labelled > 0 {
+            tracing::info!("Nodes labelled: {labelled}");
         }
-        results.into_iter().map(|result| result.map(drop)).chain([asked]).collect()
+        for result in results {
+            result?;
+        }
+        lookup
     }
 
-    async fn ask(&self, nodes: &[Node], knowledge: &mut Knowledge) -> Result<()> {
-        let mut by_region = BTreeMap::<&str, Vec<String>>::new();
-        let is_due = |id: &String| {
-            !knowledge.lifecycles.contains_key(id)
-                && knowledge.unknown.get(id).is_none_or(|(at, _)| *at <= Instant::now())
+    /// Gives a Node the label `role`, and removes the other role labels.
+    ///
+    /// Every replica of the labeler sends the same patch, so they need no leader. The patch names the Node's UID, so
+    /// it cannot reach another Node that has since been made under the same name.
+    async fn set_role(&self, node: &Node, role: Option<&'static str>) -> Result<Patched> {
+        let mut labels = BTreeMap::new();
+        for (_, key) in label::ROLES {
+            // A null removes the label.
+            let value = if role == Some(key) { Some("true") } else { None };
+            labels.insert(key, value);
+        }
+        let patch = json!({"metadata": {"uid": node.uid, "labels": labels}});
+        let patched = match self.kube.patch_node(&node.name, &patch).await {
+            Ok(()) => Patched::Labelled,
+            Err(error) => {
+                if !self.failed_because_gone(node, &error).await {
+                    return Err(error).with_context(|| format!("cannot label {}", node.name));
+                }
+                Patched::NodeIsGone
+            }
         };
-        for node in nodes.iter().filter(|node| is_due(&node.instance)).collect::<Vec<_>>() {
-            if let Some(region) = self.region.as_deref().or(node.region.as_deref()) {
-                by_region.entry(region).or_default().push(node.instance.clone());
-            } else if knowledge
-                .unknown
-                .insert(node.instance.clone(), (Instant::now() + LONGEST_PAUSE, LONGEST_PAUSE))
-                .is_none()
-            {
-                tracing::warn!("the provider ID of {} names no zone; set labeler.region", node.instance);
-            }
-        }
-        // One region that fails does not keep the others from being asked.
-        let mut outcome = Ok(());
-        for (region, ids) in by_region {
-            let ec2 = match knowledge.clients.entry(region.into()) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(slot) => slot.insert(Ec2::new(&self.aws, region).await?),
-            };
-            for batch in ids.chunks(BATCH) {
-                match retry(Instant::now() + Duration::from_secs(20), || ec2.instances(batch)).await {
-                    Ok(found) => {
-                        knowledge.lifecycles.extend(found.into_iter().map(|instance| (instance.id, instance.lifecycle)))
-                    }
-                    Err(error) => {
-                        outcome = Err(error);
-                        break;
-                    }
-                }
-                for id in batch.iter().filter(|id| !knowledge.lifecycles.contains_key(*id)) {
-                    let pause =
-                        knowledge.unknown.get(id).map_or(GATHER * 2, |(_, pause)| (*pause * 2).min(LONGEST_PAUSE));
-                    if knowledge.unknown.insert(id.clone(), (Instant::now() + pause, pause)).is_none() {
-                        tracing::info!("EC2 does not know {id} yet");
-                    }
-                }
-            }
-        }
-        outcome
+        self.nodes.record_role(node, role);
+        Ok(patched)
     }
 
-    /// The same patch from any replica, and for this very Node: one made anew under its name has another UID.
-    /// Returns whether the Node was still there.
-    async fn set_role(&self, node: &Node, role: Option<&'static str>) -> Result<bool> {
-        let labels: BTreeMap<&str, Option<&str>> =
-            label::ROLES.iter().map(|(_, key)| (*key, (role == Some(key)).then_some("true"))).collect();
-        let result = self.kube.patch_node(&node.name, &json!({"metadata": {"uid": node.uid, "labels": labels}})).await;
-        // Admission refuses with these too, so they do not prove that the Node has gone.
-        let may_be_gone = result.as_ref().is_err_and(|error| matches!(kube::status_of(error), Some(404 | 409 | 422)));
-        let is_gone = may_be_gone && node.is_gone(&self.kube).await.unwrap_or_default();
-        if !is_gone {
-            result.with_context(|| format!("cannot label {}", node.name))?;
-        }
-        self.nodes.assume(node, role);
-        Ok(!is_gone)
+    /// Whether a patch failed because its Node was deleted or replaced. An admission webhook can refuse with the same
+    /// statuses, so the API server is asked as well.
+    async fn failed_because_gone(&self, node: &Node, error: &anyhow::Error) -> bool {
+        let may_be_gone = matches!(kube::status_of(error), Some(404 | 409 | 422));
+        may_be_gone && self.watcher().is_gone(node).await.unwrap_or(false)
     }
 }

@@ -1,33 +1,21 @@
-//! One thin module for each outside system.
+//! What every network client and server shares: HTTP, TLS, deadlines and retries.
 
-pub mod aws;
-pub mod credential_providers;
-pub mod cri;
-pub mod discovery;
-pub mod ec2;
-pub mod files;
 pub mod http;
-pub mod imds;
-pub mod journal;
-pub mod kube;
-pub mod memory;
-pub mod notices;
-pub mod process;
-pub mod reach;
-pub mod registry;
 pub mod serve;
-pub mod supervisor;
-pub mod systemd;
 pub mod tls;
 
 use anyhow::{Result, anyhow};
 use std::time::Duration;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-/// One try's failure.
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+/// The failure of one try in `retry`. With `?`, an ordinary error becomes `Again`.
 pub enum Attempt {
     /// Another try may go better.
     Again(anyhow::Error),
+    /// Another try would fail in the same way.
     Final(anyhow::Error),
 }
 
@@ -37,29 +25,39 @@ impl From<anyhow::Error> for Attempt {
     }
 }
 
-/// Tries, with growing and jittered pauses, until the deadline. The error is the last real cause.
+/// Tries, with growing and jittered pauses, until the deadline. If the deadline cuts a try short, the error is that of
+/// the try before, which says more than a timeout does.
 pub async fn retry<T, F: Future<Output = Result<T, Attempt>>>(
     deadline: Instant,
     mut attempt: impl FnMut() -> F,
 ) -> Result<T> {
-    let (mut pause, mut last) = (Duration::from_millis(50), None);
+    let mut pause = FIRST_PAUSE;
+    let mut last_error = None;
     loop {
-        let error = match timeout_at(deadline, attempt()).await {
-            Ok(Ok(value)) => return Ok(value),
-            Ok(Err(Attempt::Final(error))) => return Err(error),
-            Ok(Err(Attempt::Again(error))) => error,
-            Err(_) => return Err(last.unwrap_or_else(|| anyhow!("no answer before the deadline"))),
+        let Ok(result) = timeout_at(deadline, attempt()).await else {
+            return Err(last_error.unwrap_or_else(|| anyhow!("no answer before the deadline")));
         };
-        let wait = pause.mul_f64(0.5 + fastrand::f64());
+        let error = match result {
+            Ok(value) => return Ok(value),
+            Err(Attempt::Final(error)) => return Err(error),
+            Err(Attempt::Again(error)) => error,
+        };
+        let wait = jittered(pause);
         if Instant::now() + wait >= deadline {
             return Err(error);
         }
         sleep(wait).await;
-        (pause, last) = ((pause * 2).min(Duration::from_secs(2)), Some(error));
+        pause = (pause * 2).min(LONGEST_PAUSE);
+        last_error = Some(error);
     }
 }
 
-/// Gives some work a deadline.
+/// From half to one and a half times the pause, so that machines that failed together do not try again together.
+pub fn jittered(pause: Duration) -> Duration {
+    pause.mul_f64(0.5 + fastrand::f64())
+}
+
+/// Runs some work, and fails it if it takes longer than `limit`.
 pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(anyhow!("no answer within {limit:?}")))
+    timeout(limit, work).await.unwrap_or_else(|_| Err(anyhow!("no answer within {limit:?}")))
 }

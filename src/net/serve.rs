@@ -1,89 +1,81 @@
-//! A plain HTTP server for small, trusted jobs: metrics and the simulator.
+//! Listening sockets, and a plain HTTP server for small, trusted jobs: metrics and the simulator.
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http_body_util::Full;
+use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Request, Response, StatusCode, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use std::{convert::Infallible, rc::Rc, sync::Arc, time::Duration};
-use tokio::net::{TcpListener, TcpStream};
+use std::{convert::Infallible, net::SocketAddr, rc::Rc, sync::Arc, time::Duration};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::task::spawn_local;
+
+/// How many connections the kernel may hold that have not been accepted yet.
+const BACKLOG: u32 = 4096;
+const MOST_CONNECTIONS: usize = 128;
+/// The size of a connection's buffer, and so the limit on a request's head.
+const BUFFER_BYTES: usize = 16 * 1024;
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(20);
 
 pub type Reply = Response<Full<Bytes>>;
 
+/// A reply in plain text.
 pub fn reply(status: StatusCode, body: impl Into<Bytes>) -> Reply {
     let mut response = Response::new(Full::new(body.into()));
     *response.status_mut() = status;
-    response
-        .headers_mut()
-        .insert(hyper::header::CONTENT_TYPE, hyper::header::HeaderValue::from_static("text/plain; charset=utf-8"));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
     response
 }
 
-pub fn bind(address: std::net::SocketAddr) -> Result<TcpListener> {
+/// Listens on an address, even if connections of a process that has just ended still linger there.
+pub fn bind(address: SocketAddr) -> Result<TcpListener> {
     let listen = || {
-        let socket = if address.is_ipv4() { tokio::net::TcpSocket::new_v4() } else { tokio::net::TcpSocket::new_v6() }?;
+        let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
-        socket.listen(4096)
+        socket.listen(BACKLOG)
     };
     listen().with_context(|| format!("cannot listen on {address}"))
 }
 
+/// Waits for the next connection, through any failures to accept one.
 pub async fn accept(listener: &TcpListener) -> TcpStream {
     loop {
         match listener.accept().await {
             Ok((stream, _)) => {
+                // Without this option the connection still works, only with more delay.
                 let _ = stream.set_nodelay(true);
                 return stream;
             }
-            // Out of descriptors, most likely: let some close.
-            Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
+            // The process is most likely out of file descriptors, and the pause lets some connections close.
+            Err(_) => tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await,
         }
     }
 }
 
-/// Serves in the background until the process ends.
+/// Answers requests with `handle`, in the background, until the process ends.
 pub fn spawn<F: Future<Output = Reply> + 'static>(
     listener: TcpListener,
     handle: impl Fn(Request<Incoming>) -> F + 'static,
 ) {
-    let (handle, room) = (Rc::new(handle), Arc::new(tokio::sync::Semaphore::new(128)));
-    tokio::task::spawn_local(async move {
-        while let Ok(permit) = room.clone().acquire_owned().await {
-            let (stream, handle) = (accept(&listener).await, handle.clone());
-            tokio::task::spawn_local(async move {
-                let service = service_fn(|request| futures_util::FutureExt::map(handle(request), Ok::<_, Infallible>));
+    let handle = Rc::new(handle);
+    let free_slots = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    spawn_local(async move {
+        while let Ok(slot) = free_slots.clone().acquire_owned().await {
+            let stream = accept(&listener).await;
+            let handle = handle.clone();
+            spawn_local(async move {
+                let service = service_fn(|request| handle(request).map(Ok::<_, Infallible>));
+                // A connection that fails concerns only its own client.
                 let _ = http1::Builder::new()
                     .timer(TokioTimer::new())
-                    .max_buf_size(16 * 1024)
+                    .max_buf_size(BUFFER_BYTES)
                     .serve_connection(TokioIo::new(stream), service)
                     .await;
-                drop(permit);
+                drop(slot);
             });
         }
     });
-}
-
-/// Serves Prometheus metrics at /metrics, if an address is given.
-pub fn metrics(address: Option<std::net::SocketAddr>, render: impl Fn() -> String + 'static) -> Result<()> {
-    if let Some(address) = address {
-        spawn(bind(address)?, move |request| {
-            std::future::ready(match request.uri().path() {
-                "/metrics" => reply(StatusCode::OK, render()),
-                _ => reply(StatusCode::NOT_FOUND, "not found\n"),
-            })
-        });
-    }
-    Ok(())
-}
-
-/// One metric in Prometheus' text format. Each sample has its labels, as `a="b"` or empty. A name ending in `_total` is a counter.
-pub fn metric<V: std::fmt::Display>(name: &str, help: &str, samples: impl IntoIterator<Item = (String, V)>) -> String {
-    let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-    let mut text = format!("# HELP nodestrap_{name} {help}\n# TYPE nodestrap_{name} {kind}\n");
-    for (labels, value) in samples {
-        let labels = if labels.is_empty() { labels } else { format!("{{{labels}}}") };
-        text += &format!("nodestrap_{name}{labels} {value}\n");
-    }
-    text
 }

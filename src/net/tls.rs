@@ -1,8 +1,8 @@
 //! TLS settings from PEM text.
 
+use anyhow::Result;
 use nodestrap_core::model::cert::{Cert, tidy};
 use nodestrap_core::model::error::bad;
-use anyhow::Result;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, CryptoProvider};
@@ -11,7 +11,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme};
 use std::sync::Arc;
 
-/// ring is the one provider in the tree. It lacks post-quantum key exchange, but builds for any target with a C compiler.
+/// The cryptography behind all TLS: ring. It lacks post-quantum key exchange, but builds for any target with a C compiler.
 #[allow(deprecated)]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(crypto::ring::default_provider())
@@ -49,6 +49,7 @@ pub fn unverified_client() -> Result<ClientConfig> {
     with_verifier(Verifier { trust: None, name: None }, None)
 }
 
+/// The name to expect in a server's certificate. An IPv6 address may stand in brackets, as it does in a URL.
 pub fn server_name(name: &str) -> Result<ServerName<'static>> {
     ServerName::try_from(name.trim_matches(['[', ']']).to_owned())
         .map_err(|_| bad!("{name:?} is not a host name or address"))
@@ -63,6 +64,7 @@ fn with_verifier(verifier: Verifier, identity: Option<CertifiedKey>) -> Result<C
     })
 }
 
+/// Settings for a server that presents `identity` and asks for no client certificate.
 pub fn server(identity: CertifiedKey) -> Result<ServerConfig> {
     let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     Ok(builder.with_no_client_auth().with_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
@@ -70,15 +72,23 @@ pub fn server(identity: CertifiedKey) -> Result<ServerConfig> {
 
 /// The TLS error inside a failed request, if that is why it failed.
 pub fn cause(error: &anyhow::Error) -> Option<&rustls::Error> {
-    fn inside<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
-        error.downcast_ref().or_else(|| inside(error.downcast_ref::<std::io::Error>()?.get_ref()?))
+    /// An `io::Error` leaves the error that it wraps out of the chain of causes, so it has to be opened.
+    fn unwrapped<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
+        if let Some(tls_error) = error.downcast_ref::<rustls::Error>() {
+            return Some(tls_error);
+        }
+        let wrapped = error.downcast_ref::<std::io::Error>()?.get_ref()?;
+        unwrapped(wrapped)
     }
-    error.chain().find_map(inside)
+    error.chain().find_map(unwrapped)
 }
 
+/// Checks a server's certificate as rustls does, but can expect another name than the one dialled, or trust anyone.
 #[derive(Debug)]
 struct Verifier {
+    /// None accepts any certificate.
     trust: Option<Arc<WebPkiServerVerifier>>,
+    /// None expects the name that was dialled.
     name: Option<ServerName<'static>>,
 }
 

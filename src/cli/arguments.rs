@@ -1,0 +1,192 @@
+//! The grammar of the command line. The doc comments on commands and options are the help and the manual.
+
+use super::output::Format;
+use super::{apply, config, image, labeler, plan, proxy, simulate, wait};
+use clap::{Arg, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use std::path::PathBuf;
+
+/// The global options that may be given several times, on either side of each command.
+const REPEATING_OPTIONS: [&str; 2] = ["config", "set"];
+
+/// Turns a Linux machine into a Kubernetes node and keeps it one
+#[derive(Parser)]
+#[command(name = "nodestrap", version, max_term_width = 110)]
+#[command(
+    after_help = "Try it anywhere:\n  nodestrap plan --simulate spot --root /tmp/node --set kubelet.version=1.34.3"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Globals {
+    /// A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search
+    #[arg(long, global = true, value_name = "SOURCE")]
+    pub config: Vec<String>,
+    /// Set one key, over all sources; repeats
+    #[arg(long, global = true, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+    /// Read and write the host's files below DIR, and leave systemd, the kernel and containerd alone
+    #[arg(long, global = true, value_name = "DIR")]
+    pub root: Option<PathBuf>,
+    /// Use facts recorded by `facts --output json` instead of asking
+    #[arg(long, global = true, value_name = "FILE")]
+    pub facts: Option<String>,
+    /// Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64
+    #[arg(long, global = true, value_name = "SCENARIO")]
+    pub simulate: Option<String>,
+    /// The format of results on standard output
+    #[arg(long, global = true, value_enum, default_value = "text", ignore_case = true)]
+    pub output: Format,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show what apply would change, and change nothing
+    Plan(plan::Plan),
+    /// Make the node match the plan, or leave it on the last good config
+    Apply(apply::Apply),
+    /// Return to an earlier generation
+    Rollback {
+        /// Its number in `history`; by default the last one that worked before this
+        #[arg(value_name = "N")]
+        number: Option<u64>,
+    },
+    /// List the generations that are kept
+    History,
+    /// Stop what nodestrap started, and put back every file that it replaced
+    Reset,
+    /// Print what nodestrap knows of this machine
+    Facts,
+    /// Check, show or package the config
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Resolve, rewrite, check and pull images
+    #[command(subcommand)]
+    Image(image::Command),
+    /// Serve kube-apiserver's health endpoints to callers without credentials
+    Proxy(proxy::Proxy),
+    /// Keep the Node's labels true, and drain it before the instance goes
+    Agent,
+    /// On the control plane: set the role labels that a node may not give itself
+    Labeler(labeler::Labeler),
+    /// Wait for a URL to answer with success several times in a row
+    Wait(wait::Wait),
+    /// Show the node's state on one screen
+    Status,
+    /// Find out what is wrong with the node, root cause first; exits 1 on an error
+    Doctor {
+        /// Judge only this log, in journalctl's json, short, short-iso or cat format; - is standard input
+        #[arg(long, value_name = "FILE")]
+        journal: Option<String>,
+    },
+    /// Say what a finding's code means; without one, list them all
+    Explain {
+        /// A code such as swap-on, or its MESSAGE_ID
+        code: Option<String>,
+    },
+    /// Write config, facts, plan, units, logs and findings, without secrets, for a support ticket
+    Bundle {
+        /// The tar.gz to write
+        #[arg(long, value_name = "FILE")]
+        file: PathBuf,
+    },
+    /// Print an ExecCredential for an EKS cluster
+    Token(crate::cloud::Token),
+    /// Serve a scripted metadata service on loopback
+    Simulate(simulate::Simulate),
+}
+
+/// A parsed command line.
+pub struct Arguments {
+    pub command: Command,
+    pub globals: Globals,
+}
+
+/// The commands and options as the manual and the shell completions describe them.
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
+impl Arguments {
+    /// Parses this process's arguments. For bad usage, `--help` and `--version`, it prints and exits.
+    pub fn parse_or_exit() -> Self {
+        Self::from_matches(&parser().get_matches()).unwrap_or_else(|error| error.exit())
+    }
+
+    fn from_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let Cli { command, mut globals } = Cli::from_arg_matches(matches)?;
+        globals.config = values_at_every_level(matches, "config");
+        globals.set = values_at_every_level(matches, "set");
+        if let Command::Config(config_command) = &command {
+            globals.config.extend_from_slice(config_command.named_sources());
+        }
+        Ok(Self { command, globals })
+    }
+}
+
+/// `command()`, but with a separate copy of each repeating option in every subcommand.
+///
+/// Of an option that is marked global, clap keeps only the values that follow the innermost command that has any. So
+/// `--config a plan --config b` would lose `a`.
+fn parser() -> clap::Command {
+    let is_repeating = |option: &Arg| REPEATING_OPTIONS.contains(&option.get_id().as_str());
+    let parser = command().mut_args(|option| if is_repeating(&option) { option.global(false) } else { option });
+    let repeating: Vec<Arg> = parser.get_arguments().filter(|option| is_repeating(option)).cloned().collect();
+    add_to_subcommands(parser, &repeating)
+}
+
+fn add_to_subcommands(command: clap::Command, options: &[Arg]) -> clap::Command {
+    command.mut_subcommands(|subcommand| add_to_subcommands(subcommand.args(options.iter().cloned()), options))
+}
+
+/// The values of a repeating option before, between and after the subcommands, in the order given.
+fn values_at_every_level(matches: &ArgMatches, option: &str) -> Vec<String> {
+    let mut values: Vec<String> = matches.get_many::<String>(option).into_iter().flatten().cloned().collect();
+    if let Some((_, below)) = matches.subcommand() {
+        values.extend(values_at_every_level(below, option));
+    }
+    values
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn globals_of(line: &str) -> Globals {
+        let matches = parser().try_get_matches_from(line.split(' ')).unwrap();
+        Arguments::from_matches(&matches).unwrap().globals
+    }
+
+    #[test]
+    fn the_grammar_is_consistent() {
+        parser().debug_assert();
+    }
+
+    #[test]
+    fn repeating_options_are_collected_from_every_level_in_order() {
+        let globals = globals_of(
+            "nodestrap --config a --set x=1 image --config=b --set y=2 list --config - --set=z=3 --config d",
+        );
+        assert_eq!(globals.config, ["a", "b", "-", "d"]);
+        assert_eq!(globals.set, ["x=1", "y=2", "z=3"]);
+    }
+
+    #[test]
+    fn sources_named_to_config_check_follow_those_of_the_option() {
+        let globals = globals_of("nodestrap --config a config check c --config b -- --config");
+        assert_eq!(globals.config, ["a", "b", "c", "--config"]);
+    }
+
+    #[test]
+    fn help_lists_the_repeating_options_as_it_would_global_ones() {
+        for line in ["nodestrap --help", "nodestrap plan --help", "nodestrap proxy cert --help"] {
+            let help = |grammar: clap::Command| grammar.try_get_matches_from(line.split(' ')).unwrap_err().to_string();
+            assert_eq!(help(parser()), help(command()), "{line}");
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The global options, and the things that a command can build from them.
+
+use super::arguments::Globals;
+use super::output::Format;
+use crate::cloud::Clouds;
+use crate::facts::FactGatherer;
+use crate::host::files::Root;
+use crate::sources::ConfigLoader;
+use anyhow::Result;
+use nodestrap_core::model::error::bad;
+use std::cell::OnceCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+/// What every command is given. The clouds, the loader and the gatherer are built when first asked for, and only
+/// once, since building them may start a simulator or use up standard input.
+pub struct Context {
+    pub root: Root,
+    options: Globals,
+    /// A cap on the timeouts of any config that is loaded.
+    time_limit: Option<Duration>,
+    clouds: OnceCell<Rc<Clouds>>,
+    loader: OnceCell<ConfigLoader>,
+    gatherer: OnceCell<FactGatherer>,
+}
+
+impl Context {
+    pub fn new(options: Globals, time_limit: Option<Duration>) -> Result<Self> {
+        let context = Self {
+            root: Root(options.root.clone()),
+            options,
+            time_limit,
+            clouds: OnceCell::new(),
+            loader: OnceCell::new(),
+            gatherer: OnceCell::new(),
+        };
+        context.check_given_options()?;
+        Ok(context)
+    }
+
+    /// Refuses a wrong value of a global option before any work starts, even if the command has no use for it.
+    fn check_given_options(&self) -> Result<()> {
+        let options = &self.options;
+        if let Some(root) = &options.root
+            && root.exists()
+            && !root.is_dir()
+        {
+            return Err(bad!("--root {} is not a directory", root.display()));
+        }
+        if options.simulate.is_some() {
+            self.clouds()?;
+        }
+        if !options.config.is_empty() || !options.set.is_empty() {
+            self.loader()?;
+        }
+        if options.facts.is_some() {
+            self.gatherer()?;
+        }
+        Ok(())
+    }
+
+    pub fn format(&self) -> Format {
+        self.options.output
+    }
+
+    /// The values of `--config`, in order.
+    pub fn config_sources(&self) -> &[String] {
+        &self.options.config
+    }
+
+    pub fn clouds(&self) -> Result<&Rc<Clouds>> {
+        get_or_build(&self.clouds, || Clouds::new(&self.root, self.options.simulate.as_deref()))
+    }
+
+    pub fn loader(&self) -> Result<&ConfigLoader> {
+        get_or_build(&self.loader, || {
+            let clouds = Rc::clone(self.clouds()?);
+            let sources = self.options.config.clone();
+            let has_recorded_facts = self.options.facts.is_some();
+            let mut loader =
+                ConfigLoader::new(self.root.clone(), clouds, sources, &self.options.set, has_recorded_facts)?;
+            loader.time_limit = self.time_limit;
+            Ok(loader)
+        })
+    }
+
+    pub fn gatherer(&self) -> Result<&FactGatherer> {
+        get_or_build(&self.gatherer, || {
+            let clouds = Rc::clone(self.clouds()?);
+            FactGatherer::new(self.root.clone(), clouds, self.options.facts.as_deref())
+        })
+    }
+
+    /// Where one of the node's paths is on this machine, which differs under `--root`.
+    pub fn below_root(&self, path: &str) -> String {
+        self.root.place(path).to_string_lossy().into_owned()
+    }
+
+    /// A path from the command line as it was given, or else the default one below `--root`.
+    pub fn path_or_default(&self, given: Option<String>, default: &str) -> String {
+        given.unwrap_or_else(|| self.below_root(default))
+    }
+}
+
+/// As `OnceCell::get_or_init`, for a value whose building can fail.
+fn get_or_build<T>(cell: &OnceCell<T>, build: impl FnOnce() -> Result<T>) -> Result<&T> {
+    if let Some(value) = cell.get() {
+        return Ok(value);
+    }
+    let value = build()?;
+    Ok(cell.get_or_init(|| value))
+}

@@ -1,0 +1,68 @@
+//! Replaces a file in one step, so that no reader ever sees half of it.
+
+use super::remove_if_present;
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+/// The hidden name under which a file is written first. systemd and kubelet both pass over names with a leading dot.
+pub fn staging_path(target: &Path) -> PathBuf {
+    let name = target.file_name().unwrap_or_default().to_string_lossy();
+    target.with_file_name(format!(".{name}.nodestrap-new"))
+}
+
+/// New contents beside their target, removed again unless they are renamed into place.
+pub struct Staged {
+    file: File,
+    target: PathBuf,
+    renamed: bool,
+}
+
+impl Staged {
+    /// Writes the contents under the staging name. `owner` is a user ID and a group ID.
+    pub fn write(target: &Path, contents: &[u8], mode: u32, owner: Option<(u32, u32)>) -> io::Result<Self> {
+        let path = staging_path(target);
+        remove_if_present(&path)?;
+        // The contents may be secret, so nobody else can open the file until it has its owner and mode.
+        let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
+        let mut staged = Self { file, target: target.into(), renamed: false };
+        staged.file.write_all(contents)?;
+        if let Some((user, group)) = owner {
+            std::os::unix::fs::fchown(&staged.file, Some(user), Some(group))?;
+        }
+        staged.file.set_permissions(Permissions::from_mode(mode))?;
+        Ok(staged)
+    }
+
+    /// Waits until the contents are on the disk.
+    pub fn sync(&self) -> io::Result<()> {
+        self.file.sync_all()
+    }
+
+    /// Puts the file in place, without waiting for the disk.
+    pub fn rename(mut self) -> io::Result<()> {
+        fs::rename(staging_path(&self.target), &self.target)?;
+        self.renamed = true;
+        Ok(())
+    }
+
+    /// Puts the file in place so that it survives a power cut.
+    pub fn commit(self) -> io::Result<()> {
+        let directory = match self.target.parent() {
+            Some(parent) if parent != Path::new("") => parent.to_owned(),
+            _ => PathBuf::from("."),
+        };
+        self.sync()?;
+        self.rename()?;
+        File::open(directory)?.sync_all()
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        if !self.renamed {
+            let _ = fs::remove_file(staging_path(&self.target));
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! This machine: its files, systemd, containerd's socket, the journal and child processes.
+
+pub mod cri;
+pub mod files;
+pub mod journal;
+pub mod process;
+pub mod systemd;
+
+/// An environment variable of this process. One that is empty, or is not UTF-8, counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
