@@ -1,6 +1,5 @@
-"""Whole trees. Each directory of tests/cases is one node; its README says how to add and regenerate one."""
+"""The nodes of tests/cases on disk. What their files hold is compared by the core's tests, in plan/cases.rs."""
 
-import os
 import shutil
 
 import pytest
@@ -9,10 +8,6 @@ from scratch_node import snapshot
 from testbed import REPOSITORY, nodestrap
 
 CASES = sorted(path.parent for path in (REPOSITORY / "tests/cases").glob("*/facts.json"))
-
-
-def files(directory):
-    return {f"/{path.relative_to(directory)}": path.read_text() for path in directory.rglob("*") if path.is_file()}
 
 
 def apply(case, root, *args, source=None):
@@ -25,32 +20,16 @@ def furnish(case, root):
     return root
 
 
-def regenerate(case, written, summary):
-    for name, text in files(case / "expected").items():
-        if written.get(name) != text:  # a link to another case's file stays for as long as it is right
-            (case / f"expected{name}").unlink()
-    for name in written.keys() - files(case / "expected").keys():
-        path = case / f"expected{name}"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.unlink(missing_ok=True)
-        path.write_text(written[name])
-    (case / "expected.txt").write_text(summary)
-
-
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_the_tree_is_as_expected_and_stays_so(case, tmp_path):
+def test_apply_writes_the_planned_files_and_then_finds_nothing_to_do(case, tmp_path):
     root = furnish(case, tmp_path / "root")
     before = snapshot(root)
-    warnings = [line for line in apply(case, root).stderr.splitlines() if line.startswith("warning")]
+    apply(case, root)
     after = snapshot(root)
     changed = {name: entry for name, entry in sorted(after.items()) if entry != before.get(name)}
-    written = {name: held.decode() for name, (*_, held) in changed.items() if held is not None}
-    summary = "".join(f"{line}\n" for line in [*(f"{changed[name][0]} {name}" for name in written), *warnings])
-    if os.environ.get("UPDATE_CASES"):
-        regenerate(case, written, summary)
+    written = [f"{mode} {name}" for name, (mode, *_, held) in changed.items() if held is not None]
 
-    assert summary == (case / "expected.txt").read_text()
-    assert written == files(case / "expected")
+    assert written == [line for line in (case / "expected.txt").read_text().splitlines() if line.startswith("-")]
     assert before.keys() <= after.keys()
     assert {mode for mode, *_, held in changed.values() if held is None} <= {"drwxr-xr-x"}
     assert apply(case, root).stdout.startswith("No changes")
