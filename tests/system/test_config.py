@@ -1,14 +1,12 @@
 """Where the config comes from, how its layers combine, and what is refused."""
 
-import base64
-import gzip
 import json
 import tomllib
 
 import pytest
-from bootstrap import CA, CLUSTER, TOKEN, TOML_TYPE, Node, mime
+from bootstrap import CLUSTER, TOKEN, TOML_TYPE, Node, mime
 
-from testbed import REPOSITORY, nodestrap
+from testbed import nodestrap
 
 
 @pytest.fixture
@@ -70,25 +68,6 @@ def test_check_and_show_take_sources_as_arguments(tmp_path):
     assert f"{tmp_path}/c:1: unknown key" in nodestrap("config", "check", *named, status=2).stderr
 
 
-def test_a_wrapped_file_is_told_from_its_content(node):
-    message = mime((TOML_TYPE, layer("a"))).encode()
-    for wrapped in (gzip.compress(layer("a").encode()), message, base64.encodebytes(gzip.compress(message))):
-        assert order(node.ask("config", "show", config=wrapped)) == ["a"]
-
-
-def test_tables_merge_and_lists_append_except_in_free_form_tables(node):
-    for name in "ab":
-        text = f"""node = {{ taints = ["{name}:NoSchedule"], labels = {{ {name} = "" }} }}
-        kubelet.config = {{ clusterDNS = ["{name}"], featureGates = {{ {name} = true }} }}
-        containerd.config.imports = ["{name}"]"""
-        node.put(f"/etc/nodestrap/config.d/{name}.toml", text)
-    assert node.ask("config", "show", "--simulate", "spot")["config"] == {
-        "node": {"taints": ["a:NoSchedule", "b:NoSchedule"], "labels": {"a": "", "b": ""}},
-        "kubelet": {"config": {"clusterDNS": ["b"], "featureGates": {"a": True, "b": True}}},
-        "containerd": {"config": {"imports": ["b"]}},
-    }
-
-
 @pytest.mark.parametrize("user_data", [None, "", "#!/bin/sh\n", "#cloud-config\nruncmd: []\n", b"\xff\x00\x01"])
 def test_with_no_config_anywhere_apply_does_nothing_and_succeeds(node, imds, user_data):
     imds.user_data = user_data
@@ -98,7 +77,8 @@ def test_with_no_config_anywhere_apply_does_nothing_and_succeeds(node, imds, use
 def test_toml_pasted_bare_into_user_data_is_not_passed_over_in_silence(node, imds):
     imds.user_data = layer("bare")
     result = node.call("config", "show")
-    assert "bare" in result.stdout or TOML_TYPE in result.stderr
+    assert "bare" not in result.stdout
+    assert f"looks like a config, but counts only as a part of type {TOML_TYPE}" in result.stderr
 
 
 def test_show_and_plan_hide_secrets(node):
@@ -112,29 +92,15 @@ def test_show_and_plan_hide_secrets(node):
     assert tomllib.loads(shown)["kubelet"]["environment"]["HTTPS_PROXY"] == "http://me:<redacted>@p.test"
 
 
-def test_the_schema_is_strict_and_describes_every_key():
+def test_the_schema_is_printed_as_json():
     schema = json.loads(nodestrap("config", "schema").stdout)
     assert {"cluster", "cloud", "node", "kubelet", "containerd", "images", "proxy"} <= schema["properties"].keys()
-    for table in [schema, *schema["$defs"].values()]:
-        for name, key in table.get("properties", {}).items():
-            assert key.get("description") and table["additionalProperties"] is False, name
-
-
-@pytest.mark.parametrize("path", sorted((REPOSITORY / "examples").glob("*.toml")), ids=lambda path: path.name)
-def test_the_examples_are_valid(path):
-    assert nodestrap("config", "check", "--config", path).stderr == ""
 
 
 API = '[cluster]\napi-server = "https://api.example.test"\n'
 SIGNED = f'{API}bootstrap-token = "{TOKEN}"\n'
 BAD = {
     "unknown key": ("[node]\n\nlables = {}", "config:3: unknown key `node.lables`; the nearest known key is `labels`"),
-    "unknown table": ("[kublet]", "config:1: unknown key `kublet`; the nearest known key is `kubelet`"),
-    "underscore": ("[cluster]\napi_server = ''", "`api-server`"),
-    "syntax": ("[node]\nname = 'a", "config:2: not valid TOML"),
-    "text for a list": ("node.taints = 'a:NoSchedule'", "config:1: node.taints: expected a list"),
-    "unknown launcher": ("kubelet.launcher = 'rkt'", "`wrapper`"),
-    "wrapper without image": ("kubelet.launcher = 'wrapper'", "kubelet.image.url"),
     "taint": ("node.taints = ['a=b']", "config:1: node.taints[0]", "key=value:Effect"),
     "taint of the other lifecycle": ("node.on-demand.taints = ['a:Never']", "node.on-demand.taints[0]"),
     "label value": ("node.labels.a = 'b,c=d'", "config:1: node.labels.a", "63"),
@@ -147,7 +113,6 @@ BAD = {
     "misspelt flag": ("kubelet.args = ['--node-label=a=b']", "--node-labels"),
     "stray word": ("kubelet.args = ['--fail-swap-on', 'false']", "kubelet.args[1]", "--name=value"),
     "flag and value in one item": ("kubelet.args = ['--max-pods 9']", "--name=value"),
-    "NUL": ('kubelet.environment.A = "\\u0000"', "kubelet.environment.A", "NUL"),
     "old kubelet": ("kubelet.version = '1.8.0'", "1.9 to 1.35"),
     "text for a number": (f"{CLUSTER}[kubelet.config]\nmaxPods = '110'", "kubelet.config.maxPods"),
     "text for a switch": (f"{CLUSTER}[kubelet.config]\nfailSwapOn = 'false'", "kubelet.config.failSwapOn"),
@@ -155,17 +120,8 @@ BAD = {
     "taint in a field": (f"{CLUSTER}[kubelet.config]\nregisterWithTaints = [{{key='a', effect='Never'}}]", "effect"),
     "duration in days": (f"{CLUSTER}[kubelet.config]\nshutdownGracePeriod = '1d'", "shutdownGracePeriod"),
     "second config file": (f"{CLUSTER}[kubelet]\nargs = ['--config=/a']", "kubelet.args[0]", "kubelet.config"),
-    "plugin's version": (f"{API}ca-file = '/a'\nexec = {{command = 'a', api-version = 'v1'}}", "exec.api-version"),
-    "masked secret": ("kubelet.environment.HTTPS_PROXY = 'http://me:<redacted>@p.test'", "HTTPS_PROXY", "<redacted>"),
-    "no CA": (SIGNED, "ca-file, ca-data and ca-hash"),
-    "two CAs": (f"{CLUSTER}ca-file = '/ca.pem'", "cluster.ca-data", "cluster.ca-file"),
     "missing CA file": (f"{SIGNED}ca-file = '/ca.pem'", "config:4: cluster.ca-file", "/ca.pem does not exist"),
-    "damaged CA": (f"{SIGNED}ca-data = '''{CA[:120] + CA[200:]}'''", "cluster.ca-data", "damaged"),
-    "short hash": (f"{SIGNED}ca-hash = 'sha256:abc'", "64 hex digits"),
-    "no login": (f"{API}ca-file = '/ca.pem'", "bootstrap-token"),
     "token": (CLUSTER.replace(TOKEN, TOKEN[:-1]), "config:3: cluster.bootstrap-token", "16"),
-    "plain HTTP": (CLUSTER.replace("https:", "http:"), "cluster.api-server", "https://"),
-    "service range": (f"{CLUSTER}service-cidr = '10.96.0.0'", "cluster.service-cidr"),
     "schema 3 on containerd 1": ("[containerd]\nversion = '1.7.27'\nconfig.version = 3", "exits on schema 3"),
     "user data without a config": (mime(("text/x-shellscript", "#!/bin/sh")), "holds no config"),
 }

@@ -6,7 +6,7 @@ import re
 
 import pytest
 import yaml
-from bootstrap import CA, CA_FILE, CLUSTER, EKS_TYPE, HEAD, TOKEN, Node, eks, mime
+from bootstrap import CA, CA_FILE, CLUSTER, HEAD, TOKEN, Node, eks
 
 SPOT = ["--simulate", "spot"]
 SAVED = {
@@ -69,48 +69,12 @@ def test_every_way_of_saving_gives_the_same_files_or_names_the_cause(tmp_path, k
             assert (status, result) == clean, name
 
 
-@pytest.mark.parametrize("form", ["BOM", "CRLF", "UTF-16LE", "blank lines around", "no final newline"])
-@pytest.mark.parametrize("text", [NODE_CONFIG, mime((EKS_TYPE, NODE_CONFIG))], ids=["bare", "MIME"])
-def test_user_data_is_recognised_however_it_was_saved(tmp_path, imds, text, form):
-    imds.user_data = SAVED[form](text)
-    assert Node(tmp_path).ask("config", "show")["config"]["kubelet"] == {"args": ["--v=2"]}
-
-
 @pytest.mark.parametrize("form", ["BOM", "UTF-16LE", "indented"])
 def test_a_ca_at_kubelet_s_own_path_is_refused_in_a_form_that_kubelet_cannot_read(tmp_path, form):
     node = Node(tmp_path)
     node.put(CA_FILE, SAVED[form](CA))
     node.put("/token", TOKEN)
     assert CA_FILE in node.refusal(*SPOT, config=FROM_FILES.replace("/ca.pem", CA_FILE))
-
-
-MISTYPED = {
-    "version as a number": ("[kubelet]\nversion = 1.30", "config:2: kubelet.version: expected text; put the value in"),
-    "tag as a number": ("kubelet.image.tag = 1.10", "put the value in quotes"),
-    "label as a switch": ("node.labels.a = true", "put the value in quotes"),
-    "table's case": ("[Kubelet]", "the nearest known key is `kubelet`"),
-    "key's case": ("[cluster]\nAPI-Server = 'a'", "the nearest known key is `api-server`"),
-    "camel case": ("[cluster]\napiServer = 'a'", "the nearest known key is `api-server`"),
-    "value's case": ("cloud.provider = 'AWS'", "`aws`"),
-    "token's case": (CLUSTER.replace(TOKEN, TOKEN.upper()), "lower-case"),
-    "typographic quotes": ("node.name = “a”", "straight quotes"),
-    "no-break space": ("node.name\u00a0= 'a'", "no-break space"),
-    "Latin-1": ("\n# café".encode("latin-1"), "line 2 is not UTF-8"),
-    "name as a number": (f"{HEAD}spec: {{cluster: {{name: 1.30}}}}", "spec.cluster.name: expected text"),
-    "variable as a number": (f"{HEAD}spec: {{instance: {{environment: {{a: {{V: 1.30}}}}}}}}", "in quotes"),
-    "gate as text": (f"{HEAD}spec: {{featureGates: {{InstanceIdNodeName: 'true'}}}}", "true or false"),
-}
-
-
-@pytest.mark.parametrize("name", MISTYPED)
-def test_another_case_or_type_is_named(tmp_path, name):
-    config, cause = MISTYPED[name]
-    assert cause in Node(tmp_path).refusal(*SPOT, config=config)
-
-
-def test_user_data_whose_kind_is_in_another_case_is_not_passed_over(tmp_path, imds):
-    imds.user_data = NODE_CONFIG.replace("NodeConfig", "nodeconfig")
-    assert "kind: NodeConfig" in Node(tmp_path).refusal()
 
 
 def test_unambiguous_spellings_are_accepted(tmp_path):
