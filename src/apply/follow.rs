@@ -1,20 +1,29 @@
-//! Follows a healthy kubelet into its cluster.
+//! Follows a healthy kubelet into its cluster, by asking the API server with kubelet's own credentials.
 
-use super::Wait;
-use super::verdict::{Progress, Step};
+use super::progress::Progress;
+use crate::doctor::api;
+use crate::facts::host;
+use crate::host::files::Root;
 use crate::kube::{self, Kube, Source};
-use crate::clients::{files::Root, supervisor, within};
-use crate::diagnose::api;
+use crate::net::within;
+use crate::report;
+use crate::service::supervisor;
+use anyhow::Result;
+use nodestrap_core::apply::{Wait, verdict::Step};
 use nodestrap_core::model::finding::{Code, Finding, Severity};
 use nodestrap_core::plan::Runtime;
-use anyhow::Result;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
+/// How long kubelet's credential plugin may take.
 pub const PLUGIN_LIMIT: Duration = Duration::from_secs(25);
-const DIAGNOSE_EVERY: Duration = Duration::from_secs(10);
+const REQUEST_LIMIT: Duration = Duration::from_secs(3);
+/// After this long without a new step, the cause is looked for.
+const DIAGNOSE_AFTER: Duration = Duration::from_secs(10);
 
-/// Waits for the goal. A lesser goal than `registered` takes one look, and returns what is in the way without failing.
+/// Waits up to `limit` for the Node to be registered or Ready, as `goal` says.
+///
+/// For the goal `healthy` it takes one look, and returns what is in the way without failing.
 pub async fn follow(
     root: &Root,
     runtime: &Runtime,
@@ -22,64 +31,113 @@ pub async fn follow(
     limit: Duration,
     progress: &Progress,
 ) -> Result<Option<Finding>> {
-    let target = if goal == Wait::Registered { Step::Registered } else { Step::Ready };
-    let Some(path) = &runtime.kubeconfig else {
-        let finding = Code::CredentialsFile
-            .found("kubelet has no --kubeconfig, so it joins no cluster")
-            .remedy("Add a [cluster] table, or use --wait healthy.");
-        return if goal < Wait::Registered { Ok(None) } else { Err(finding.into()) };
+    let target = match goal {
+        Wait::None | Wait::Healthy => None,
+        Wait::Registered => Some(Step::Registered),
+        Wait::Ready => Some(Step::Ready),
     };
-    let (client, boot) =
-        (Kube::new(Source::File(path.clone()), root, &runtime.proxies), crate::facts::host::boot_id(root));
-    let look = async || {
-        // Apart from the request, whose short deadline would cut a slow plugin off every time.
-        let _ = within(PLUGIN_LIMIT, client.sign_in()).await;
-        let node = within(Duration::from_secs(3), client.node(&runtime.name)).await;
-        let mut moved = (node.is_ok() || node.as_ref().is_err_and(|error| kube::status_of(error) == Some(404)))
-            && progress.reached(Step::Credentials);
-        // After a reboot the Node still says what the last boot's kubelet did.
-        if let Some(node) = node.ok().filter(|node| node["status"]["nodeInfo"]["bootID"] == boot) {
-            moved |= progress.reached(Step::Registered);
-            moved |= kube::condition(&node, "Ready")["status"] == "True" && progress.reached(Step::Ready);
+    let Some(kubeconfig) = &runtime.kubeconfig else {
+        if target.is_none() {
+            return Ok(None);
         }
-        moved
+        let finding = Code::CredentialsFile.found("kubelet has no --kubeconfig, so it joins no cluster");
+        return Err(finding.remedy("Add a [cluster] table, or use --wait healthy.").into());
     };
-    let obstacle = async || api::check(root, runtime, PLUGIN_LIMIT).await.into_iter().find(Finding::is_error);
-    look().await;
-    if goal < Wait::Registered {
-        return Ok(if progress.furthest() < Some(Step::Ready) { obstacle().await } else { None });
+
+    let client = Kube::new(Source::File(kubeconfig.clone()), root, &runtime.proxies);
+    let follower = Follower { root, runtime, progress, client, boot_id: host::boot_id(root) };
+    follower.observe().await;
+    match target {
+        Some(target) => follower.wait_for(target, limit).await.map(|()| None),
+        None if progress.has_reached(Step::Ready) => Ok(None),
+        None => Ok(follower.obstacle().await),
     }
-    let started = Instant::now();
-    let (mut diagnose_at, mut told) = (started + DIAGNOSE_EVERY, None);
-    progress.waiting(&format!(
-        "for the Node {} to be {}",
-        runtime.name,
-        if target == Step::Ready { "Ready" } else { "registered" }
-    ));
-    while progress.furthest() < Some(target) {
-        if started.elapsed() >= limit {
-            let code =
-                if progress.furthest() < Some(Step::Registered) { Code::NodeNotRegistered } else { Code::NodeNotReady };
-            return Err(obstacle()
-                .await
-                .unwrap_or_else(|| code.found(format!("the Node {} was not {target:?} within {limit:?}", runtime.name)))
-                .into());
+}
+
+struct Follower<'a> {
+    root: &'a Root,
+    runtime: &'a Runtime,
+    progress: &'a Progress,
+    client: Kube,
+    boot_id: String,
+}
+
+impl Follower<'_> {
+    /// Asks for the Node once, and notes the steps that the answer proves.
+    async fn observe(&self) {
+        // Signing in has a deadline of its own, since the request's short one would cut a slow plugin off every time.
+        // If it fails, so does the request.
+        let _ = within(PLUGIN_LIMIT, self.client.sign_in()).await;
+        let node = match within(REQUEST_LIMIT, self.client.node(&self.runtime.name)).await {
+            Ok(node) => node,
+            Err(error) => {
+                // The API server says "not found" only to a caller whose credentials it accepts.
+                if kube::status_of(&error) == Some(404) {
+                    self.progress.reach(Step::Credentials);
+                }
+                return;
+            }
+        };
+        self.progress.reach(Step::Credentials);
+        // After a reboot the Node still shows what the last boot's kubelet reported, which proves nothing.
+        if node.status.node_info.boot_id != self.boot_id {
+            return;
         }
-        if Instant::now() >= diagnose_at {
-            diagnose_at = Instant::now() + DIAGNOSE_EVERY;
-            if let Some(finding) = obstacle()
-                .await
-                .filter(|finding| progress.is_loud() && told.replace(finding.code) != Some(finding.code))
-            {
-                supervisor::status(&format!("Waiting: {}", finding.line()));
-                finding.severity(Severity::Warning).log();
+        self.progress.reach(Step::Registered);
+        if node.is_ready() {
+            self.progress.reach(Step::Ready);
+        }
+    }
+
+    /// The first error on kubelet's way to a Ready Node, if one can be found.
+    async fn obstacle(&self) -> Option<Finding> {
+        let findings = api::check(self.root, self.runtime, PLUGIN_LIMIT).await;
+        findings.into_iter().find(Finding::is_error).map(report::masked)
+    }
+
+    /// Polls until the node reaches `target`. While it is stuck, each new cause is logged once.
+    async fn wait_for(&self, target: Step, limit: Duration) -> Result<()> {
+        let state = if target == Step::Ready { "Ready" } else { "registered" };
+        self.progress.waiting_for(&format!("the Node {} to be {state}", self.runtime.name));
+        let started = Instant::now();
+        let mut diagnose_at = started + DIAGNOSE_AFTER;
+        let mut last_logged = None;
+        while !self.progress.has_reached(target) {
+            if started.elapsed() >= limit {
+                return Err(self.why_timed_out(target, limit).await.into());
+            }
+            if Instant::now() >= diagnose_at {
+                diagnose_at = Instant::now() + DIAGNOSE_AFTER;
+                if let Some(finding) = self.obstacle().await
+                    && self.progress.is_logged()
+                    && last_logged != Some(finding.code)
+                {
+                    last_logged = Some(finding.code);
+                    supervisor::status(&format!("Waiting: {}", finding.line()));
+                    report::log(&finding.severity(Severity::Warning));
+                }
+            }
+            sleep(poll_pause(started.elapsed())).await;
+            let before = self.progress.furthest();
+            self.observe().await;
+            if self.progress.furthest() > before {
+                diagnose_at = Instant::now() + DIAGNOSE_AFTER;
             }
         }
-        // Quick at first; a fleet that waits long should not weigh on the API server.
-        sleep((started.elapsed() / 30).clamp(Duration::from_millis(100), Duration::from_secs(3))).await;
-        if look().await {
-            diagnose_at = Instant::now() + DIAGNOSE_EVERY;
-        }
+        Ok(())
     }
-    Ok(None)
+
+    async fn why_timed_out(&self, target: Step, limit: Duration) -> Finding {
+        if let Some(obstacle) = self.obstacle().await {
+            return obstacle;
+        }
+        let is_registered = self.progress.has_reached(Step::Registered);
+        let code = if is_registered { Code::NodeNotReady } else { Code::NodeNotRegistered };
+        code.found(format!("the Node {} was not {target:?} within {limit:?}", self.runtime.name))
+    }
+}
+
+/// Polls are quick at first, and slow down so that a fleet that waits long does not weigh on the API server.
+fn poll_pause(waited: Duration) -> Duration {
+    (waited / 30).clamp(Duration::from_millis(100), Duration::from_secs(3))
 }

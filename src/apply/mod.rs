@@ -1,131 +1,132 @@
 //! Makes the node match the plan. Afterwards it runs the new config or the last good one.
+//!
+//! The decisions are in `nodestrap_core::apply`; this module observes the node and carries them out.
 
-pub mod changes;
-mod credentials;
+mod activate;
+mod attempt;
 mod follow;
+mod health;
 pub mod history;
-pub mod preview;
-pub mod pull;
-mod run;
-pub mod state;
+mod progress;
+mod recovery;
 mod storage;
 mod switch;
-mod transaction;
-pub mod tree;
-mod units;
-pub mod verdict;
 
-use crate::host::files::{Root, remove_if_present};
-use crate::clients::{supervisor, systemd::Job, systemd::Systemd};
-use crate::facts::host;
-use crate::inputs::Inputs;
-use nodestrap_core::model::finding::{Code, Severity};
-use nodestrap_core::model::{error::describe, paths};
+use crate::facts::{FactGatherer, host};
+use crate::host::files::Root;
+use crate::service::{Backoff, supervisor};
+use crate::sources::ConfigLoader;
+use crate::{report, state};
 use anyhow::Result;
-use run::Run;
-use state::{Machine, Outcome, State};
+use attempt::{Attempt, Conclusion};
+use nodestrap_core::apply::{Wait, boot, verdict::Verdict};
+use nodestrap_core::model::error::is_bad_input;
+use nodestrap_core::model::finding::{Code, Severity};
+use progress::Progress;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
-use transaction::Store;
-use verdict::{Progress, Verdict};
 
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, clap::ValueEnum)]
-pub enum Wait {
-    None,
-    Healthy,
-    Registered,
-    Ready,
-}
+const FIRST_RETRY_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(60);
 
 pub struct Options {
     pub wait: Wait,
+    /// Apply a config even though it was rolled back before.
     pub force: bool,
-    /// Run as the unit: keep trying, and leave alone what the operator has rolled back.
+    /// Run as nodestrap.service does: keep trying, and leave alone what the operator has rolled back.
     pub boot: bool,
 }
 
-/// Applies, and announces the verdict. None if there is no config.
-pub async fn apply(inputs: &Inputs, options: &Options) -> Option<Verdict> {
-    let (root, mut pause, mut last) = (&inputs.root, Duration::from_secs(2), None::<Code>);
+/// Applies the config, and announces and stores the verdict. None if there is no config.
+pub async fn apply(loader: &ConfigLoader, gatherer: &FactGatherer, options: &Options) -> Option<Verdict> {
+    let root = &loader.root;
+    let mut backoff = Backoff::new(FIRST_RETRY_PAUSE, LONGEST_RETRY_PAUSE);
+    let mut last_failure: Option<Code> = None;
     loop {
-        let mut run = Run {
-            inputs,
-            root,
-            options,
-            progress: Progress::new(last.is_none()),
-            generation: None,
-            changed: Vec::new(),
-            next: None,
-        };
-        let result = run.attempt().await;
-        if options.boot && last.is_none() && !result.as_ref().is_ok_and(|applied| *applied) {
-            start_what_is_in_place(root, result.as_ref().err().is_none_or(nodestrap_core::model::error::is_bad_input))
-                .await
-                .unwrap_or_else(|error| tracing::warn!("cannot start kubelet: {}", describe(&error)));
+        let is_first_try = last_failure.is_none();
+        let progress = if is_first_try { Progress::logged() } else { Progress::silent() };
+        let mut attempt = Attempt::new(loader, gatherer, options, progress);
+        let result = attempt.run().await;
+        if options.boot && is_first_try {
+            keep_node_running(root, &result).await;
         }
+        // kubelet's unit is ordered after ours, so even a failed try must let it go ahead.
         supervisor::ready();
-        let (ok, finding) = match result {
-            Ok(false) => return None,
-            Ok(true) => (true, run.next),
-            Err(error) => (false, Some(Code::ApplyFailed.or_within(&error).severity(Severity::Error))),
-        };
-        let (reached, steps) = (run.progress.furthest(), run.progress.take());
-        let verdict = Verdict {
-            ok,
-            time: jiff::Timestamp::now(),
-            boot_id: host::boot_id(root),
-            generation: run.generation,
-            reached,
-            steps,
-            changed: run.changed,
-            finding,
-        };
-        let code = verdict.finding.as_ref().filter(|_| !ok).map(|finding| finding.code);
-        if code.is_none() || code != last {
-            verdict.announce(root);
+
+        let verdict = verdict_of(root, attempt, result)?;
+        let failure = verdict.failure_code();
+        let is_repeat = failure.is_some() && failure == last_failure;
+        if !is_repeat {
+            announce(root, &verdict);
         }
-        // A scratch root that a refusal has left untouched gets no status file either.
-        if root.is_live() || verdict.generation.is_some() {
-            verdict.store(root);
+        // A `--root` that a refusal has left untouched gets no status file either.
+        let has_status_file = root.is_live() || verdict.generation.is_some();
+        if has_status_file && let Err(error) = state::store_verdict(root, &verdict) {
+            tracing::warn!("{}", report::describe(&error));
         }
-        let is_final = matches!(
-            code,
-            None | Some(
-                Code::ConfigInvalid
-                    | Code::RolledBack
-                    | Code::GenerationRejected
-                    | Code::StateDamaged
-                    | Code::StateNewer
-                    | Code::NodeadmEnabled
-            )
-        );
-        if is_final || !options.boot {
+
+        let tries_again = options.boot && failure.is_some_and(boot::is_worth_retrying);
+        if !tries_again {
             return Some(verdict);
         }
-        tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64())).await;
-        (pause, last) = ((pause * 2).min(Duration::from_secs(60)), code);
+        last_failure = failure;
+        tokio::time::sleep(backoff.jittered_pause()).await;
     }
 }
 
-/// When the unit cannot apply, a machine that was a node before is still one. The hold keeps a clone from starting.
-async fn start_what_is_in_place(root: &Root, has_bad_config: bool) -> Result<()> {
-    let state = State::load(root)?;
-    let Some(current) = state.current().filter(|current| root.is_live() && current.outcome != Outcome::Held) else {
-        return Ok(());
+/// Starts kubelet on the files in place if the try has applied nothing, so that a node outlives a bad config.
+async fn keep_node_running(root: &Root, result: &Result<Conclusion>) {
+    let may_get_config = match result {
+        Ok(Conclusion::Applied { .. }) => return,
+        Ok(Conclusion::NoConfig) => false,
+        Err(error) => !is_bad_input(error),
     };
-    let systemd = Systemd::connect().await?;
-    // No later try will bring a config for disks that came back blank, so the last one counts.
-    let here = Machine::without_metadata(root);
-    if let Some(storage) =
-        current.runtime.storage.as_ref().filter(|_| !current.machine.differs_from(&here) && has_bad_config)
-    {
-        let _lock = Store::open(root, Duration::from_secs(60)).await?;
-        if storage::prepare(storage, &systemd).await? {
-            hold_kubelet(root, false)?;
-        }
+    if let Err(error) = recovery::start_files_in_place(root, may_get_config).await {
+        tracing::warn!("cannot start kubelet: {}", report::describe(&error));
     }
-    systemd.queue(Job::Start, paths::KUBELET).await.map(drop)
 }
 
-fn hold_kubelet(root: &Root, held: bool) -> Result<()> {
-    if held { root.publish(paths::HOLD, b"") } else { Ok(remove_if_present(&root.place(paths::HOLD))?) }
+/// None if there was no config.
+fn verdict_of(root: &Root, attempt: Attempt, result: Result<Conclusion>) -> Option<Verdict> {
+    let ok = result.is_ok();
+    let finding = match result {
+        Ok(Conclusion::NoConfig) => return None,
+        Ok(Conclusion::Applied { waiting_for }) => waiting_for.map(report::masked),
+        Err(error) => Some(report::finding_in(&error, Code::ApplyFailed).severity(Severity::Error)),
+    };
+    Some(Verdict {
+        ok,
+        time: jiff::Timestamp::now(),
+        boot_id: host::boot_id(root),
+        generation: attempt.generation,
+        reached: attempt.progress.furthest(),
+        steps: attempt.progress.steps(),
+        changed: attempt.changed,
+        finding,
+    })
+}
+
+/// Tells the journal and `systemctl status`. A failure also goes to the console, which a cloud shows without a login.
+fn announce(root: &Root, verdict: &Verdict) {
+    let line = verdict.line();
+    supervisor::status(&line);
+    let code = verdict.failure_code().unwrap_or(Code::Applied);
+    let message_id = code.message_id();
+    if verdict.ok {
+        tracing::info!(message_id, nodestrap_code = code.name(), "{line}");
+        return;
+    }
+    tracing::error!(message_id, nodestrap_code = code.name(), "{line}");
+    if root.is_live() {
+        // The journal has the line already, so a machine without a usable console loses nothing.
+        let _ = write_to_console(&line);
+    }
+}
+
+fn write_to_console(line: &str) -> std::io::Result<()> {
+    // The console must neither become this process's terminal nor block it.
+    let flags = nix::libc::O_NOCTTY | nix::libc::O_NONBLOCK;
+    let mut console = std::fs::OpenOptions::new().append(true).custom_flags(flags).open("/dev/console")?;
+    console.write_all(format!("nodestrap: {line}\r\n").as_bytes())
 }

@@ -1,155 +1,165 @@
 //! Moves the node to a new generation: writes it, starts it, and keeps it or goes back.
 
-use super::changes::{Changes, Proposal};
-use super::units::{self, Units, Unwell};
-use super::verdict::{Progress, Step};
-use super::{Options, Wait, history, hold_kubelet, pull, state::Outcome, transaction::Store, tree};
-use crate::host::files::Root;
-use crate::host::systemd::{Job, Systemd};
+use super::activate::{Activation, Startup, activate};
+use super::health::{self, UnitFailure};
+use super::{follow, history, progress::Progress, recovery};
+use crate::host::systemd::Systemd;
+use crate::report;
+use crate::state::{holds, store::Store};
+use anyhow::Result;
+use nodestrap_core::apply::failure::{AfterFailure, StartFailure, may_be_outage, on_failure};
+use nodestrap_core::apply::{Wait, changes::Changes, proposal::Proposal, units, verdict::Step};
 use nodestrap_core::config::Config;
 use nodestrap_core::model::finding::{Code, Finding};
-use nodestrap_core::model::{error::describe, paths};
+use nodestrap_core::model::paths;
 use nodestrap_core::plan::Plan;
-use anyhow::Result;
-use std::time::Duration;
+use nodestrap_core::state::hold::{Hold, Holds};
+use nodestrap_core::state::{Entry, Generation, Outcome, State};
 
 pub struct Switch<'a> {
-    pub root: &'a Root,
-    pub options: &'a Options,
+    pub wait: Wait,
     pub progress: &'a Progress,
-    /// None under `--root`.
+    /// None under `--root`, where files are written and nothing is started.
     pub systemd: Option<&'a Systemd>,
     pub config: &'a Config,
     pub plan: &'a Plan,
-    pub is_warming: bool,
+    pub is_in_warm_pool: bool,
 }
 
 impl Switch<'_> {
-    /// Writes, starts and verifies. Returns what the node waits for, if kubelet is not meant to run yet.
+    /// Writes, starts and verifies a proposal. Returns why kubelet was not started, if it is not meant to run yet.
     pub async fn run(&self, store: &mut Store, proposal: Proposal) -> Result<Option<Finding>> {
-        let Self { systemd, config, plan, .. } = *self;
+        let is_new = proposal.is_new(&store.state);
         let Proposal { mut generation, changes, .. } = proposal;
-        let previous =
-            store.state.current().filter(|current| !current.machine.differs_from(&generation.machine)).cloned();
-        let is_new =
-            !changes.list.is_empty() || previous.as_ref().is_none_or(|previous| previous.files != generation.files);
-        // Nobody waited for it, so this is the first run that can find it broken.
-        let is_untried = previous.as_ref().is_some_and(|previous| previous.outcome == Outcome::Written);
-        let was_healthy = match systemd {
-            Some(systemd) if is_new => {
-                units::is_healthy(
-                    systemd,
-                    previous.as_ref().map_or(&plan.runtime, |previous| &previous.runtime).healthz.as_deref(),
-                )
-                .await?
-            }
-            _ => false,
-        };
+        let was_healthy = is_new && self.is_kubelet_healthy(&store.state, &generation).await?;
+
         store.begin(&changes)?;
-        changes.list.iter().for_each(|change| {
-            tracing::info!("{} {}", if change.after == tree::Entry::Absent { "removed" } else { "wrote" }, change.path)
-        });
-        self.progress.reached(Step::Files);
+        log_writes(&changes);
+        self.progress.reach(Step::Files);
 
-        let next =
-            if self.is_warming { Some(Code::WarmPool) } else { plan.awaiting_join.then_some(Code::AwaitingJoin) };
-        let started = async {
-            hold_kubelet(self.root, next == Some(Code::WarmPool))?;
-            let Some(systemd) = systemd else { return Ok(Vec::new()) };
-            self.start(systemd, &changes, next.is_none()).await
-        };
-        let result = started.await;
-        generation.outcome = match &result {
-            Ok(_) if next == Some(Code::WarmPool) => Outcome::Held,
-            Ok(_) if self.progress.furthest() >= Some(Step::Kubelet) => Outcome::Good,
-            Ok(_) => Outcome::Written,
-            Err(_) => Outcome::Failed,
-        };
-        generation.reason = result.as_ref().err().map(describe);
-        let mut failure = None;
-        match result {
-            Ok(started) => store.state.started.extend(started.into_iter().map(String::from)),
-            Err(error) if !error.is::<Unwell>() => {
-                self.progress.take();
-                store.abandon().await.unwrap_or_else(|error| {
-                    tracing::warn!("the next run will finish undoing this: {}", describe(&error))
-                });
-                return Err(error);
+        let error = match self.start(store, &changes).await {
+            Ok(()) => {
+                generation.outcome = self.outcome_of_start();
+                self.keep(store, generation, &changes, is_new).await?;
+                return Ok(self.reason_not_to_start().map(|code| code.found(code.meaning())));
             }
-            Err(error) => {
-                let cause = Code::ApplyFailed.or_within(&error);
-                let outage = self.outage(&cause).await;
-                if let Some(systemd) = systemd.filter(|_| (is_new || is_untried) && outage.is_none()) {
-                    let way_back =
-                        history::WayBack { previous: previous.as_ref(), was_healthy, limits: &config.apply, systemd };
-                    if let Some(finding) = way_back.take(store, &generation, &changes, &cause).await? {
-                        self.progress.take();
-                        return Err(finding.into());
-                    }
-                }
-                store.state.started.insert(paths::KUBELET.into());
-                failure = Some(outage.unwrap_or(cause));
-            }
+            Err(error) => error,
+        };
+        let Some(systemd) = self.systemd else { return Err(self.undo(store, error).await) };
+        // An error that is not a unit's own, such as a lost connection to systemd, says nothing about the config.
+        if !error.is::<UnitFailure>() {
+            return Err(self.undo(store, error).await);
         }
-        if is_new {
-            store.commit(generation, &changes)?
+
+        generation.outcome = Outcome::Failed;
+        generation.reason = Some(report::describe(&error));
+        let cause = report::finding_in(&error, Code::ApplyFailed);
+        let mut api_findings = Vec::new();
+        if may_be_outage(&cause) {
+            api_findings = crate::doctor::api::check(&store.root, &self.plan.runtime, follow::PLUGIN_LIMIT).await;
+        }
+        let failure = StartFailure { generation: &generation, is_new, was_healthy, api_findings: &api_findings };
+        let finding = match on_failure(&store.state, &failure) {
+            AfterFailure::RollBack(rollback) => {
+                let failed = history::FailedChange { generation: &generation, changes: &changes, cause: &cause };
+                let finding =
+                    history::roll_back_failure(store, systemd, &self.config.apply, &failed, &rollback).await?;
+                self.progress.clear();
+                return Err(finding.into());
+            }
+            AfterFailure::KeepAndRetry => cause,
+            AfterFailure::KeepAndReport(outage) => outage,
+        };
+        store.state.started.insert(paths::KUBELET.into());
+        self.keep(store, generation, &changes, is_new).await?;
+        Err(finding.into())
+    }
+
+    /// Whether kubelet works on the files that are in place before `generation` is written.
+    async fn is_kubelet_healthy(&self, state: &State, generation: &Generation) -> Result<bool> {
+        let Some(systemd) = self.systemd else { return Ok(false) };
+        // The running kubelet listens where its own generation says. On a first apply, the plan is the best guess.
+        let runtime = state.current_on(&generation.machine).map_or(&self.plan.runtime, |previous| &previous.runtime);
+        health::is_kubelet_healthy(systemd, runtime.healthz.as_deref()).await
+    }
+
+    /// Why kubelet is not meant to run yet, if it is not.
+    fn reason_not_to_start(&self) -> Option<Code> {
+        if self.is_in_warm_pool {
+            return Some(Code::WarmPool);
+        }
+        self.plan.awaiting_join.then_some(Code::AwaitingJoin)
+    }
+
+    /// Lets kubelet run unless the machine is in a warm pool, and has the units take up the written files.
+    async fn start(&self, store: &mut Store, changes: &Changes) -> Result<()> {
+        // The files are now whole and this machine's own, and its disks are mounted, which settles every other hold.
+        let remaining = if self.is_in_warm_pool { Holds::from([Hold::WarmPool]) } else { Holds::new() };
+        holds::update(&store.root, |_| remaining)?;
+
+        let Some(systemd) = self.systemd else { return Ok(()) };
+        let startup = Startup {
+            runtime: &self.plan.runtime,
+            limits: &self.config.apply,
+            progress: self.progress,
+            starts_kubelet: self.reason_not_to_start().is_none(),
+            waits: self.wait > Wait::None,
+            images: Some((self.config, self.plan)),
+        };
+        let activation =
+            Activation { restarts: &changes.restarts, reload: changes.needs_systemd_reload(), startup: Some(startup) };
+        let newly_started = activate(systemd, &activation).await?;
+        store.state.started.extend(newly_started.into_iter().map(String::from));
+        Ok(())
+    }
+
+    /// The outcome of a generation whose start met no error.
+    fn outcome_of_start(&self) -> Outcome {
+        if self.is_in_warm_pool {
+            Outcome::Held
+        } else if self.progress.has_reached(Step::Kubelet) {
+            Outcome::Good
         } else {
-            store.update_current(generation)?
+            Outcome::Written
         }
-        if let Some(systemd) = systemd {
-            wake_agent(systemd, is_new).await.unwrap_or_else(|error| tracing::warn!("{}", describe(&error)));
-        }
-        failure.map_or(Ok(next.map(|code| code.found(code.meaning()))), |finding| Err(finding.into()))
     }
 
-    /// Returns the units that had not been running.
-    async fn start(&self, systemd: &Systemd, changes: &Changes, runs_kubelet: bool) -> Result<Vec<&'static str>> {
-        let Self { config, plan, .. } = *self;
-        let reload = changes.list.iter().any(|change| change.path.starts_with("/etc/systemd/system"));
-        let waits = self.options.wait > Wait::None;
-        let units = Units::prepare(systemd, &plan.runtime, &config.apply, &changes.restarts, reload).await?;
-        units.containerd(self.progress, waits || !plan.pulls.is_empty()).await?;
-        if waits {
-            // kubelet is held back for these two images only, and not for long: it can do much without a sandbox.
-            let limit = config.apply.pull_timeout.0;
-            pull::or_warn(
-                plan.runtime.socket.as_ref(),
-                config,
-                plan.sandbox.as_slice(),
-                limit.min(Duration::from_secs(60)),
-            )
-            .await;
-            if let Some(image) = &plan.own_image {
-                pull::own_image(image, limit).await;
-            }
+    /// Leaves the generation's files in place, records its outcome, and tells the agent.
+    async fn keep(&self, store: &mut Store, generation: Generation, changes: &Changes, is_new: bool) -> Result<()> {
+        if is_new {
+            store.commit(generation, changes)?;
+        } else {
+            store.update_current(generation)?;
         }
-        if runs_kubelet {
-            units.kubelet(self.progress, waits).await?;
+        if let Some(systemd) = self.systemd
+            && let Err(error) = wake_agent(systemd, is_new).await
+        {
+            tracing::warn!("{}", report::describe(&error));
         }
-        Ok(units
-            .idle
-            .into_iter()
-            .filter(|unit| if *unit == paths::KUBELET { runs_kubelet } else { plan.runtime.socket.is_some() })
-            .collect())
+        Ok(())
     }
 
-    /// A kubelet that runs but is not well may only be waiting for its API server, which is no fault of the config.
-    async fn outage(&self, cause: &Finding) -> Option<Finding> {
-        if cause.code != Code::KubeletUnhealthy {
-            return None;
+    /// Takes the written files back without recording a generation, and returns the `error` that made it necessary.
+    async fn undo(&self, store: &mut Store, error: anyhow::Error) -> anyhow::Error {
+        self.progress.clear();
+        if let Err(undo_error) = recovery::undo_pending_change(store).await {
+            tracing::warn!("the next run will finish undoing this: {}", report::describe(&undo_error));
         }
-        let findings = crate::diagnose::api::check(self.root, &self.plan.runtime, super::follow::PLUGIN_LIMIT).await;
-        findings
-            .into_iter()
-            .find(|finding| matches!(finding.code, Code::ApiUnreachable | Code::ApiDns | Code::ApiUnwell))
+        error
     }
 }
 
-/// The agent starts with the machine, maybe before there was a config; and it must learn of new labels.
-async fn wake_agent(systemd: &Systemd, changed: bool) -> Result<()> {
+fn log_writes(changes: &Changes) {
+    for change in &changes.list {
+        let verb = if change.after == Entry::Absent { "removed" } else { "wrote" };
+        tracing::info!("{verb} {}", change.path);
+    }
+}
+
+async fn wake_agent(systemd: &Systemd, is_new_generation: bool) -> Result<()> {
     let agent = systemd.state(paths::AGENT).await?;
-    if agent.enabled || agent.is_active() {
-        systemd.queue(if changed && agent.is_active() { Job::Restart } else { Job::Start }, paths::AGENT).await?;
+    if let Some(job) = units::agent_job(&agent, is_new_generation) {
+        systemd.queue(job, paths::AGENT).await?;
     }
     Ok(())
 }

@@ -1,0 +1,150 @@
+//! The difference between the files in place and those that are wanted.
+
+use crate::model::finding::{Code, Finding};
+use crate::model::paths;
+use crate::state::{Entries, Entry, ManagedFile, Pending, State};
+use anyhow::Result;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Tells what a path holds now, or none if this user may not read it.
+pub type ReadEntry<'a> = &'a dyn Fn(&str) -> Result<Option<Entry>>;
+
+#[derive(Debug)]
+pub struct Change {
+    pub path: String,
+    pub before: Entry,
+    pub after: Entry,
+    /// Someone else has edited or removed this file since nodestrap wrote it.
+    pub drifted: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Changes {
+    pub list: Vec<Change>,
+    /// The units that must restart or reload for these changes.
+    pub restarts: BTreeSet<String>,
+    /// What every path that was compared holds now, whether it changes or not.
+    pub found: Entries,
+    /// kubelet's credentials among `found`. kubelet may make new ones during the change, which must go if it is undone.
+    pub credentials: Entries,
+    /// Paths that this user may not read.
+    pub not_compared: BTreeSet<String>,
+}
+
+/// What one path is to hold, and the units that read it.
+struct Target<'a> {
+    entry: &'a Entry,
+    restarts: &'a [String],
+}
+
+impl Changes {
+    /// The changes that lead from the disk to the `wanted` files.
+    ///
+    /// `credentials` are one-time changes to files that kubelet owns, which set them aside or bring them back.
+    pub fn between(
+        state: &State,
+        wanted: &BTreeMap<String, ManagedFile>,
+        credentials: &Entries,
+        read: ReadEntry,
+    ) -> Result<Self> {
+        let nothing = BTreeMap::new();
+        let managed = state.current().map_or(&nothing, |current| &current.files);
+        let only_kubelet = [paths::KUBELET.to_owned()];
+
+        // Each loop overrides the one before, so only a path that is no longer wanted goes back to its original.
+        let mut targets = BTreeMap::new();
+        for (path, file) in managed {
+            targets.insert(path, Target { entry: state.original(path), restarts: &file.restarts });
+        }
+        for (path, entry) in credentials {
+            targets.insert(path, Target { entry, restarts: &only_kubelet });
+        }
+        for (path, file) in wanted {
+            targets.insert(path, Target { entry: &file.entry, restarts: &file.restarts });
+        }
+
+        let mut changes = Self::default();
+        for (path, target) in targets {
+            let Some(before) = read(path)? else {
+                changes.not_compared.insert(path.clone());
+                continue;
+            };
+            if let Entry::Link { target: link_target } = &before
+                && wanted.contains_key(path)
+            {
+                return Err(link_in_the_way(path, link_target).into());
+            }
+            if !target.entry.is_met_by(&before) {
+                let drifted = managed.get(path).is_some_and(|file| !file.entry.is_met_by(&before));
+                let after = target.entry.clone();
+                changes.list.push(Change { path: path.clone(), before: before.clone(), after, drifted });
+                changes.restarts.extend(target.restarts.iter().cloned());
+            }
+            if credentials.contains_key(path) {
+                changes.credentials.insert(path.clone(), before.clone());
+            }
+            changes.found.insert(path.clone(), before);
+        }
+        Ok(changes)
+    }
+
+    /// The credentials that these changes remove or replace, as they are now.
+    pub fn set_aside(&self) -> Entries {
+        let of_credentials = self.list.iter().filter(|change| self.credentials.contains_key(&change.path));
+        of_credentials.map(|change| (change.path.clone(), change.before.clone())).collect()
+    }
+
+    pub fn paths(&self) -> Vec<String> {
+        self.list.iter().map(|change| change.path.clone()).collect()
+    }
+
+    /// What each changed path is to hold.
+    pub fn writes(&self) -> Entries {
+        self.list.iter().map(|change| (change.path.clone(), change.after.clone())).collect()
+    }
+
+    /// The record from which these changes can be undone. `held` says whether kubelet is held back now.
+    pub fn undo_record(&self, held: bool) -> Pending {
+        let mut before: Entries = self.list.iter().map(|change| (change.path.clone(), change.before.clone())).collect();
+        before.extend(self.credentials.clone());
+        Pending { before, restarts: self.restarts.clone(), held }
+    }
+
+    /// Whether a unit file or a setting of systemd itself changes, which systemd sees only after a reload.
+    pub fn needs_systemd_reload(&self) -> bool {
+        self.list.iter().any(|change| change.path.starts_with("/etc/systemd/system"))
+    }
+
+    /// Stops blaming anyone for missing files, for when they went with instance-store disks that came back blank.
+    pub fn excuse_missing_files(&mut self) {
+        for change in &mut self.list {
+            if change.before == Entry::Absent {
+                change.drifted = false;
+            }
+        }
+    }
+}
+
+/// The refusal to write a file where a symbolic link stands: someone put it there on purpose.
+fn link_in_the_way(path: &str, link_target: &str) -> Finding {
+    if path == paths::KUBELET_UNIT && link_target == "/dev/null" {
+        return Code::UnitMasked.found(format!("{} is masked", paths::KUBELET));
+    }
+    let summary =
+        format!("{path} is a symbolic link (to {link_target}), and nodestrap neither replaces nor follows one");
+    Code::WriteFailed.found(summary).remedy("Put a regular file in its place, or remove it, and apply again.")
+}
+
+/// A finding for each file of the current generation that is no longer as nodestrap wrote it.
+pub fn drift(state: &State, read: ReadEntry) -> Vec<Finding> {
+    let Some(current) = state.current() else { return Vec::new() };
+    let mut findings = Vec::new();
+    for (path, file) in &current.files {
+        match read(path) {
+            Ok(Some(Entry::Absent)) => findings.push(Code::Drift.found(format!("{path} was removed"))),
+            Ok(Some(actual)) if file.entry.is_met_by(&actual) => {}
+            _ => findings.push(Code::Drift.found(format!("{path} was edited"))),
+        }
+    }
+    findings
+}

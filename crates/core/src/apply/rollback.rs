@@ -1,0 +1,134 @@
+//! Going back to an earlier generation: which one, and with which of the credentials that kubelet has had.
+
+use super::changes::Changes;
+use super::proposal::Moment;
+use crate::facts::Credentials;
+use crate::model::{cert::Cert, error::bad, kubeconfig::Kubeconfig, paths, text};
+use crate::state::{Entries, Entry, Generation, Machine, Outcome, State};
+use anyhow::Result;
+use std::path::Path;
+
+/// Tells the text at a path now, following links, or none if there is none to be read.
+pub type ReadText<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// The generation that `rollback` returns to: the one with `number`, or else the last that worked before the current.
+pub fn choose_target<'a>(state: &'a State, number: Option<u64>, here: &Machine) -> Result<&'a Generation> {
+    let current = state.current().ok_or_else(|| bad!("there is no generation to roll back from"))?;
+    // Comparing origins makes each further `rollback` go further back, not to and fro between two generations.
+    let is_usable = |old: &&Generation| {
+        old.origin() < current.origin()
+            && old.files != current.files
+            && matches!(old.outcome, Outcome::Good | Outcome::Written)
+    };
+    let target = match number {
+        Some(number) => state
+            .generation(number)
+            .ok_or_else(|| bad!("there is no generation {number}; `nodestrap history` lists those that are kept"))?,
+        None => state.generations.iter().rfind(is_usable).ok_or_else(|| {
+            bad!("there is no earlier generation that worked; `nodestrap reset` removes all that was written")
+        })?,
+    };
+    if target.machine.differs_from(&current.machine) || target.machine.differs_from(here) {
+        return Err(bad!(
+            "generation {} was made on another machine, whose name and identity it holds; apply its config instead",
+            target.number
+        ));
+    }
+    Ok(target)
+}
+
+/// The new generation that has the files of `target` again.
+pub fn repeat(state: &State, target: &Generation, changes: &Changes, now: Moment) -> Generation {
+    Generation {
+        number: state.next_number(),
+        time: now.time,
+        boot_id: now.boot_id,
+        changed: changes.paths(),
+        set_aside: changes.set_aside(),
+        outcome: Outcome::Written,
+        reason: None,
+        restores: Some(target.origin()),
+        ..target.clone()
+    }
+}
+
+/// Marks the current generation as left for `target`, so that nodestrap.service does not apply its config again.
+/// One that is marked as having broken the node keeps that stronger mark.
+pub fn withdraw_current(state: &mut State, target: &Generation) {
+    if let Some(current) = state.current_mut()
+        && current.files != target.files
+        && current.outcome != Outcome::RolledBack
+    {
+        current.outcome = Outcome::Withdrawn;
+    }
+}
+
+/// The one-time changes to kubelet's credentials that go with a rollback to `target`.
+///
+/// They lead to the newest credentials that suit the target, since older ones may have expired. Where that cannot be
+/// told, they lead to those that the target last ran with; and where even those are foreign, to none at all.
+pub fn credentials_for(state: &State, target: &Generation, read: ReadText) -> Entries {
+    let mut newest_first = state.generations.iter().rev().take_while(|later| later.origin() != target.origin());
+    let mut restored = Entries::new();
+    loop {
+        let fit = judge_fit(state, target, &restored, read);
+        match (fit, newest_first.next()) {
+            (Fit::Suits, _) | (Fit::Unknown, None) => return restored,
+            (Fit::Foreign, None) => {
+                return target.runtime.identity().into_iter().map(|path| (path, Entry::Absent)).collect();
+            }
+            // Bringing back what a later generation set aside goes one step further into the past.
+            (_, Some(later)) => restored.extend(later.set_aside.clone()),
+        }
+    }
+}
+
+/// How kubelet's credentials suit a generation.
+enum Fit {
+    Suits,
+    /// They are for another cluster or another node name.
+    Foreign,
+    /// There is no certificate, or the generation does not say which cluster it joins.
+    Unknown,
+}
+
+/// How the credentials would suit `target` once its files and the `restored` credentials are in place.
+fn judge_fit(state: &State, target: &Generation, restored: &Entries, read: ReadText) -> Fit {
+    let text_afterwards = |path: &str| match entry_afterwards(state, target, restored, path) {
+        Some(Entry::Link { target: link_target }) => read(Path::new(paths::parent(path)).join(link_target).to_str()?),
+        Some(entry) => text::decode(entry.contents()?).ok(),
+        None => read(path),
+    };
+
+    // Only a generation that joins by a bootstrap token names the cluster that kubelet's own credentials must be for.
+    if !target.files.contains_key(paths::BOOTSTRAP_KUBECONFIG) {
+        return Fit::Unknown;
+    }
+    let Some(bootstrap_text) = text_afterwards(paths::BOOTSTRAP_KUBECONFIG) else { return Fit::Unknown };
+    let Ok(bootstrap) = Kubeconfig::parse(&bootstrap_text, paths::BOOTSTRAP_KUBECONFIG) else { return Fit::Unknown };
+    let ca = text_afterwards(paths::CA).and_then(|pem| Cert::bundle(&pem).ok());
+
+    let runtime = &target.runtime;
+    let credentials = Credentials::read(text_afterwards, runtime.kubeconfig.as_deref(), runtime.cert_dir());
+    match credentials.foreign(Some(&bootstrap.server), ca.as_deref(), &runtime.name) {
+        Some(_) => Fit::Foreign,
+        None if credentials.certificate.is_some() => Fit::Suits,
+        None => Fit::Unknown,
+    }
+}
+
+/// What the rollback puts at a path, or none if it leaves the path alone.
+fn entry_afterwards<'a>(
+    state: &'a State,
+    target: &'a Generation,
+    restored: &'a Entries,
+    path: &str,
+) -> Option<&'a Entry> {
+    if let Some(file) = target.files.get(path) {
+        return Some(&file.entry);
+    }
+    if let Some(entry) = restored.get(path) {
+        return Some(entry);
+    }
+    state.manages(path).then(|| state.original(path))
+}

@@ -1,0 +1,208 @@
+//! What nodestrap remembers between runs. docs/state.md describes the format, which later releases must keep reading.
+
+mod entry;
+mod generation;
+pub mod hold;
+
+pub use entry::{Contents, Entries, Entry};
+pub use generation::{Generation, Machine, ManagedFile, Outcome};
+
+use crate::facts::Originals;
+use crate::model::finding::Code;
+use anyhow::Result;
+use hold::{Hold, Holds};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+
+pub const FORMAT: u64 = 1;
+pub const KEPT_GENERATIONS: usize = 10;
+pub const FILE: &str = "/var/lib/nodestrap/state.json";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct State {
+    pub format: u64,
+    /// The number of the generation whose files are in place.
+    pub current: Option<u64>,
+    /// Oldest first.
+    pub generations: Vec<Generation>,
+    /// What each path held before nodestrap first wrote it.
+    pub originals: Entries,
+    /// The directories that nodestrap made.
+    pub directories: BTreeSet<String>,
+    /// The units that were not running until nodestrap started them.
+    pub started: BTreeSet<String>,
+    /// A change that has begun and not ended.
+    pub pending: Option<Pending>,
+}
+
+/// All that is needed to undo a change. It is saved before the change's first write.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Pending {
+    /// What each path held before the change, be it one that nodestrap writes or a credential that kubelet may make.
+    pub before: Entries,
+    pub restarts: BTreeSet<String>,
+    /// kubelet was held back before the change, and must be again if it is undone.
+    #[serde(default)]
+    pub held: bool,
+}
+
+impl State {
+    /// The state of a machine on which nothing has been applied.
+    pub fn empty() -> Self {
+        Self { format: FORMAT, ..Self::default() }
+    }
+
+    /// Reads the bytes of the state file. The error holds the finding `state-damaged` or `state-newer`.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u64,
+        }
+        let damaged = |why: String| Code::StateDamaged.found(format!("{FILE} is damaged: {why}"));
+
+        // The format is read alone first, since a newer one may not parse as ours and is not damage.
+        let Header { format } = serde_json::from_slice(bytes).map_err(|why| damaged(why.to_string()))?;
+        if format > FORMAT {
+            let summary = format!("{FILE} has format {format}, which is newer than this nodestrap's {FORMAT}");
+            return Err(Code::StateNewer.found(summary).into());
+        }
+        let state: Self = serde_json::from_slice(bytes).map_err(|why| damaged(why.to_string()))?;
+        if state.current.is_some() && state.current().is_none() {
+            return Err(damaged("its current generation is missing".into()).into());
+        }
+        Ok(state)
+    }
+
+    /// The history as `history` prints it.
+    pub fn summary(&self) -> Value {
+        let summarise = |generation: &Generation| generation.summary(Some(generation.number) == self.current);
+        let generations: Vec<Value> = self.generations.iter().map(summarise).collect();
+        json!({"generations": generations})
+    }
+
+    pub fn generation(&self, number: u64) -> Option<&Generation> {
+        self.generations.iter().find(|generation| generation.number == number)
+    }
+
+    pub fn current(&self) -> Option<&Generation> {
+        self.generation(self.current?)
+    }
+
+    pub fn current_mut(&mut self) -> Option<&mut Generation> {
+        self.generations.iter_mut().find(|generation| Some(generation.number) == self.current)
+    }
+
+    /// The current generation, unless it was made on another machine than this one.
+    pub fn current_on(&self, machine: &Machine) -> Option<&Generation> {
+        self.current().filter(|current| !current.machine.differs_from(machine))
+    }
+
+    /// Whether the files in place were applied on another machine, whose disk this one boots from a copy of.
+    pub fn is_cloned_onto(&self, machine: &Machine) -> bool {
+        self.current().is_some_and(|current| current.machine.differs_from(machine))
+    }
+
+    /// Whether the current generation manages this path.
+    pub fn manages(&self, path: &str) -> bool {
+        self.current().is_some_and(|current| current.files.contains_key(path))
+    }
+
+    /// What a path goes back to when nodestrap no longer manages it.
+    pub fn original(&self, path: &str) -> &Entry {
+        self.originals.get(path).unwrap_or(&Entry::Absent)
+    }
+
+    /// What the planner should see in place of the files that nodestrap wrote, or was writing when it was cut short.
+    pub fn originals(&self) -> Originals {
+        let before_pending = self.pending.iter().flat_map(|pending| &pending.before);
+        let entries = before_pending.chain(&self.originals);
+        entries.map(|(path, entry)| (path.clone(), entry.contents().map(Into::into))).collect()
+    }
+
+    pub fn next_number(&self) -> u64 {
+        self.generations.last().map_or(1, |generation| generation.number + 1)
+    }
+
+    /// The newest generation with which kubelet was seen healthy on this machine.
+    pub fn last_good(&self, machine: &Machine) -> Option<&Generation> {
+        let is_good = |old: &&Generation| old.outcome == Outcome::Good && !old.machine.differs_from(machine);
+        self.generations.iter().rfind(is_good)
+    }
+
+    /// Adds a generation to the history. Past the limit, the oldest goes that is neither current nor the last good one.
+    pub fn record(&mut self, generation: Generation) {
+        let machine = generation.machine.clone();
+        self.generations.push(generation);
+        if self.generations.len() <= KEPT_GENERATIONS {
+            return;
+        }
+        let last_good = self.last_good(&machine).map(|good| good.number);
+        let needed = [self.current, last_good];
+        if let Some(oldest) = self.generations.iter().position(|old| !needed.contains(&Some(old.number))) {
+            self.generations.remove(oldest);
+        }
+    }
+
+    /// The state in which the pending change has ended and `generation` is current.
+    ///
+    /// `found` is what the generation's paths held before the change; those that are new to nodestrap become originals.
+    pub fn committed(&self, generation: Generation, found: &Entries) -> Self {
+        let mut next = self.clone();
+        // The first credentials that were set aside are originals too, as they may be older than nodestrap's first run.
+        for path in generation.files.keys().chain(generation.set_aside.keys()) {
+            if let Some(entry) = found.get(path) {
+                next.originals.entry(path.clone()).or_insert_with(|| entry.clone());
+            }
+        }
+        // A path that nodestrap stops managing has its original back, and others may change it from now on.
+        let is_given_back = |path: &String| {
+            self.manages(path) && !generation.files.contains_key(path) && !generation.set_aside.contains_key(path)
+        };
+        next.originals.retain(|path, _| !is_given_back(path));
+        next.current = Some(generation.number);
+        next.pending = None;
+        next.record(generation);
+        next
+    }
+
+    /// Notes in the current generation what a run that changed no file has seen. Returns whether that is news.
+    pub fn update_current(&mut self, seen: Generation) -> bool {
+        let Some(current) = self.current_mut() else { return false };
+        let before = json!(current);
+        // A generation that was once good stays a place to go back to, even if kubelet is failing at the moment.
+        if current.outcome != Outcome::Good || seen.outcome == Outcome::Held {
+            current.outcome = seen.outcome;
+            current.reason = seen.reason;
+        }
+        current.machine = seen.machine;
+        current.runtime = seen.runtime;
+        before != json!(current)
+    }
+
+    /// The holds that remain of `holds` once the files of the pending change are back as they were.
+    pub fn holds_after_undoing(&self, mut holds: Holds) -> Holds {
+        holds.remove(&Hold::Undoing);
+        // The change may have placed or lifted the warm pool's hold, which belongs to the generation that is back.
+        if self.current().is_some_and(|current| current.outcome == Outcome::Held) {
+            holds.insert(Hold::WarmPool);
+        } else {
+            holds.remove(&Hold::WarmPool);
+        }
+        let was_held = self.pending.as_ref().is_some_and(|pending| pending.held);
+        if was_held && holds.is_empty() {
+            holds.insert(Hold::Unexplained);
+        }
+        holds
+    }
+}
+
+/// Whether the bytes of a state file that does not parse still name machines, and `machine` is none of them.
+pub fn names_only_other_machines(bytes: &[u8], machine: &Machine) -> bool {
+    let text = String::from_utf8_lossy(bytes);
+    let leading_machine = |json: &str| serde_json::Deserializer::from_str(json).into_iter().next()?.ok();
+    let named: Vec<Machine> = text.split("\"machine\":").skip(1).filter_map(leading_machine).collect();
+    !named.is_empty() && named.iter().all(|other| other.differs_from(machine))
+}

@@ -1,0 +1,185 @@
+//! Makes the running machine take up changed files. Apply, rollback, reset and recovery all come through `activate`,
+//! so the same change restarts the same units whichever of them made it.
+
+use super::health::{self, UnitWatch};
+use super::progress::Progress;
+use crate::fetch::pull;
+use crate::host::files::Root;
+use crate::host::systemd::{Job, Systemd};
+use crate::report;
+use crate::service::supervisor;
+use anyhow::Result;
+use nodestrap_core::apply::units::{self, Notification};
+use nodestrap_core::apply::verdict::Step;
+use nodestrap_core::config::{Apply, Config};
+use nodestrap_core::model::{finding::Code, paths};
+use nodestrap_core::plan::{Plan, Runtime};
+use std::{collections::BTreeSet, time::Duration};
+
+const MODULES_TIMEOUT: Duration = Duration::from_secs(60);
+/// kubelet can do much without the sandbox image, so its start waits no longer than this for that pull.
+const SANDBOX_PULL_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Activation<'a> {
+    /// The units whose files have changed.
+    pub restarts: &'a BTreeSet<String>,
+    /// Whether systemd must read its unit files again.
+    pub reload: bool,
+    /// How to start containerd and kubelet. With none, they are restarted only if they run, and nothing waits for them.
+    pub startup: Option<Startup<'a>>,
+}
+
+pub struct Startup<'a> {
+    pub runtime: &'a Runtime,
+    pub limits: &'a Apply,
+    pub progress: &'a Progress,
+    /// False where kubelet is not meant to run yet.
+    pub starts_kubelet: bool,
+    /// Whether to wait until containerd and kubelet are healthy.
+    pub waits: bool,
+    /// The config and plan whose images are pulled. A rollback has none: its images were there when it last ran.
+    pub images: Option<(&'a Config, &'a Plan)>,
+}
+
+impl<'a> Activation<'a> {
+    /// For files that were put back, where nothing should start that was not running.
+    pub fn refresh(restarts: &'a BTreeSet<String>) -> Self {
+        Self { restarts, reload: true, startup: None }
+    }
+}
+
+/// The running machine's systemd, or none under `--root`.
+pub async fn systemd_of(root: &Root) -> Result<Option<Systemd>> {
+    if !root.is_live() {
+        return Ok(None);
+    }
+    Systemd::connect().await.map(Some)
+}
+
+/// Returns the units that it started and that had not been running, which `reset` will stop again.
+pub async fn activate(systemd: &Systemd, activation: &Activation<'_>) -> Result<Vec<&'static str>> {
+    if activation.reload {
+        systemd.reload().await?;
+    }
+    for unit in activation.restarts.iter().filter(|unit| units::is_notified(unit)) {
+        notify(systemd, unit).await?;
+    }
+    set_sysctls();
+    match &activation.startup {
+        Some(startup) => start(systemd, activation.restarts, startup).await,
+        None => {
+            restart_if_running(systemd, activation.restarts).await?;
+            Ok(Vec::new())
+        }
+    }
+}
+
+/// Tells a unit other than containerd and kubelet that its files have changed.
+async fn notify(systemd: &Systemd, unit: &str) -> Result<()> {
+    let state = systemd.state(unit).await?;
+    match units::notification(unit, &state) {
+        Some(Notification::RestartAndWait) => {
+            let has_succeeded = systemd.run(Job::Restart, unit, MODULES_TIMEOUT).await?;
+            if !has_succeeded {
+                report::log(&Code::ModuleMissing.found(format!("{unit} failed")));
+            }
+        }
+        Some(Notification::HangUp) => systemd.hang_up(unit).await?,
+        Some(Notification::QueueRestart) => {
+            systemd.queue(Job::TryRestart, unit).await?;
+        }
+        None => {}
+    }
+    Ok(())
+}
+
+/// Sets the keys of nodestrap's own sysctl file, and no others: a network plugin may have changed those since boot.
+fn set_sysctls() {
+    for (path, value) in crate::doctor::host::wrong_sysctls(&Root::default()) {
+        if let Err(error) = std::fs::write(&path, &value) {
+            report::log(&Code::SysctlWrong.found(format!("cannot set {path}: {error}")));
+        }
+    }
+}
+
+async fn restart_if_running(systemd: &Systemd, restarts: &BTreeSet<String>) -> Result<()> {
+    for unit in [paths::CONTAINERD, paths::KUBELET] {
+        if !restarts.contains(unit) {
+            continue;
+        }
+        let state = systemd.state(unit).await?;
+        if let Some(job) = units::refresh_job(&state) {
+            systemd.queue(job, unit).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Starts or restarts containerd and then kubelet. Returns those of the two that had not been running.
+async fn start(systemd: &Systemd, restarts: &BTreeSet<String>, startup: &Startup<'_>) -> Result<Vec<&'static str>> {
+    // Both are looked at first, because starting containerd, or declaring our own unit ready, may start kubelet.
+    let containerd = systemd.state(paths::CONTAINERD).await?;
+    let kubelet = systemd.state(paths::KUBELET).await?;
+    // Their jobs are ordered after nodestrap.service, so waiting for one before this would never end.
+    supervisor::ready();
+
+    let containerd_job = units::start_job(&containerd, restarts.contains(paths::CONTAINERD));
+    start_containerd(systemd, containerd_job, startup).await?;
+    if startup.waits
+        && let Some((config, plan)) = startup.images
+    {
+        pull_startup_images(config, plan).await;
+    }
+    if startup.starts_kubelet {
+        let kubelet_job = units::start_job(&kubelet, restarts.contains(paths::KUBELET));
+        start_kubelet(systemd, kubelet_job, startup).await?;
+    }
+
+    let mut newly_started = Vec::new();
+    if containerd.is_inactive() && startup.runtime.socket.is_some() {
+        newly_started.push(paths::CONTAINERD);
+    }
+    if kubelet.is_inactive() && startup.starts_kubelet {
+        newly_started.push(paths::KUBELET);
+    }
+    Ok(newly_started)
+}
+
+async fn start_containerd(systemd: &Systemd, job: Job, startup: &Startup<'_>) -> Result<()> {
+    let Some(socket) = &startup.runtime.socket else {
+        // kubelet uses another runtime, so containerd is not started; but one that runs must read its changed files.
+        if job == Job::Restart {
+            UnitWatch::start(systemd, paths::CONTAINERD, job, startup.limits).await?;
+        }
+        return Ok(());
+    };
+    startup.progress.waiting_for("containerd");
+    let watch = UnitWatch::start(systemd, paths::CONTAINERD, job, startup.limits).await?;
+    let has_pulls = startup.images.is_some_and(|(_, plan)| !plan.pulls.is_empty());
+    if startup.waits || has_pulls {
+        health::await_containerd(&watch, socket).await?;
+    }
+    startup.progress.reach(Step::Containerd);
+    Ok(())
+}
+
+/// Pulls the only two images that kubelet's start waits for: the sandbox's, and kubelet's own if it runs from one.
+async fn pull_startup_images(config: &Config, plan: &Plan) {
+    let limit = config.apply.pull_timeout.0;
+    let socket = plan.runtime.socket.as_ref();
+    pull::or_warn(socket, config, plan.sandbox.as_slice(), limit.min(SANDBOX_PULL_TIMEOUT)).await;
+    if let Some(image) = &plan.kubelet_image {
+        pull::kubelet_image(image, limit).await;
+    }
+}
+
+async fn start_kubelet(systemd: &Systemd, job: Job, startup: &Startup<'_>) -> Result<()> {
+    startup.progress.waiting_for("kubelet to be healthy");
+    let watch = UnitWatch::start(systemd, paths::KUBELET, job, startup.limits).await?;
+    // `apply.count = 0` turns the health check off.
+    if startup.waits && startup.limits.count > 0 {
+        health::await_kubelet(&watch, startup.runtime.healthz.as_deref()).await?;
+        startup.progress.reach(Step::Kubelet);
+    }
+    Ok(())
+}

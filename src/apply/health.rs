@@ -1,0 +1,185 @@
+//! Starts containerd or kubelet and watches it until it is healthy, or has shown that it will not be.
+
+use crate::host::cri::{self, Cri};
+use crate::host::journal;
+use crate::host::systemd::{Job, Systemd, UnitState};
+use crate::net::http;
+use crate::report;
+use anyhow::{Result, anyhow};
+use jiff::Timestamp;
+use nodestrap_core::config::Apply;
+use nodestrap_core::diagnose::logs;
+use nodestrap_core::model::finding::{Code, Finding};
+use nodestrap_core::model::{paths, streak::Streak};
+use std::time::Duration;
+use tokio::time::{Instant, sleep};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+const CONTAINERD_PROBE_PAUSE: Duration = Duration::from_millis(25);
+const FIRST_KUBELET_PROBE_PAUSE: Duration = Duration::from_millis(100);
+const KUBELET_PROBE_PAUSE: Duration = Duration::from_millis(200);
+/// Telling a unit's state costs systemd so much that asking more often than this slows a starting kubelet down.
+const UNIT_CHECK_EVERY: Duration = Duration::from_secs(1);
+/// The pauses before each read of the journal: systemd can tell of an exit before the journal has the last line.
+const JOURNAL_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(200), Duration::from_millis(500)];
+
+/// A unit did not come up. Unlike other errors, this one speaks against the config, and so may lead to a rollback.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct UnitFailure(#[source] pub Finding);
+
+/// One unit, from the moment at which nodestrap started it.
+pub struct UnitWatch<'a> {
+    systemd: &'a Systemd,
+    unit: &'static str,
+    limits: &'a Apply,
+    /// That moment, in microseconds since 1970. Earlier lines in the journal are about other files.
+    since: Option<u64>,
+    /// systemd's count of the unit's automatic restarts at that moment.
+    restarts_before: u32,
+    /// The unit was running, and none of its files changed, so it was left alone.
+    was_left_running: bool,
+    deadline: Instant,
+}
+
+impl<'a> UnitWatch<'a> {
+    /// Runs `job` for the unit, unless that only asks to start a unit that is already running.
+    pub async fn start(systemd: &'a Systemd, unit: &'static str, job: Job, limits: &'a Apply) -> Result<Self> {
+        let before = systemd.state(unit).await?;
+        match before.load.as_str() {
+            "loaded" => {}
+            // Masking is the operator's doing, so it is no `UnitFailure` for a rollback to mend.
+            "masked" => return Err(Code::UnitMasked.found(format!("{unit} is masked")).into()),
+            load => return Err(UnitFailure(Code::UnitMissing.found(format!("{unit} does not load: {load}"))).into()),
+        }
+        let was_left_running = job == Job::Start && before.is_active();
+        let watch = Self {
+            systemd,
+            unit,
+            limits,
+            since: u64::try_from(Timestamp::now().as_microsecond()).ok(),
+            // A job that is asked for sets systemd's count back to zero.
+            restarts_before: if was_left_running { before.restarts } else { 0 },
+            was_left_running,
+            deadline: Instant::now() + limits.health_timeout.0,
+        };
+        if was_left_running {
+            return Ok(watch);
+        }
+        // For a unit that waits to be restarted after a crash, systemd takes a plain start as already under way.
+        let job = if before.has_crashed() { Job::Restart } else { job };
+        let has_started = systemd.run(job, unit, limits.health_timeout.0).await?;
+        if !has_started {
+            return Err(watch.failure(Code::UnitCrashLoop.found(format!("{unit} did not start"))).await);
+        }
+        Ok(watch)
+    }
+
+    /// The unit's state, or a `UnitFailure` once it is clear that it does not stay up.
+    async fn check(&self) -> Result<UnitState> {
+        let state = self.systemd.state(self.unit).await?;
+        if state.does_not_stay_up(self.restarts_before) {
+            let finding = Code::UnitCrashLoop.found(format!("{} exits and does not stay up", self.unit));
+            return Err(self.failure(finding).await);
+        }
+        Ok(state)
+    }
+
+    fn is_out_of_time(&self) -> bool {
+        Instant::now() >= self.deadline
+    }
+
+    /// A `UnitFailure` with the unit's own fatal line if it logged one, and else with `fallback`.
+    async fn failure(&self, fallback: Finding) -> anyhow::Error {
+        let finding = self.fatal_in_journal().await.unwrap_or(fallback);
+        UnitFailure(report::masked(finding)).into()
+    }
+
+    async fn fatal_in_journal(&self) -> Option<Finding> {
+        for pause in JOURNAL_PAUSES {
+            sleep(pause).await;
+            let log = journal::read(&[self.unit], self.since, "cat").await.ok()?;
+            if let Some(finding) = logs::fatal_in(&report::mask_known(&log)).into_iter().next() {
+                return Some(finding);
+            }
+        }
+        None
+    }
+}
+
+/// Waits for containerd's CRI plugin to answer on its socket, which is later than its unit being active.
+pub async fn await_containerd(watch: &UnitWatch<'_>, socket: &str) -> Result<()> {
+    let cri = Cri(socket.into());
+    while let Err(error) = cri.ping().await {
+        watch.check().await?;
+        if cri::code_of(&error) == Some(cri::UNIMPLEMENTED) {
+            return Err(watch.failure(Code::CriDisabled.found("containerd runs without its CRI plugin")).await);
+        }
+        if watch.is_out_of_time() {
+            let limit = watch.limits.health_timeout;
+            let summary = format!("containerd did not answer within {limit}: {}", report::describe(&error));
+            return Err(watch.failure(Code::ContainerdDown.found(summary)).await);
+        }
+        sleep(CONTAINERD_PROBE_PAUSE).await;
+    }
+    Ok(())
+}
+
+/// Waits for one kubelet process to pass `apply.count` health checks in a row.
+///
+/// `healthz` is its health URL. Where that is switched off, staying up is all that can be checked.
+pub async fn await_kubelet(watch: &UnitWatch<'_>, healthz: Option<&str>) -> Result<()> {
+    let client = http::direct()?;
+    let mut streak = Streak::new(watch.limits.count);
+    let mut last_pid = None;
+    loop {
+        let state = watch.check().await?;
+        let mut is_same_process = false;
+        if state.is_active() {
+            is_same_process = last_pid.is_none_or(|pid| pid == state.pid);
+            last_pid = Some(state.pid);
+        }
+        let health = match healthz {
+            _ if !is_same_process => Err(anyhow!("it is {} ({})", state.active, state.sub)),
+            Some(url) => http::probe(&client, url, PROBE_TIMEOUT).await,
+            None => Ok(()),
+        };
+        streak.record(health.is_ok());
+
+        // A kubelet that has been up all along on these same files has nothing more to prove.
+        let has_long_run = watch.was_left_running && state.is_settled(Timestamp::now());
+        match health {
+            Ok(()) if streak.is_met() || has_long_run => return Ok(()),
+            Ok(()) => sleep(watch.limits.interval.0).await,
+            Err(error) if watch.is_out_of_time() => {
+                let limit = watch.limits.health_timeout;
+                let summary = format!("kubelet was not healthy within {limit}: {}", report::describe(&error));
+                return Err(watch.failure(Code::KubeletUnhealthy.found(summary)).await);
+            }
+            Err(_) => pause_until_healthy(&client, healthz).await,
+        }
+    }
+}
+
+/// Pauses until kubelet passes a probe, or until it is time to check its unit again.
+async fn pause_until_healthy(client: &reqwest::Client, healthz: Option<&str>) {
+    let probes = async {
+        sleep(FIRST_KUBELET_PROBE_PAUSE).await;
+        let Some(url) = healthz else { return };
+        while http::probe(client, url, UNIT_CHECK_EVERY).await.is_err() {
+            sleep(KUBELET_PROBE_PAUSE).await;
+        }
+    };
+    let _ = tokio::time::timeout(UNIT_CHECK_EVERY, probes).await;
+}
+
+/// Whether kubelet works right now, by one check.
+pub async fn is_kubelet_healthy(systemd: &Systemd, healthz: Option<&str>) -> Result<bool> {
+    if !systemd.state(paths::KUBELET).await?.is_active() {
+        return Ok(false);
+    }
+    match healthz {
+        Some(url) => Ok(http::probe(&http::direct()?, url, PROBE_TIMEOUT).await.is_ok()),
+        None => Ok(true),
+    }
+}
