@@ -36,17 +36,19 @@ pub fn known_secrets() -> Secrets {
     lock_secrets().clone()
 }
 
-/// Masks the remembered secrets, and whatever else has the shape of one.
-pub fn redact(text: &str) -> String {
-    known_secrets().redact(text)
+/// Masks only the remembered secrets. A log goes through this before the core quotes from it, since a quote may cut a
+/// secret in two; the core then masks its quotes by shape.
+pub fn mask_known(log: &str) -> String {
+    known_secrets().mask_values(log)
 }
 
-/// `redact` for a whole file. Nothing is kept of one that holds a Kubernetes Secret.
+/// Masks the remembered secrets in a whole file, and whatever else has the shape of one. Nothing is kept of a file
+/// that holds a Kubernetes Secret.
 pub fn redact_file(text: &str) -> String {
     known_secrets().redact_file(text)
 }
 
-/// `redact` for data. It also masks values for the key or flag that they follow, and remembers those.
+/// Masks the secrets in data. It also masks values for the key or flag that they follow, and remembers those.
 pub fn redact_json(value: &mut Value) {
     let mut secrets = known_secrets();
     secrets.redact_json(value);

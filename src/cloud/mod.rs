@@ -159,6 +159,11 @@ pub fn firmware_instance_id(root: &Root) -> Option<String> {
     aws::machine::firmware_instance_id(root)
 }
 
+/// Whether a link in /dev/disk/by-id leads to a cloud's instance storage, or to a partition of it.
+pub fn is_instance_store_link(link: &str) -> bool {
+    aws::machine::is_instance_store_link(link)
+}
+
 /// A finding if a cloud's own bootstrapper would run at boot and overwrite nodestrap's files.
 pub fn rival_bootstrapper(root: &Root) -> Option<Finding> {
     aws::machine::enabled_nodeadm(root)

@@ -62,7 +62,8 @@ async fn check_unit(systemd: &Systemd, name: &str) -> Result<CheckedUnit> {
         LogRange::Since(start) => journal::read(&[name], Some(start), "cat").await,
         LogRange::WholeBoot => journal::read(&[name], None, "cat").await,
     };
-    let mut findings = rules::judge(name, &state, log.as_deref().unwrap_or_default(), now);
+    let masked_log = report::mask_known(log.as_deref().unwrap_or_default());
+    let mut findings = rules::judge(name, &state, &masked_log, now);
     if let Err(error) = log {
         findings.push(summary::incomplete(&format!("the log of {name}"), &report::describe(&error)));
     }

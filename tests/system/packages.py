@@ -7,7 +7,7 @@ from testbed import REPOSITORY, run
 from testbed.machine import product_files
 from testbed.paths import scratch
 
-VERSION = tomllib.loads((REPOSITORY / "Cargo.toml").read_text())["package"]["version"]
+VERSION = tomllib.loads((REPOSITORY / "Cargo.toml").read_text())["workspace"]["package"]["version"]
 STAMP = 1_700_000_000  # 2023-11-14T22:13:20Z
 
 

@@ -23,6 +23,11 @@ pub fn firmware_instance_id(root: &Root) -> Option<String> {
     root.value("/sys/class/dmi/id/board_asset_tag").filter(|tag| tag.starts_with("i-"))
 }
 
+/// udev names the link after the disk's NVMe model, which tells instance storage from EBS.
+pub fn is_instance_store_link(link: &str) -> bool {
+    link.contains("NVMe_Instance_Storage_")
+}
+
 /// The version of the program `name`, from the file that the EKS image has for it.
 pub fn version_in_eks_image(root: &Root, name: &str) -> Option<Version> {
     let text = root.value(&format!("/etc/eks/{name}-version.txt"))?;

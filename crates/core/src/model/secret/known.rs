@@ -67,11 +67,16 @@ impl Secrets {
 
     /// Masks these secrets, and whatever else has the shape of one.
     pub fn redact(&self, text: &str) -> String {
+        shapes::redact(&self.mask_values(text))
+    }
+
+    /// Masks these secrets and nothing else, which is cheap even for a long text.
+    pub fn mask_values(&self, text: &str) -> String {
         let mut masked = text.to_owned();
         for value in &self.values {
             masked = masked.replace(value, MASK);
         }
-        shapes::redact(&masked)
+        masked
     }
 
     /// `redact` for a whole file. Any value in the manifest of a Kubernetes Secret may be a secret, so nothing of such

@@ -1,0 +1,1 @@
+//! Boot, admission, failure and rollback, decided on made-up histories.
