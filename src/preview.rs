@@ -7,7 +7,7 @@ use nodestrap_core::apply::{changes::Change, proposal::Proposal};
 use nodestrap_core::config::Config;
 use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::model::paths;
-use nodestrap_core::plan::check_without_facts;
+use nodestrap_core::plan::{VersionChecks, check_without_facts};
 use nodestrap_core::state::Entry;
 use serde::Serialize;
 use std::{collections::BTreeSet, time::Duration};
@@ -38,7 +38,8 @@ pub struct Shown {
 impl Preview {
     pub async fn make(gatherer: &FactGatherer, config: &Config) -> Result<Self> {
         if config.origins.sources.is_empty() {
-            let findings = check_without_facts(config, false)?.into_iter().map(report::masked).collect();
+            let findings =
+                check_without_facts(config, VersionChecks::LeftToPlan)?.into_iter().map(report::masked).collect();
             return Ok(Self { findings, ..Self::default() });
         }
         let mut not_compared = BTreeSet::new();

@@ -26,16 +26,16 @@ const NODE_CONFIG_ENDINGS: &[&str] = &[".yaml", ".yml", ".json"];
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
     /// Only these tables, only of the files that this user may read, and never the network.
-    Tables(&'static [&'static str]),
+    LocalTables(&'static [&'static str]),
     /// The whole config, the instance's user data included.
-    UserData,
+    WholeConfig,
     /// Also prefetches the instance's facts, in the same round trips as its user data.
-    UserDataAndFacts,
+    WholeConfigWithFacts,
 }
 
 impl Scope {
     fn is_whole_config(self) -> bool {
-        !matches!(self, Self::Tables(_))
+        !matches!(self, Self::LocalTables(_))
     }
 }
 
@@ -85,7 +85,7 @@ impl ConfigLoader {
             if self.sources.is_empty() { self.default_layers(scope).await? } else { self.given_layers(scope).await? };
         layers.extend_from_slice(&self.settings);
         layers.extend_from_slice(options);
-        if let Scope::Tables(wanted) = scope {
+        if let Scope::LocalTables(wanted) = scope {
             // Another table may have a part in a file that was passed over, and would fail its check without that.
             for tables in layers.iter_mut().filter_map(|layer| layer.value.as_object_mut()) {
                 tables.retain(|name, _| wanted.contains(&name.as_str()));
@@ -107,7 +107,7 @@ impl ConfigLoader {
             let found = match source.as_str() {
                 STANDARD_INPUT => user_data::layers("standard input", &self.standard_input, Untyped::IsConfig)?,
                 // The [apply] table alone is read before taking the lock, which must not wait on the network.
-                USER_DATA if scope == Scope::Tables(&["apply"]) => continue,
+                USER_DATA if scope == Scope::LocalTables(&["apply"]) => continue,
                 USER_DATA => self.user_data_layers(&self.cloud_settings(&layers)?, scope, Untyped::IsConfig).await?,
                 path => layers_at_given_path(path.strip_prefix("file://").unwrap_or(path))?,
             };
@@ -153,9 +153,9 @@ impl ConfigLoader {
 
     /// The layers in the instance's user data. `untyped` says what to make of text that does not declare its type.
     async fn user_data_layers(&self, settings: &keys::Cloud, scope: Scope, untyped: Untyped) -> Result<Vec<Layer>> {
-        let deadline = Instant::now() + settings.timeout.0;
+        let deadline = Instant::now() + settings.timeout.duration;
         let prefetch_facts = async {
-            if scope == Scope::UserDataAndFacts && !self.has_recorded_facts {
+            if scope == Scope::WholeConfigWithFacts && !self.has_recorded_facts {
                 self.clouds.prefetch_instance(settings.provider, deadline).await;
             }
         };
@@ -187,7 +187,7 @@ impl ConfigLoader {
     /// Shortens a timeout to the time limit, if there is one.
     fn cap(&self, timeout: &mut Span) {
         if let Some(limit) = self.time_limit {
-            timeout.0 = timeout.0.min(limit);
+            timeout.duration = timeout.duration.min(limit);
         }
     }
 }

@@ -34,12 +34,12 @@ async fn run_hook(hook: &Hook, payload: &Value, proxies: Environment) -> Result<
         HookTarget::Command { program, arguments } => {
             let mut command = tokio::process::Command::new(program);
             command.args(arguments).env("NODESTRAP_NOTICE", payload.to_string());
-            process::run_aloud(&mut command, hook.timeout.0).await?;
+            process::run_aloud(&mut command, hook.timeout.duration).await?;
         }
         HookTarget::Url(url) => {
             // Building a client loads the system's CAs, which would block the thread that the drain runs on.
             let client = tokio::task::spawn_blocking(move || http::builder(&proxies).build()).await??;
-            let response = client.post(url.expose()).json(payload).timeout(hook.timeout.0).send().await;
+            let response = client.post(url.expose()).json(payload).timeout(hook.timeout.duration).send().await;
             // The URL is a secret, so it is kept out of the error.
             response.and_then(reqwest::Response::error_for_status).map_err(reqwest::Error::without_url)?;
         }

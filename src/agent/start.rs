@@ -87,7 +87,7 @@ impl<'a> Agent<'a> {
 /// still be drained, so the default settings stand in for it. A config named on the command line must be valid.
 async fn load_config(loader: &ConfigLoader, state: &State) -> Result<Config> {
     let may_use_defaults = state.current.is_some() && loader.sources().is_empty();
-    match loader.load(Scope::UserDataAndFacts).await {
+    match loader.load(Scope::WholeConfigWithFacts).await {
         Err(error) if may_use_defaults && is_bad_input(&error) => {
             tracing::warn!("going on with default settings: {}", describe(&error));
             Ok(Config::default())

@@ -77,7 +77,7 @@ impl Agent<'_> {
                 // A failure does not show that a notice was withdrawn, so the source's last answer stands.
                 Err(error) => {
                     self.metrics.count_poll_error(source);
-                    if !is_blind && last_answer.elapsed() >= blind_after.0 {
+                    if !is_blind && last_answer.elapsed() >= blind_after.duration {
                         is_blind = true;
                         let message = format!("blind to {name} notices for {blind_after}: {}", describe(&error));
                         report::log(&Code::NoticesBlind.found(message));
@@ -90,7 +90,7 @@ impl Agent<'_> {
     }
 
     fn poll_interval(&self, source: Source) -> Duration {
-        let interval = self.config.agent.poll_interval.0;
+        let interval = self.config.agent.poll_interval.duration;
         if source == Source::Spot { interval } else { interval * SLOW_POLL_FACTOR }
     }
 

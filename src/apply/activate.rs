@@ -165,7 +165,7 @@ async fn start_containerd(systemd: &Systemd, job: Job, startup: &Startup<'_>) ->
 
 /// Pulls the only two images that kubelet's start waits for: the sandbox's, and kubelet's own if it runs from one.
 async fn pull_startup_images(config: &Config, plan: &Plan) {
-    let limit = config.apply.pull_timeout.0;
+    let limit = config.apply.pull_timeout.duration;
     let socket = plan.runtime.socket.as_ref();
     pull::or_warn(socket, config, plan.sandbox.as_slice(), limit.min(SANDBOX_PULL_TIMEOUT)).await;
     if let Some(image) = &plan.kubelet_image {

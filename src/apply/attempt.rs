@@ -56,13 +56,13 @@ impl<'a> Attempt<'a> {
     pub async fn run(&mut self) -> Result<Conclusion> {
         let root = self.root;
         // Recovery must work whatever has become of the config, so a config that does not load gives the default here.
-        let local_config = self.loader.load(Scope::Tables(&["apply"])).await.unwrap_or_default();
+        let local_config = self.loader.load(Scope::LocalTables(&["apply"])).await.unwrap_or_default();
         let mut store = None;
         if root.exists(FILE) {
-            store = Some(recovery::resume(root, local_config.apply.lock_timeout.0).await?);
+            store = Some(recovery::resume(root, local_config.apply.lock_timeout.duration).await?);
         }
 
-        let config = self.loader.load(Scope::UserDataAndFacts).await?;
+        let config = self.loader.load(Scope::WholeConfigWithFacts).await?;
         if config.origins.sources.is_empty() {
             for warning in &config.origins.warnings {
                 report::log(&Code::PlanNote.found(warning));
@@ -123,9 +123,10 @@ impl<'a> Attempt<'a> {
             if not_started_for.is_some() || goal == Wait::None {
                 return Ok(not_started_for);
             }
-            follow::follow(self.root, &plan.runtime, goal, config.apply.timeout.0, &self.progress).await
+            follow::follow(self.root, &plan.runtime, goal, config.apply.timeout.duration, &self.progress).await
         };
-        let pulling = pull::or_warn(plan.runtime.socket.as_ref(), config, &plan.pulls, config.apply.pull_timeout.0);
+        let pulling =
+            pull::or_warn(plan.runtime.socket.as_ref(), config, &plan.pulls, config.apply.pull_timeout.duration);
         let (waiting_for, ()) = tokio::join!(following, pulling);
         waiting_for
     }
@@ -158,13 +159,17 @@ impl<'a> Attempt<'a> {
             let mut locked = match store.take() {
                 Some(locked) => locked,
                 None => {
-                    let locked = Store::open(root, config.apply.lock_timeout.0).await?;
+                    let locked = Store::open(root, config.apply.lock_timeout.duration).await?;
                     // Another run has applied something while this one planned or waited for the lock.
                     is_outdated = root.exists(FILE);
                     locked
                 }
             };
             recovery::undo_unfinished_change(&mut locked).await?;
+            if plan.runtime.storage.is_none() {
+                // The config has given up its disks, so kubelet no longer waits for them.
+                holds::lift(root, [Hold::Storage])?;
+            }
             if let (Some(storage), Some(systemd)) = (&plan.runtime.storage, systemd) {
                 let has_mounted = storage::prepare(storage, systemd).await?;
                 is_outdated |= has_mounted;
@@ -186,7 +191,7 @@ impl<'a> Attempt<'a> {
     /// Gathers the facts, from the cloud and the machine side by side, and plans from them.
     async fn plan(&self, config: &Config, state: &State) -> Result<(Facts, Plan)> {
         // Mistakes in the config are refused before any wait on the network.
-        plan::check_without_facts(config, false)?;
+        plan::check_without_facts(config, plan::VersionChecks::LeftToPlan)?;
         let originals = state.originals();
         let from_cloud = async {
             let instance = self.gatherer.instance(config).await?;

@@ -61,14 +61,14 @@ impl<'a> UnitWatch<'a> {
             // A job that is asked for sets systemd's count back to zero.
             restarts_before: if was_left_running { before.restarts } else { 0 },
             was_left_running,
-            deadline: Instant::now() + limits.health_timeout.0,
+            deadline: Instant::now() + limits.health_timeout.duration,
         };
         if was_left_running {
             return Ok(watch);
         }
         // For a unit that waits to be restarted after a crash, systemd takes a plain start as already under way.
         let job = if before.has_crashed() { Job::Restart } else { job };
-        let has_started = systemd.run(job, unit, limits.health_timeout.0).await?;
+        let has_started = systemd.run(job, unit, limits.health_timeout.duration).await?;
         if !has_started {
             return Err(watch.failure(Code::UnitCrashLoop.found(format!("{unit} did not start"))).await);
         }
@@ -134,15 +134,15 @@ pub async fn await_kubelet(watch: &UnitWatch<'_>, healthz: Option<&str>) -> Resu
     let mut last_pid = None;
     loop {
         let state = watch.check().await?;
-        let mut is_same_process = false;
+        // A new process must pass all the checks itself, so a restart between two checks counts as a failed one.
+        let has_restarted = last_pid.is_some_and(|pid| pid != state.pid);
         if state.is_active() {
-            is_same_process = last_pid.is_none_or(|pid| pid == state.pid);
             last_pid = Some(state.pid);
         }
-        let health = match healthz {
-            _ if !is_same_process => Err(anyhow!("it is {} ({})", state.active, state.sub)),
-            Some(url) => http::probe(&client, url, PROBE_TIMEOUT).await,
-            None => Ok(()),
+        let health = if state.is_active() && !has_restarted {
+            probe_kubelet(&client, healthz).await
+        } else {
+            Err(anyhow!("it is {} ({})", state.active, state.sub))
         };
         streak.record(health.is_ok());
 
@@ -150,7 +150,8 @@ pub async fn await_kubelet(watch: &UnitWatch<'_>, healthz: Option<&str>) -> Resu
         let has_long_run = watch.was_left_running && state.is_settled(Timestamp::now());
         match health {
             Ok(()) if streak.is_met() || has_long_run => return Ok(()),
-            Ok(()) => sleep(watch.limits.interval.0).await,
+            Ok(()) => sleep(watch.limits.interval.duration).await,
+            // Only a failed check meets the deadline: a kubelet that has begun to pass may finish its streak late.
             Err(error) if watch.is_out_of_time() => {
                 let limit = watch.limits.health_timeout;
                 let summary = format!("kubelet was not healthy within {limit}: {}", report::describe(&error));
@@ -158,6 +159,14 @@ pub async fn await_kubelet(watch: &UnitWatch<'_>, healthz: Option<&str>) -> Resu
             }
             Err(_) => pause_until_healthy(&client, healthz).await,
         }
+    }
+}
+
+/// Asks kubelet's health URL once. Where that URL is switched off, there is nothing to fail.
+async fn probe_kubelet(client: &reqwest::Client, healthz: Option<&str>) -> Result<()> {
+    match healthz {
+        Some(url) => http::probe(client, url, PROBE_TIMEOUT).await,
+        None => Ok(()),
     }
 }
 
@@ -178,8 +187,6 @@ pub async fn is_kubelet_healthy(systemd: &Systemd, healthz: Option<&str>) -> Res
     if !systemd.state(paths::KUBELET).await?.is_active() {
         return Ok(false);
     }
-    match healthz {
-        Some(url) => Ok(http::probe(&http::direct()?, url, PROBE_TIMEOUT).await.is_ok()),
-        None => Ok(true),
-    }
+    let health = probe_kubelet(&http::direct()?, healthz).await;
+    Ok(health.is_ok())
 }

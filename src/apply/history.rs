@@ -95,7 +95,7 @@ async fn return_to(
 
 /// Takes the lock, and undoes any change that an earlier run left unfinished.
 async fn open_whole(root: &Root, limits: &Apply) -> Result<Store> {
-    let mut store = Store::open(root, limits.lock_timeout.0).await?;
+    let mut store = Store::open(root, limits.lock_timeout.duration).await?;
     recovery::undo_unfinished_change(&mut store).await?;
     Ok(store)
 }
@@ -146,7 +146,7 @@ async fn stop_or_restart_units(systemd: &Systemd, store: &Store, limits: &Apply)
     systemd.reload().await?;
     for unit in [paths::SERVICE, paths::AGENT].into_iter().chain(started) {
         if !systemd.state(unit).await?.is_inactive() {
-            systemd.run(Job::Stop, unit, limits.health_timeout.0).await?;
+            systemd.run(Job::Stop, unit, limits.health_timeout.duration).await?;
         }
         restarts.remove(unit);
     }

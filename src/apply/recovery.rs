@@ -103,7 +103,8 @@ pub async fn start_files_in_place(root: &Root, may_get_config: bool) -> Result<(
         let _lock = Store::open(root, FALLBACK_LOCK_TIMEOUT).await?;
         let has_mounted = storage::prepare(storage, &systemd).await?;
         if has_mounted {
-            holds::lift(root, [Hold::Storage])?;
+            // The first release holds kubelet for blank disks without saying so.
+            holds::lift(root, [Hold::Storage, Hold::Unexplained])?;
         }
     }
     systemd.queue(Job::Start, paths::KUBELET).await?;

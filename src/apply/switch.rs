@@ -13,7 +13,7 @@ use nodestrap_core::config::Config;
 use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::model::paths;
 use nodestrap_core::plan::Plan;
-use nodestrap_core::state::hold::{Hold, Holds};
+use nodestrap_core::state::hold;
 use nodestrap_core::state::{Entry, Generation, Outcome, State};
 
 pub struct Switch<'a> {
@@ -93,9 +93,7 @@ impl Switch<'_> {
 
     /// Lets kubelet run unless the machine is in a warm pool, and has the units take up the written files.
     async fn start(&self, store: &mut Store, changes: &Changes) -> Result<()> {
-        // The files are now whole and this machine's own, and its disks are mounted, which settles every other hold.
-        let remaining = if self.is_in_warm_pool { Holds::from([Hold::WarmPool]) } else { Holds::new() };
-        holds::update(&store.root, |_| remaining)?;
+        holds::update(&store.root, |holds| hold::after_writing(holds, self.is_in_warm_pool))?;
 
         let Some(systemd) = self.systemd else { return Ok(()) };
         let startup = Startup {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use nodestrap_core::config::{Config, merge, schema, show, user_data};
 use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::model::{error::bad, json, limits};
-use nodestrap_core::plan::check_without_facts;
+use nodestrap_core::plan::{VersionChecks, check_without_facts};
 use serde_json::json;
 
 #[derive(clap::Subcommand)]
@@ -70,7 +70,7 @@ impl Command {
 }
 
 async fn check(context: &Context) -> Result<Exit> {
-    let config = context.loader()?.load(Scope::UserData).await?;
+    let config = context.loader()?.load(Scope::WholeConfig).await?;
     let findings = validate_and_log(&config)?;
     let sources = &config.origins.sources;
     context.print(Exit::Done, json!({"sources": sources, "findings": findings}), || {
@@ -85,8 +85,8 @@ async fn check(context: &Context) -> Result<Exit> {
 /// Refuses a config that is wrong on any machine. Logs and returns the warnings about one that is not.
 fn validate_and_log(config: &Config) -> Result<Vec<Finding>> {
     // No plan follows that could look again with facts.
-    let is_last_word = true;
-    let findings: Vec<Finding> = check_without_facts(config, is_last_word)?.into_iter().map(report::masked).collect();
+    let findings: Vec<Finding> =
+        check_without_facts(config, VersionChecks::Now)?.into_iter().map(report::masked).collect();
     for finding in &findings {
         report::log(finding);
     }
@@ -94,7 +94,7 @@ fn validate_and_log(config: &Config) -> Result<Vec<Finding>> {
 }
 
 async fn show_merged(context: &Context) -> Result<Exit> {
-    let config = context.loader()?.load(Scope::UserData).await?;
+    let config = context.loader()?.load(Scope::WholeConfig).await?;
     for warning in &config.origins.warnings {
         report::log(&Code::PlanNote.found(warning));
     }

@@ -39,7 +39,7 @@ fn render(state: &State, generation: &Generation) -> String {
 /// The timeouts in `[apply]`. Going back must work whatever has become of the config, so if that cannot be loaded,
 /// the defaults apply.
 async fn timeouts(context: &Context) -> Result<config::Apply> {
-    let loaded = context.loader()?.load(Scope::Tables(&["apply"])).await;
+    let loaded = context.loader()?.load(Scope::LocalTables(&["apply"])).await;
     Ok(loaded.unwrap_or_default().apply)
 }
 

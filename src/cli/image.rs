@@ -59,7 +59,7 @@ pub struct Policy {
 
 impl Policy {
     pub async fn load(context: &Context) -> Result<Self> {
-        let config = context.loader()?.load(Scope::UserData).await?;
+        let config = context.loader()?.load(Scope::WholeConfig).await?;
         let arch = node_architecture(context, &config).await?;
         let resolver = config.resolver(&arch)?;
         Ok(Self { config, resolver })

@@ -3,7 +3,7 @@
 use super::image::Policy;
 use super::output::{self, GREEN, RED};
 use super::{Context, Exit};
-use crate::facts::node_files::credential_providers;
+use crate::fetch::credential_providers::Providers;
 use crate::fetch::presence::{self, Presence};
 use crate::host::cri::Cri;
 use crate::report::describe;
@@ -57,7 +57,7 @@ impl Status {
 
 /// Asks the registries whether they have the images for the node's architecture.
 pub async fn check(context: &Context, policy: &Policy, images: BTreeSet<Reference>) -> Result<Exit> {
-    let providers = credential_providers(&context.root);
+    let providers = Providers::of_kubelet(&context.root);
     let arch = policy.resolver.arch();
     let check_one = async |image: Reference| {
         let (status, detail) = match presence::check(&context.root, &policy.config, &providers, &image, arch).await {
@@ -82,7 +82,7 @@ pub async fn pull(context: &Context, config: &Config, images: BTreeSet<Reference
     let cri = Cri(applied_socket.as_deref().unwrap_or(paths::CONTAINERD_SOCKET).into());
     let images: Vec<String> = images.iter().map(Reference::to_string).collect();
     let mut rows = Vec::new();
-    for (image, was_fetched) in fetch::pull::all(&cri, config, &images, config.apply.pull_timeout.0).await {
+    for (image, was_fetched) in fetch::pull::all(&cri, config, &images, config.apply.pull_timeout.duration).await {
         let (status, detail) = match was_fetched {
             Ok(true) => (Status::Pulled, String::new()),
             Ok(false) => (Status::Present, String::new()),

@@ -28,7 +28,7 @@ pub struct Labeler {
 
 impl Labeler {
     pub async fn run(self, context: &Context) -> Result<Exit> {
-        let config = context.loader()?.load(Scope::Tables(&["labeler", "environment"])).await?;
+        let config = context.loader()?.load(Scope::LocalTables(&["labeler", "environment"])).await?;
         let kube = self.api_client(context, &config)?;
         let inventory = context.clouds()?.assumed(config.cloud.provider).inventory(&config);
         let labeler = labeler::Labeler::new(kube, inventory);

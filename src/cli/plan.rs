@@ -22,7 +22,7 @@ pub struct Plan {
 
 impl Plan {
     pub async fn run(self, context: &Context) -> Result<Exit> {
-        let config = context.loader()?.load(Scope::UserDataAndFacts).await?;
+        let config = context.loader()?.load(Scope::WholeConfigWithFacts).await?;
         if config.origins.sources.is_empty() {
             tracing::info!("{}", super::apply::NO_CONFIG);
         }
@@ -89,7 +89,7 @@ fn render_change(change: &Shown) -> String {
 }
 
 pub async fn facts(context: &Context) -> Result<Exit> {
-    let config = context.loader()?.load(Scope::UserDataAndFacts).await?;
+    let config = context.loader()?.load(Scope::WholeConfigWithFacts).await?;
     let gatherer = context.gatherer()?;
     let originals = state::peek(&context.root)?.unwrap_or_default().originals();
     let mut facts = gatherer.facts(&config, &originals).await?;

@@ -63,7 +63,7 @@ impl Proxy {
     }
 
     async fn serve(self, context: &Context) -> Result<Exit> {
-        let config = context.loader()?.load_with(Scope::Tables(&["proxy"]), &[self.overrides()]).await?;
+        let config = context.loader()?.load_with(Scope::LocalTables(&["proxy"]), &[self.overrides()]).await?;
         let mut settings = config.proxy;
         // Paths in the config are below --root, and those on the command line are not. All are resolved here, so the
         // proxy itself gets no root.

@@ -45,7 +45,7 @@ impl Mint {
         let ca_key = read_ca_file(context, self.ca_key, CA_KEY)?;
         let directory = std::path::absolute(context.path_or_default(self.dir, DIRECTORY))?;
         let directory = directory.to_string_lossy().into_owned();
-        let (certificate, key) = mint::mint(&ca, &ca_key, self.group.as_deref(), self.lifetime.0)?;
+        let (certificate, key) = mint::mint(&ca, &ca_key, self.group.as_deref(), self.lifetime.duration)?;
 
         let key_path = format!("{directory}/client.key");
         let key_group = if !nix::unistd::geteuid().is_root() {

@@ -28,7 +28,7 @@ impl Simulate {
     pub async fn run(self) -> Result<Exit> {
         let user_data = self.user_data.map(|path| read_input(&path, &limits::CONFIG)).transpose()?;
         let stop = supervisor::stop_signal()?;
-        let export_line = cloud::start_simulator(&self.scenario, self.listen, user_data, self.delay.0)?;
+        let export_line = cloud::start_simulator(&self.scenario, self.listen, user_data, self.delay.duration)?;
         output::raw(export_line.as_bytes())?;
         supervisor::ready();
         stop.await;

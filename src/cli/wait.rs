@@ -76,7 +76,7 @@ impl Wait {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         let client = self.client()?;
         let mut progress = Progress { streak: Streak::new(self.count), last_failure: None };
-        let checked = tokio::time::timeout(self.timeout.0, self.check_until_met(&client, &mut progress)).await;
+        let checked = tokio::time::timeout(self.timeout.duration, self.check_until_met(&client, &mut progress)).await;
         if checked.is_err() {
             bail!(
                 "timed out after {} with {} from {}; the last cause: {}",
@@ -93,7 +93,7 @@ impl Wait {
         while !progress.streak.is_met() {
             progress.record(http::probe(client, self.url.as_str(), CHECK_TIMEOUT).await);
             if !progress.streak.is_met() {
-                tokio::time::sleep(self.interval.0.max(SHORTEST_INTERVAL)).await;
+                tokio::time::sleep(self.interval.duration.max(SHORTEST_INTERVAL)).await;
             }
         }
     }

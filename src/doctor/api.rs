@@ -4,7 +4,7 @@
 use crate::facts::host::dmi_uuid;
 use crate::host::files::Root;
 use crate::kube::{self, Kube, Source, connection_failure};
-use crate::net::within;
+use crate::net::{NoAnswer, within};
 use crate::report;
 use jiff::Timestamp;
 use nodestrap_core::diagnose::api as rules;
@@ -147,10 +147,8 @@ impl ApiProbe<'_> {
     /// Why a request brought no HTTP status.
     fn explain_no_answer(&self, path: &str, error: &anyhow::Error) -> Finding {
         let server = &self.kubeconfig.server;
-        // A failed connection comes with its causes. The end of our own deadline has none.
-        let is_deadline = error.chain().count() == 1;
         // The version is asked first and takes no etcd. A server that told it and then hangs is reachable but unwell.
-        if is_deadline && path != VERSION_PATH {
+        if error.is::<NoAnswer>() && path != VERSION_PATH {
             return Code::ApiUnwell.found(format!("{server} is up, but gave {error} for {path}"));
         }
         connection_failure::explain(error, server, &self.runtime.proxies)

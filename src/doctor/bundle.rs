@@ -71,7 +71,7 @@ impl Bundle {
 
     /// Adds the merged config and, if that can be read, the facts and what `nodestrap plan` would show.
     async fn add_config_and_plan(&mut self, loader: &ConfigLoader, gatherer: &FactGatherer, state: &State) {
-        let config = match loader.load(Scope::UserDataAndFacts).await {
+        let config = match loader.load(Scope::WholeConfigWithFacts).await {
             Ok(config) => config,
             Err(error) => {
                 self.add_text("config.toml", Err(error));

@@ -10,7 +10,7 @@ use nodestrap_core::model::finding::Finding;
 use nodestrap_core::state::State;
 
 pub async fn check(loader: &ConfigLoader, gatherer: &FactGatherer, state: &State) -> Result<Vec<Finding>> {
-    let mut config = loader.load(Scope::UserDataAndFacts).await?;
+    let mut config = loader.load(Scope::WholeConfigWithFacts).await?;
     // Starting kubelet only to ask its version would take seconds from a machine that is already struggling.
     let applied_version = state.current().and_then(|generation| generation.runtime.kubelet_version);
     config.kubelet.version = config.kubelet_version().or(applied_version);

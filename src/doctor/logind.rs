@@ -20,7 +20,7 @@ pub async fn check(root: &Root, kubelet: &KubeletSetup) -> Option<Finding> {
     }
     let ask_logind = async { Systemd::connect().await?.shutdown_delay().await };
     let allowed = within(LOGIND_LIMIT, ask_logind).await.ok()?;
-    rules::running_delay_too_short(wanted, Span(allowed))
+    rules::running_delay_too_short(wanted, Span::from(allowed))
 }
 
 /// logind's drop-ins by path. One that cannot be read counts as empty, because it still hides others of its name.

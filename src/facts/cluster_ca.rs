@@ -21,7 +21,7 @@ pub async fn discover(root: &Root, facts: &Facts, config: &Config) -> Result<Opt
 
     let token = readable_token(facts, config)?;
     let environment = http::own_environment(Some(&config.kubelet.environment));
-    let deadline = Instant::now() + config.apply.discovery_timeout.0;
+    let deadline = Instant::now() + config.apply.discovery_timeout.duration;
     let outcome = retry(deadline, || discovery::find_ca(server, hash, &token, &environment)).await;
     let ca = outcome.map_err(|error| connection_failure::explain(&error, server, &environment))?;
     Ok(Some(ca))

@@ -42,7 +42,7 @@ impl FactGatherer {
         match &self.recorded {
             Some(_) if provider == Provider::None => Ok(None),
             Some(recorded) => Ok(recorded.instance.clone()),
-            None => self.clouds.instance(provider, Instant::now() + config.cloud.timeout.0).await,
+            None => self.clouds.instance(provider, Instant::now() + config.cloud.timeout.duration).await,
         }
     }
 
@@ -95,7 +95,7 @@ impl FactGatherer {
     /// Gathers every fact, and plans with them.
     pub async fn plan(&self, config: &Config, originals: &Originals) -> Result<(Facts, Plan)> {
         // Mistakes in the config are refused before any wait on the network.
-        plan::check_without_facts(config, false)?;
+        plan::check_without_facts(config, plan::VersionChecks::LeftToPlan)?;
         let mut facts = self.facts(config, originals).await?;
         self.discover_ca(&mut facts, config).await?;
         // Planning that fails hands back no secrets, and its error must not show a token from a file.

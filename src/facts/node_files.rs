@@ -1,8 +1,6 @@
 //! Reads the files that the plan depends on, as they would be without nodestrap's changes.
 
-use crate::fetch::credential_providers::Providers;
 use crate::host::files::{Root, is_denied};
-use crate::report;
 use anyhow::{Context, Result};
 use nodestrap_core::config::{Config, Login, Trust};
 use nodestrap_core::facts::{Credentials, Facts, Originals};
@@ -243,14 +241,8 @@ fn kubelet_credentials(root: &Root, config: &Config, args: &Args) -> Credentials
     Credentials { kubeconfig: has_kubeconfig, ..Credentials::read(contents_of, kubeconfig, &args.cert_dir()) }
 }
 
-/// The credential providers of kubelet's unit as it is now. A failure to read them is only a warning, since images
-/// that need no login can still be had without them.
-pub fn credential_providers(root: &Root) -> Providers {
+/// kubelet's unit as it is now, with nodestrap's own drop-in.
+pub fn current_kubelet_service(root: &Root) -> Result<Service> {
     let mut reader = Reader { root, originals: &Originals::new(), facts: &mut Facts::default() };
-    let providers =
-        reader.service(paths::KUBELET).and_then(|service| Providers::read(root, &service.args(), service.variables()));
-    providers.unwrap_or_else(|error| {
-        tracing::warn!("kubelet's credential providers are not used: {}", report::describe(&error));
-        Providers::default()
-    })
+    reader.service(paths::KUBELET)
 }

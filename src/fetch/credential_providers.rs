@@ -101,8 +101,19 @@ pub struct Providers {
 }
 
 impl Providers {
+    /// Those of kubelet's unit as it is now. A failure to read them is only a warning, since images that need no login
+    /// can still be had without them.
+    pub fn of_kubelet(root: &Root) -> Self {
+        let service = crate::facts::node_files::current_kubelet_service(root);
+        let providers = service.and_then(|service| Self::read(root, &service.args(), service.variables()));
+        providers.unwrap_or_else(|error| {
+            tracing::warn!("kubelet's credential providers are not used: {}", report::describe(&error));
+            Self::default()
+        })
+    }
+
     /// Those that kubelet's arguments name. They run with `environment`, which is kubelet's, on top of this process's.
-    pub fn read(root: &Root, args: &Args, environment: Environment) -> Result<Self> {
+    fn read(root: &Root, args: &Args, environment: Environment) -> Result<Self> {
         let Some(config) = args.last("image-credential-provider-config") else { return Ok(Self::default()) };
         let Some(directory) = args.last("image-credential-provider-bin-dir") else { return Ok(Self::default()) };
         let mut providers = Vec::new();
@@ -173,7 +184,7 @@ impl Providers {
             _ => Some(image.name()),
         };
         let cache_duration = response.cache_duration.as_ref().unwrap_or(&provider.default_cache_duration);
-        let lifetime = cache_duration.parse::<Span>().map_or(Duration::ZERO, |span| span.0);
+        let lifetime = cache_duration.parse::<Span>().map_or(Duration::ZERO, |span| span.duration);
         Ok(CachedAnswer { provider: provider.name.clone(), scope, expires: Instant::now() + lifetime, accounts })
     }
 

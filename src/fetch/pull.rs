@@ -1,7 +1,6 @@
 //! Pulls images ahead of their pods.
 
 use super::credential_providers::Providers;
-use crate::facts::node_files;
 use crate::host::cri::{self, Cri, Login};
 use crate::host::{files::Root, process};
 use crate::net::{Attempt, retry};
@@ -72,7 +71,7 @@ fn warn_of_failure(image: &str, error: &anyhow::Error) {
 }
 
 fn read_providers() -> Providers {
-    node_files::credential_providers(&Root::default())
+    Providers::of_kubelet(&Root::default())
 }
 
 /// What the pulls of one batch share.

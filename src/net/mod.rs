@@ -57,7 +57,12 @@ pub fn jittered(pause: Duration) -> Duration {
     pause.mul_f64(0.5 + fastrand::f64())
 }
 
-/// Runs some work, and fails it if it takes longer than `limit`.
+/// The error of `within`, by which a caller can tell silence from a refusal.
+#[derive(Debug, thiserror::Error)]
+#[error("no answer within {0:?}")]
+pub struct NoAnswer(Duration);
+
+/// Runs some work, and fails it with `NoAnswer` if it takes longer than `limit`.
 pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    timeout(limit, work).await.unwrap_or_else(|_| Err(anyhow!("no answer within {limit:?}")))
+    timeout(limit, work).await.unwrap_or_else(|_| Err(NoAnswer(limit).into()))
 }

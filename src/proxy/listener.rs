@@ -93,7 +93,7 @@ pub(super) async fn serve(socket: TcpListener, proxy: Rc<Proxy>, stop: impl Futu
     }
 
     accepting.abort();
-    let deadline = Instant::now() + proxy.settings.timeout.0 + STOP_MARGIN;
+    let deadline = Instant::now() + proxy.settings.timeout.duration + STOP_MARGIN;
     while connections.count() > 0 && Instant::now() < deadline {
         sleep(SWEEP_PAUSE_WHILE_STOPPING).await;
         connections.close_idle(Duration::ZERO);

@@ -88,7 +88,7 @@ impl Upstream {
             host_header: address.parse()?,
             server_name: tls::server_name(settings.server_name.as_deref().unwrap_or(host))?,
             address,
-            timeout: settings.timeout.0,
+            timeout: settings.timeout.duration,
             tls: RefCell::new(tls),
             idle_links: RefCell::default(),
             in_flight: RefCell::default(),

@@ -1,27 +1,13 @@
 //! Coverage-guided fuzzing of every parser that nodestrap has of its own. `TARGET` chooses one; see `run`.
 
 #![no_main]
-#![allow(dead_code, unused_imports)]
 
-#[path = "../../src/clients/registry/challenge.rs"]
-mod challenge;
-#[path = "../../src/config/mod.rs"]
-mod config;
-#[path = "../../src/image/mod.rs"]
-mod image;
-#[path = "../../src/diagnose/logs.rs"]
-mod logs;
-#[path = "../../src/model/mod.rs"]
-mod model;
-#[path = "../../src/clients/notices/parse.rs"]
-mod notices;
-#[path = "../../src/proxy/route.rs"]
-mod route;
-#[path = "../../src/unit/mod.rs"]
-mod unit;
-
-use config::{layer, user_data};
-use image::resolver::{ArchRule, Resolver, Rewrite, Style};
+use nodestrap_core::cloud::aws::notices;
+use nodestrap_core::config::{self, layer, user_data};
+use nodestrap_core::diagnose::logs;
+use nodestrap_core::image::resolver::{ArchRule, Resolver, Rewrite, Style};
+use nodestrap_core::image::{self, challenge};
+use nodestrap_core::{model, route, unit};
 use std::sync::LazyLock;
 
 static TARGET: LazyLock<String> = LazyLock::new(|| std::env::var("TARGET").expect("TARGET is set"));
@@ -84,9 +70,9 @@ fn reply(bytes: &[u8], text: &str) {
         notices::parse(source, text);
     }
     let settings = config::Proxy { allow_single_checks: true, ..Default::default() };
-    if let Ok(route::Route::Upstream(target)) =
-        text.parse().map(|uri| route::route(&hyper::Method::GET, &uri, &settings))
-    {
+    // The proxy's server has parsed the request's target with this same type.
+    let Ok(uri) = text.parse::<http::Uri>() else { return };
+    if let route::Route::Upstream(target) = route::route("GET", uri.path(), uri.query(), &settings) {
         let url = url::Url::parse(&format!("https://a.test{target}")).unwrap();
         assert!(route::PATHS.iter().any(|path| url.path().starts_with(path)));
         assert!(url.query_pairs().all(|(name, _)| name == "exclude"));

@@ -56,7 +56,7 @@ pub async fn from_metadata(imds: &Imds, deadline: Instant) -> Result<Instance> {
 
 /// Adds what only this config needs. The EC2 API is asked only for what nothing else can tell.
 pub async fn complete(instance: &mut Instance, config: &Config, imds: &Imds, sdk: &Sdk) -> Result<()> {
-    let deadline = Instant::now() + config.cloud.api_timeout.0;
+    let deadline = Instant::now() + config.cloud.api_timeout.duration;
 
     let has_ipv6_services = config.cluster.as_ref().is_some_and(|cluster| cluster.has_ipv6_services);
     if instance.ipv6.is_none() && (has_ipv6_services || config.uses("ipv6")) {

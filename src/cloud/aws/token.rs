@@ -35,7 +35,8 @@ impl Token {
     /// The ExecCredential object to print, with a fresh token in it.
     pub async fn credential(self, loader: &ConfigLoader, gatherer: &FactGatherer) -> Result<Value> {
         // kubelet names the cluster, so that its login never depends on the config being right at that moment.
-        let config = if self.cluster_name.is_some() { Config::default() } else { loader.load(Scope::UserData).await? };
+        let config =
+            if self.cluster_name.is_some() { Config::default() } else { loader.load(Scope::WholeConfig).await? };
         let cluster = match self.cluster_name {
             Some(name) => name,
             None => configured_cluster(&config)?,

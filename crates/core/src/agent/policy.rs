@@ -98,9 +98,9 @@ fn forget_withdrawn_notices(memory: &mut Memory, want: &Want) {
 /// Whether the action configured for a notice applies at `now`. At other times the notice is only reported.
 fn is_action_due(settings: &Settings, notice: &Notice, first_seen: Timestamp, now: Timestamp) -> bool {
     match notice.source {
-        Source::Rebalance => now < saturating_add(first_seen, settings.rebalance_hold.0),
+        Source::Rebalance => now < saturating_add(first_seen, settings.rebalance_hold.duration),
         Source::Maintenance => {
-            let horizon = saturating_add(now, settings.maintenance_lead.0);
+            let horizon = saturating_add(now, settings.maintenance_lead.duration);
             let starts_soon = notice.time.is_none_or(|start| start <= horizon);
             let is_over = notice.until.is_some_and(|end| end <= now);
             starts_soon && !is_over
@@ -111,7 +111,7 @@ fn is_action_due(settings: &Settings, notice: &Notice, first_seen: Timestamp, no
 
 /// The time that the cloud names, or else `agent.drain-timeout` after the notice was first seen.
 fn drain_deadline(settings: &Settings, notice: &Notice, first_seen: Timestamp) -> Deadline {
-    let at = notice.time.unwrap_or(saturating_add(first_seen, settings.drain_timeout.0));
+    let at = notice.time.unwrap_or(saturating_add(first_seen, settings.drain_timeout.duration));
     // Only a rebalance recommendation leaves the machine running. A scaling group terminates it as soon as the agent
     // stops waiting, so there the agent's own timeout is as hard as a time that the cloud names.
     Deadline { at, is_hard: notice.source != Source::Rebalance }

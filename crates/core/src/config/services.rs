@@ -72,7 +72,7 @@ table! {
         /// The lifecycle hook to complete. Default: the group's only termination hook.
         lifecycle_hook: Option<String>,
         /// The time between polls for the spot notice. The other notices are asked for at every tenth poll.
-        poll_interval: Span = Span(Duration::from_millis(700)),
+        poll_interval: Span = Span::from(Duration::from_millis(700)),
         /// How long metadata may fail before that is reported.
         blind_after: Span = Span::secs(30),
         /// An address to serve Prometheus metrics on.

@@ -1,5 +1,6 @@
 //! What the API server's answers say about kubelet's credentials and version.
 
+use crate::cloud;
 use crate::model::finding::{Code, Finding};
 use crate::model::{cert::Cert, kubeconfig::Kubeconfig, version::Version};
 use jiff::Timestamp;
@@ -12,21 +13,15 @@ const FIRST_MINOR_WITH_WIDER_SKEW: u32 = 25;
 
 /// What a 401 means, which depends on the kind of credentials in the kubeconfig.
 pub fn unauthorized(kubeconfig: &Kubeconfig) -> Finding {
+    if let Some(finding) = cloud::login_not_admitted(kubeconfig) {
+        return finding;
+    }
     let server = &kubeconfig.server;
-    if signs_in_with_instance_role(kubeconfig) {
-        Code::EksRoleNotAdmitted.found(format!("{server} does not accept this instance's role (401)"))
-    } else if kubeconfig.token.is_some() {
+    if kubeconfig.token.is_some() {
         Code::TokenRejected.found(format!("{server} does not accept kubelet's token (401)"))
     } else {
         Code::ClientCertRejected.found(format!("{server} does not accept kubelet's credentials (401)"))
     }
-}
-
-/// The credential plugins that make a token from the instance's role, such as `nodestrap token`, are known by the
-/// flag that names the cluster.
-fn signs_in_with_instance_role(kubeconfig: &Kubeconfig) -> bool {
-    let Some(plugin) = &kubeconfig.exec else { return false };
-    plugin.args.iter().flatten().any(|word| word.starts_with("--cluster-name"))
 }
 
 /// Reports a client certificate that is not yet valid, has ended, or should have been renewed by now.

@@ -44,7 +44,7 @@ fn parse_delay(value: &str) -> Option<Span> {
 
 /// `origin` ends the summary, and says where the allowed delay was set.
 fn too_short(wanted: Span, allowed: Span, origin: &str) -> Option<Finding> {
-    if allowed.0 >= wanted.0 {
+    if allowed.duration >= wanted.duration {
         return None;
     }
     Some(Code::ShutdownDelay.found(format!("kubelet wants {wanted} to shut down, but logind allows {allowed}{origin}")))

@@ -10,11 +10,19 @@ const LONGEST: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 #[schemars(inline, with = "String", description = "")]
-pub struct Span(pub Duration);
+pub struct Span {
+    pub duration: Duration,
+}
+
+impl From<Duration> for Span {
+    fn from(duration: Duration) -> Self {
+        Self { duration }
+    }
+}
 
 impl Span {
     pub const fn secs(seconds: u64) -> Self {
-        Self(Duration::from_secs(seconds))
+        Self { duration: Duration::from_secs(seconds) }
     }
 }
 
@@ -22,7 +30,7 @@ impl std::str::FromStr for Span {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
         match humantime::parse_duration(text.to_lowercase().trim()) {
-            Ok(duration) if duration <= LONGEST => Ok(Self(duration)),
+            Ok(duration) if duration <= LONGEST => Ok(Self { duration }),
             _ => Err(format!(
                 "{text:?} is not a duration of up to a year; write one such as \"500ms\", \"5s\" or \"2m\""
             )),
@@ -45,6 +53,6 @@ impl From<Span> for String {
 
 impl std::fmt::Display for Span {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        humantime::format_duration(self.0).fmt(formatter)
+        humantime::format_duration(self.duration).fmt(formatter)
     }
 }

@@ -74,7 +74,7 @@ fn needs_escape_in_yaml(c: char) -> bool {
 /// Every document of a YAML or JSON text that is not empty.
 pub fn yaml_documents(text: &str) -> Result<Vec<Value>> {
     let documents: Vec<Value> = serde_saphyr::from_str_multiple_with_options(text, yaml_options())
-        .map_err(|error| explain_yaml_error(&error.to_string(), text))?;
+        .map_err(|error| explain_yaml_error(&error, text))?;
     Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
 }
 
@@ -92,14 +92,31 @@ fn yaml_options() -> serde_saphyr::Options {
     options
 }
 
-/// Turns the YAML library's message about `source` into one for the user.
-fn explain_yaml_error(message: &str, source: &str) -> anyhow::Error {
+/// Whether the YAML library, or the parser below it, stopped at one of the limits on input.
+fn is_past_yaml_limit(error: &serde_saphyr::Error) -> bool {
+    use granit_parser::ErrorKind;
+    use serde_saphyr::{Error, ExternalMessageSource};
+    match error {
+        Error::Budget { .. }
+        | Error::AliasReplayLimitExceeded { .. }
+        | Error::AliasExpansionLimitExceeded { .. }
+        | Error::AliasReplayStackDepthExceeded { .. } => true,
+        // This wraps an error that was met while an alias was being expanded.
+        Error::AliasError { error, .. } => is_past_yaml_limit(error),
+        Error::ExternalMessage { source, .. } => match source.as_ref() {
+            ExternalMessageSource::Parser(error) => matches!(error.kind(), ErrorKind::RecursionLimitExceeded),
+            _ => false,
+        },
+        _ => false,
+    }
+}
+
+/// Turns the YAML library's error about the text `source` into one for the user.
+fn explain_yaml_error(error: &serde_saphyr::Error, source: &str) -> anyhow::Error {
     // This advice is for the library's caller.
-    let message = message.replace(", set DuplicateKeyPolicy in Options if acceptable", "");
+    let message = error.to_string().replace(", set DuplicateKeyPolicy in Options if acceptable", "");
     let cause = text::excerpt(&message, LONGEST_CAUSE);
-    // The library has many errors for its limits, and passes on those of its parser. Only their wording is shared.
-    let lower_case = cause.to_lowercase();
-    if lower_case.contains("budget") || lower_case.contains("limit") {
+    if is_past_yaml_limit(error) {
         return bad!(
             "past the limit of {} levels, {} documents, or {} values or 64 MiB with aliases expanded: {cause}",
             limits::NESTING,

@@ -172,17 +172,23 @@ fn plan_kubelet_and_containerd(inputs: &Inputs) -> Result<Plan> {
     Ok(plan)
 }
 
-/// Refuses what can be refused without facts, and returns the warnings.
-///
-/// Flags and reserved labels depend on kubelet's version. Where the config does not tell it, they are judged only if
-/// `is_last_word`, which means that no plan will follow to judge them by the installed version.
-pub fn check_without_facts(config: &Config, is_last_word: bool) -> Result<Vec<Finding>> {
+/// When to check kubelet's flags and reserved labels, which depend on its version, if the config does not name one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum VersionChecks {
+    /// No plan follows, so refuse now what every recent kubelet refuses.
+    Now,
+    /// A plan follows, and will check them against the installed kubelet.
+    LeftToPlan,
+}
+
+/// Refuses what can be refused without facts about a machine, and returns the warnings.
+pub fn check_without_facts(config: &Config, version_checks: VersionChecks) -> Result<Vec<Finding>> {
     /// A version so old that it accepts every label.
     const LENIENT_MINOR: u32 = 0;
 
     let mut notes = loading_warnings(config);
     let minor = config.kubelet_version().map(|version| version.minor);
-    let judges_versions = is_last_word || minor.is_some();
+    let judges_versions = version_checks == VersionChecks::Now || minor.is_some();
     if judges_versions {
         notes.extend(flags::check(&flags::user_words(config), minor).map_err(flags::Refusal::into_error)?);
     }

@@ -51,7 +51,7 @@ fn seconds(config: &Config, settings: &Value, field: &str) -> Result<u64> {
         return Ok(0);
     }
     match value.as_str().map(str::parse::<Span>) {
-        Some(Ok(span)) => Ok(span.0.as_secs_f64().ceil() as u64),
+        Some(Ok(span)) => Ok(span.duration.as_secs_f64().ceil() as u64),
         _ => Err(config.wrong(&format!("kubelet.config.{field}"), "write a duration, such as \"90s\"")),
     }
 }

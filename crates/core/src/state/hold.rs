@@ -15,7 +15,8 @@ pub enum Hold {
     Storage,
     /// A change is being undone, so the files are part old and part new.
     Undoing,
-    /// kubelet was held, and the reason is not recorded: the first release's hold file is empty.
+    /// The reason is not on record: the first release's hold file is empty, and a pending change notes only that
+    /// kubelet was held.
     Unexplained,
 }
 
@@ -48,4 +49,16 @@ pub fn parse(text: &str) -> Holds {
 /// The text of the hold file.
 pub fn render(holds: &Holds) -> String {
     holds.iter().map(|hold| format!("{}\n", hold.name())).collect()
+}
+
+/// The holds that remain once a plan for this machine has been written whole, on disks that are mounted.
+pub fn after_writing(mut holds: Holds, is_in_warm_pool: bool) -> Holds {
+    if is_in_warm_pool {
+        holds.insert(Hold::WarmPool);
+    }
+    holds.retain(|hold| match hold {
+        Hold::WarmPool => is_in_warm_pool,
+        Hold::ClonedDisk | Hold::Storage | Hold::Undoing | Hold::Unexplained => false,
+    });
+    holds
 }

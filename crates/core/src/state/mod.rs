@@ -192,7 +192,13 @@ impl State {
             holds.remove(&Hold::WarmPool);
         }
         let was_held = self.pending.as_ref().is_some_and(|pending| pending.held);
-        if was_held && holds.is_empty() {
+        // The hold for storage does not count: mounting the disks lifts it, whatever else had held kubelet.
+        let has_lasting_hold = holds.iter().any(|hold| *hold != Hold::Storage);
+        if !was_held {
+            // An unexplained hold is then one that the first release placed for its own undoing.
+            holds.remove(&Hold::Unexplained);
+        } else if !has_lasting_hold {
+            // The change has lifted the reasons, and the record of it says only that there were some.
             holds.insert(Hold::Unexplained);
         }
         holds

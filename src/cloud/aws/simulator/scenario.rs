@@ -72,7 +72,7 @@ impl Scenario {
     pub fn items(&self, elapsed: Duration, started: Timestamp) -> Items {
         let mut items = Items::new();
         for step in &self.steps {
-            let after = step.after.map_or(Duration::ZERO, |span| span.0);
+            let after = step.after.map_or(Duration::ZERO, |span| span.duration);
             if after > elapsed {
                 continue;
             }
@@ -110,7 +110,7 @@ fn fill_in_times(value: &str, step_time: Timestamp) -> String {
 fn replace_first_mark(value: &str, opening: &str, format: &str, step_time: Timestamp) -> Option<String> {
     let (before, rest) = value.split_once(opening)?;
     let (offset, after) = rest.split_once('>')?;
-    let time = step_time + offset.parse::<Span>().ok()?.0;
+    let time = step_time + offset.parse::<Span>().ok()?.duration;
     Some(format!("{before}{}{after}", time.strftime(format)))
 }
 

@@ -8,7 +8,8 @@ pub mod pod_limit;
 use crate::cloud::{CloudFile, ContainerdDefaults, KubeletDefaults};
 use crate::config::Config;
 use crate::facts::{Facts, Host};
-use crate::model::json;
+use crate::model::finding::{Code, Finding};
+use crate::model::{json, kubeconfig::Kubeconfig};
 use crate::unit::service::Service;
 use anyhow::Result;
 pub use pod_limit::wants_eni_limits;
@@ -121,4 +122,16 @@ pub fn exec_section(cluster_name: &str, config: &Config, facts: &Facts) -> Resul
 pub fn stock_environment_file(unit: &Service) -> Option<CloudFile> {
     let is_read = unit.environment_files.iter().any(|path| path == STOCK_ENVIRONMENT);
     is_read.then(|| CloudFile { path: STOCK_ENVIRONMENT, contents: "NODEADM_KUBELET_ARGS=\n".into() })
+}
+
+/// The finding for a 401, if this kubeconfig signs in with the instance's IAM role.
+///
+/// The credential plugins that do so, `nodestrap token` and `aws eks get-token`, are known by their `--cluster-name`.
+pub fn role_not_admitted(kubeconfig: &Kubeconfig) -> Option<Finding> {
+    let arguments = kubeconfig.exec.as_ref()?.args.as_ref()?;
+    if !arguments.iter().any(|word| word.starts_with("--cluster-name")) {
+        return None;
+    }
+    let summary = format!("{} does not accept this instance's role (401)", kubeconfig.server);
+    Some(Code::EksRoleNotAdmitted.found(summary))
 }

@@ -172,7 +172,7 @@ fn check_intervals(raw: &keys::Config) -> Result<()> {
         ("apply.interval", raw.apply.interval),
     ];
     for (key, span) in spans {
-        if span.0.is_zero() {
+        if span.duration.is_zero() {
             return Err(raw.origins.wrong(key, "it must be more than zero"));
         }
     }

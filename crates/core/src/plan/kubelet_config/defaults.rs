@@ -124,5 +124,5 @@ fn clashes_with_default_shutdown(config: &Config, defaults: &Value) -> bool {
 
 fn duration(value: &Value) -> Option<Duration> {
     let span: Span = value.as_str()?.parse().ok()?;
-    Some(span.0)
+    Some(span.duration)
 }

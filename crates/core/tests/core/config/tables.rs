@@ -166,7 +166,7 @@ fn the_services_have_defaults_and_a_key_pair_is_whole() {
     assert_eq!(proxy.listen.to_string(), "127.0.0.1:3990");
     assert_eq!(proxy.upstream.to_string(), "https://127.0.0.1:6443");
     assert!(proxy.tls.is_none() && proxy.metrics_listen.is_none());
-    assert_eq!(agent.poll_interval.0, Duration::from_millis(700));
+    assert_eq!(agent.poll_interval.duration, Duration::from_millis(700));
 
     let pair = accepted("proxy = { tls-cert = '/c', tls-key = '/k' }").proxy.tls.unwrap();
     assert_eq!([pair.cert, pair.key], ["/c", "/k"]);
@@ -189,7 +189,7 @@ fn a_hook_is_a_command_or_a_url() {
     assert!(
         matches!(&hooks[0].target, HookTarget::Command { program, arguments } if program == "a" && *arguments == ["b"])
     );
-    assert_eq!(hooks[0].timeout.0, Duration::from_secs(1));
+    assert_eq!(hooks[0].timeout.duration, Duration::from_secs(1));
     assert!(matches!(&hooks[1].target, HookTarget::Url(url) if url.expose() == "https://a.test/x"));
     for wrong in ["command = ['a'], url = 'https://a.test'", "url = 'ftp://a.test'", "url = 'a.test'"] {
         assert_refused(format!("agent.hook = [{{ {wrong} }}]"), "give either `command` or an http(s) `url`");
@@ -251,7 +251,8 @@ fn the_examples_are_valid_and_draw_no_warning() {
         let path = entry.unwrap().path();
         if path.extension().is_some_and(|extension| extension == "toml") {
             let config = accepted(std::fs::read(&path).unwrap());
-            let findings = nodestrap_core::plan::check_without_facts(&config, true).unwrap();
+            let findings =
+                nodestrap_core::plan::check_without_facts(&config, nodestrap_core::plan::VersionChecks::Now).unwrap();
             assert!(findings.is_empty(), "{}", path.display());
             checked += 1;
         }

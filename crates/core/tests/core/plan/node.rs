@@ -1,7 +1,7 @@
 //! The node's name, address, labels and taints.
 
 use super::*;
-use nodestrap_core::plan::check_without_facts;
+use nodestrap_core::plan::{VersionChecks, check_without_facts};
 
 #[test]
 fn the_role_label_goes_by_flag_only_before_1_16() {
@@ -27,10 +27,10 @@ fn a_reserved_label_is_refused_from_1_16() {
 fn without_facts_a_version_s_rules_wait_for_the_plan_if_one_follows() {
     for text in ["node.labels.'node-role.kubernetes.io/a' = 'b'", "kubelet.args = ['stray']"] {
         let config = load(text).unwrap();
-        assert!(check_without_facts(&config, false).is_ok(), "{text}");
-        assert!(check_without_facts(&config, true).is_err(), "{text}");
+        assert!(check_without_facts(&config, VersionChecks::LeftToPlan).is_ok(), "{text}");
+        assert!(check_without_facts(&config, VersionChecks::Now).is_err(), "{text}");
         let with_version = load(format!("kubelet.version = '1.34.0'\n{text}")).unwrap();
-        assert!(check_without_facts(&with_version, false).is_err(), "{text}");
+        assert!(check_without_facts(&with_version, VersionChecks::LeftToPlan).is_err(), "{text}");
     }
     for text in [
         "node.spot.taints = ['a']",
@@ -38,7 +38,7 @@ fn without_facts_a_version_s_rules_wait_for_the_plan_if_one_follows() {
         "kubelet.max-pods-expression = '1 +'",
         "kubelet.config.maxPods = 'nine'",
     ] {
-        assert!(check_without_facts(&load(text).unwrap(), false).is_err(), "{text}");
+        assert!(check_without_facts(&load(text).unwrap(), VersionChecks::LeftToPlan).is_err(), "{text}");
     }
 }
 
