@@ -1,0 +1,221 @@
+//! The difference between a made-up disk and the files that are wanted.
+
+use super::{
+    CLIENT_CERT, DROP_IN, Files, changes_on, drop_in, entries, file, file_with, finding_in, link, managed, state_of,
+};
+use anyhow::anyhow;
+use nodestrap_core::apply::changes::{Changes, drift};
+use nodestrap_core::model::finding::Code;
+use nodestrap_core::model::paths::{CONTAINERD, CONTAINERD_CONFIG, KUBECONFIG, KUBELET, KUBELET_UNIT};
+use nodestrap_core::state::{Entries, Entry, Outcome, State};
+use std::collections::BTreeSet;
+
+/// A state whose current generation wrote "one" to the drop-in.
+fn applied() -> State {
+    state_of(&[("one", Outcome::Good)])
+}
+
+/// The changes from a drop-in that is `actual` to one that holds `wanted`.
+fn drop_in_changes(state: &State, actual: Entry, wanted: &str) -> Changes {
+    changes_on(&entries([(DROP_IN, actual)]), state, &drop_in(wanted), &Entries::new())
+}
+
+fn one_file(path: &str) -> Files {
+    Files::from([(path.to_owned(), managed("text", KUBELET))])
+}
+
+fn only(name: &str) -> BTreeSet<String> {
+    BTreeSet::from([name.to_owned()])
+}
+
+#[test]
+fn a_file_is_met_by_its_contents_and_mode_and_by_its_owner_if_it_names_one() {
+    let owned = |owner| file_with("a", 0o644, Some(owner));
+    let cases = [
+        (file("a"), owned((1, 2)), true),
+        (file("a"), file("b"), false),
+        (file("a"), file_with("a", 0o600, None), false),
+        (file(""), Entry::Absent, false),
+        (file("a"), link("a"), false),
+        (owned((1, 2)), owned((1, 2)), true),
+        (owned((1, 2)), owned((1, 3)), false),
+        (Entry::Absent, Entry::Absent, true),
+        (Entry::Absent, link("a"), false),
+        (link("a"), link("a"), true),
+        (link("a"), link("b"), false),
+    ];
+    for (wanted, actual, is_met) in cases {
+        assert_eq!(wanted.is_met_by(&actual), is_met, "{wanted:?} by {actual:?}");
+    }
+}
+
+#[test]
+fn only_a_file_has_contents_and_a_mode() {
+    assert_eq!(file("a").contents(), Some("a".as_bytes()));
+    assert_eq!(file("a").mode(), Some(0o644));
+    for entry in [Entry::Absent, link("a")] {
+        assert_eq!(entry.contents(), None);
+        assert_eq!(entry.mode(), None);
+    }
+}
+
+#[test]
+fn only_files_that_differ_are_written_and_only_their_units_restart() {
+    let mut wanted = drop_in("one");
+    wanted.insert(CONTAINERD_CONFIG.into(), managed("new", CONTAINERD));
+    let disk = entries([(DROP_IN, file_with("one", 0o644, Some((0, 0)))), (CONTAINERD_CONFIG, file("old"))]);
+    let changes = changes_on(&disk, &applied(), &wanted, &Entries::new());
+
+    assert_eq!(changes.paths(), [CONTAINERD_CONFIG]);
+    assert_eq!(changes.writes(), entries([(CONTAINERD_CONFIG, file("new"))]));
+    assert_eq!(changes.restarts, only(CONTAINERD));
+    assert_eq!(changes.found, disk);
+    assert_eq!(changes.credentials, Entries::new());
+    assert_eq!(changes.set_aside(), Entries::new());
+}
+
+#[test]
+fn a_file_that_leaves_the_plan_is_removed_or_given_back() {
+    let mut state = applied();
+    let disk = entries([(DROP_IN, file("one"))]);
+    let removal = changes_on(&disk, &state, &Files::new(), &Entries::new());
+    assert_eq!(removal.writes(), entries([(DROP_IN, Entry::Absent)]));
+    assert_eq!(removal.restarts, only(KUBELET));
+
+    state.originals = entries([(DROP_IN, file("theirs"))]);
+    let giving_back = changes_on(&disk, &state, &Files::new(), &Entries::new());
+    assert_eq!(giving_back.writes(), state.originals);
+}
+
+#[test]
+fn a_wanted_file_wins_over_a_credential_and_a_credential_over_an_original() {
+    let mut state = applied();
+    state.originals = entries([(DROP_IN, file("original"))]);
+    let disk = entries([(DROP_IN, file("one"))]);
+    let credentials = entries([(DROP_IN, file("credential"))]);
+    assert_eq!(changes_on(&disk, &state, &Files::new(), &credentials).writes(), credentials);
+    assert_eq!(changes_on(&disk, &state, &drop_in("two"), &credentials).writes(), entries([(DROP_IN, file("two"))]));
+}
+
+#[test]
+fn a_change_has_drifted_only_if_a_managed_file_is_not_as_it_was_written() {
+    let cases = [
+        (applied(), file("one"), false),
+        (applied(), file("edited"), true),
+        (applied(), file_with("one", 0o666, None), true),
+        (applied(), Entry::Absent, true),
+        (State::empty(), file("theirs"), false),
+    ];
+    for (state, actual, has_drifted) in cases {
+        let changes = drop_in_changes(&state, actual.clone(), "two");
+        assert_eq!(changes.list[0].drifted, has_drifted, "{actual:?}");
+    }
+}
+
+#[test]
+fn blank_disks_excuse_a_missing_file_but_not_an_edited_one() {
+    for (actual, has_drifted) in [(Entry::Absent, false), (file("edited"), true)] {
+        let mut changes = drop_in_changes(&applied(), actual, "one");
+        changes.excuse_missing_files();
+        assert_eq!(changes.list[0].drifted, has_drifted);
+    }
+}
+
+#[test]
+fn credentials_that_exist_are_set_aside_and_restart_kubelet() {
+    let disk = entries([(CLIENT_CERT, link("old.pem"))]);
+    let removals = entries([(CLIENT_CERT, Entry::Absent), (KUBECONFIG, Entry::Absent)]);
+    let changes = changes_on(&disk, &State::empty(), &Files::new(), &removals);
+    assert_eq!(changes.paths(), [CLIENT_CERT]);
+    assert_eq!(changes.set_aside(), disk);
+    assert_eq!(changes.restarts, only(KUBELET));
+}
+
+#[test]
+fn the_undo_record_has_what_changes_and_the_credentials_that_kubelet_may_yet_make() {
+    let mut wanted = drop_in("two");
+    wanted.insert(CONTAINERD_CONFIG.into(), managed("same", CONTAINERD));
+    let disk = entries([(DROP_IN, file("one")), (CONTAINERD_CONFIG, file("same"))]);
+    let changes = changes_on(&disk, &applied(), &wanted, &entries([(CLIENT_CERT, Entry::Absent)]));
+    for held in [true, false] {
+        let record = changes.undo_record(held);
+        assert_eq!(record.before, entries([(DROP_IN, file("one")), (CLIENT_CERT, Entry::Absent)]));
+        assert_eq!(record.restarts, only(KUBELET));
+        assert_eq!(record.held, held);
+    }
+}
+
+#[test]
+fn a_path_that_may_not_be_read_is_listed_and_the_rest_are_still_compared() {
+    let mut wanted = drop_in("one");
+    wanted.extend(one_file(CONTAINERD_CONFIG));
+    let read = |path: &str| anyhow::Ok((path == DROP_IN).then_some(Entry::Absent));
+    let changes = Changes::between(&State::empty(), &wanted, &Entries::new(), &read).unwrap();
+    assert_eq!(changes.not_compared, only(CONTAINERD_CONFIG));
+    assert_eq!(changes.paths(), [DROP_IN]);
+    assert_eq!(changes.found, entries([(DROP_IN, Entry::Absent)]));
+}
+
+#[test]
+fn a_failure_to_read_ends_the_comparison() {
+    let result = Changes::between(&applied(), &drop_in("one"), &Entries::new(), &|_| Err(anyhow!("bad sector")));
+    assert_eq!(result.unwrap_err().to_string(), "bad sector");
+}
+
+#[test]
+fn a_link_where_a_file_is_wanted_is_refused_and_a_masked_kubelet_is_named() {
+    let cases = [
+        (KUBELET_UNIT, "/dev/null", Code::UnitMasked, "kubelet.service is masked"),
+        (KUBELET_UNIT, "/opt/unit", Code::WriteFailed, "kubelet.service is a symbolic link (to /opt/unit)"),
+        (DROP_IN, "/dev/null", Code::WriteFailed, "20-nodestrap.conf is a symbolic link (to /dev/null)"),
+    ];
+    for (path, target, code, said) in cases {
+        let result = Changes::between(&State::empty(), &one_file(path), &Entries::new(), &|_| Ok(Some(link(target))));
+        let finding = finding_in(result.unwrap_err());
+        assert_eq!(finding.code, code, "{path}");
+        assert!(finding.summary.contains(said), "{finding}");
+    }
+}
+
+#[test]
+fn systemd_reloads_only_for_its_own_units_and_settings() {
+    let cases = [
+        (DROP_IN, true),
+        ("/etc/systemd/system.conf.d/proxy.conf", true),
+        ("/etc/systemd/logind.conf.d/zz-nodestrap.conf", false),
+        (CONTAINERD_CONFIG, false),
+    ];
+    for (path, needs_reload) in cases {
+        let mut wanted = one_file(path);
+        wanted.extend(one_file("/etc/unrelated"));
+        let changes = changes_on(&Entries::new(), &State::empty(), &wanted, &Entries::new());
+        assert_eq!(changes.needs_systemd_reload(), needs_reload, "{path}");
+    }
+}
+
+#[test]
+fn drift_tells_a_removed_file_from_an_edited_one() {
+    let cases = [
+        (Entry::Absent, "removed"),
+        (file("other"), "edited"),
+        (file_with("one", 0o666, None), "edited"),
+        (link("one"), "edited"),
+    ];
+    for (actual, what) in cases {
+        let findings = drift(&applied(), &|_| Ok(Some(actual.clone())));
+        assert_eq!(findings, [Code::Drift.found(format!("{DROP_IN} was {what}"))], "{actual:?}");
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_read_counts_as_edited() {
+    let edited = [Code::Drift.found(format!("{DROP_IN} was edited"))];
+    assert_eq!(drift(&applied(), &|_| Ok(None)), edited);
+    assert_eq!(drift(&applied(), &|_| Err(anyhow!("it is a directory"))), edited);
+}
+
+#[test]
+fn there_is_no_drift_in_untouched_files_or_before_the_first_apply() {
+    assert!(drift(&applied(), &|_| Ok(Some(file_with("one", 0o644, Some((0, 0)))))).is_empty());
+    assert!(drift(&State::empty(), &|_| Ok(Some(Entry::Absent))).is_empty());
+}

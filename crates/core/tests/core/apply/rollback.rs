@@ -1,0 +1,133 @@
+//! Which generation `rollback` returns to, and what it writes into the history.
+
+use super::{
+    CLIENT_CERT, DROP_IN, OUTCOMES, changes_on, elsewhere, entries, file, generation, here, machine, now, state_of,
+};
+use nodestrap_core::apply::changes::Changes;
+use nodestrap_core::apply::rollback::{choose_target, repeat, withdraw_current};
+use nodestrap_core::model::error::is_bad_input;
+use nodestrap_core::state::Outcome::{Failed, Good, RolledBack, Withdrawn, Written};
+use nodestrap_core::state::{Entry, Generation, Machine, State};
+
+/// The number of the generation that is chosen on the machine `here()`, if any is.
+fn chosen(state: &State, number: Option<u64>) -> Option<u64> {
+    choose_target(state, number, &here()).ok().map(|target| target.number)
+}
+
+#[track_caller]
+fn assert_refused(state: &State, number: Option<u64>, on: &Machine, said: &str) {
+    let error = choose_target(state, number, on).unwrap_err();
+    assert!(is_bad_input(&error), "{error}");
+    assert!(error.to_string().contains(said), "{error}");
+}
+
+#[test]
+fn a_rollback_takes_the_newest_earlier_generation_that_is_good_or_untried() {
+    for outcome in OUTCOMES {
+        let state = state_of(&[("one", Good), ("two", outcome), ("three", Good)]);
+        let expected = if matches!(outcome, Good | Written) { 2 } else { 1 };
+        assert_eq!(chosen(&state, None), Some(expected), "{outcome:?}");
+    }
+}
+
+#[test]
+fn a_rollback_passes_over_a_generation_with_the_current_files() {
+    let state = state_of(&[("one", Good), ("two", Good), ("two", Good)]);
+    assert_eq!(chosen(&state, None), Some(1));
+}
+
+#[test]
+fn a_second_rollback_goes_further_back() {
+    let mut state = state_of(&[("one", Good), ("two", Good), ("three", Good), ("two", Good)]);
+    state.generations[3].restores = Some(2);
+    assert_eq!(chosen(&state, None), Some(1));
+}
+
+#[test]
+fn a_repeat_counts_as_old_as_the_generation_that_it_repeats() {
+    let mut state = state_of(&[("one", Good), ("two", Good), ("one", Good), ("two", Good)]);
+    state.generations[2].restores = Some(1);
+    state.generations[3].restores = Some(2);
+    assert_eq!(chosen(&state, None), Some(3));
+}
+
+#[test]
+fn a_generation_is_not_earlier_than_its_own_repeat() {
+    let mut state = state_of(&[("one", Good), ("two", Good)]);
+    state.generations[1].restores = Some(1);
+    assert_eq!(chosen(&state, None), None);
+}
+
+#[test]
+fn a_number_takes_that_generation_whatever_came_of_it() {
+    for outcome in OUTCOMES {
+        let state = state_of(&[("one", outcome), ("two", Good), ("three", Good)]);
+        assert_eq!(chosen(&state, Some(1)), Some(1), "{outcome:?}");
+    }
+}
+
+#[test]
+fn a_rollback_with_nowhere_to_go_is_bad_input() {
+    let state = state_of(&[("one", Failed), ("two", Good)]);
+    assert_refused(&State::empty(), None, &here(), "no generation to roll back from");
+    assert_refused(&state, None, &here(), "no earlier generation that worked");
+    assert_refused(&state, Some(99), &here(), "no generation 99");
+}
+
+#[test]
+fn a_generation_of_another_machine_is_refused() {
+    let said = "generation 1 was made on another machine";
+    let mut state = state_of(&[("one", Good), ("two", Good)]);
+    assert_refused(&state, None, &elsewhere(), said);
+
+    // The firmware tells nothing here, but the current generation does.
+    state.generations[0].machine = elsewhere();
+    assert_refused(&state, Some(1), &machine(None, None), said);
+}
+
+#[test]
+fn a_repeat_has_the_targets_files_with_a_number_time_and_changes_of_its_own() {
+    let state = state_of(&[("one", RolledBack), ("two", Good)]);
+    let mut target = state.generations[0].clone();
+    target.reason = Some("kubelet exits".into());
+    target.set_aside = entries([(CLIENT_CERT, file("older"))]);
+    let disk = entries([(CLIENT_CERT, file("newer"))]);
+    let changes = changes_on(&disk, &state, &target.files, &entries([(CLIENT_CERT, Entry::Absent)]));
+    let repeated = repeat(&state, &target, &changes, now());
+
+    assert_eq!(repeated.files, target.files);
+    assert_eq!(repeated.sources, ["one.toml"]);
+    assert_eq!(repeated.number, 3);
+    assert_eq!(repeated.time, now().time);
+    assert_eq!(repeated.boot_id, now().boot_id);
+    assert_eq!(repeated.changed, [DROP_IN, CLIENT_CERT]);
+    assert_eq!(repeated.set_aside, disk);
+    assert_eq!(repeated.outcome, Written);
+    assert_eq!(repeated.reason, None);
+    assert_eq!(repeated.restores, Some(1));
+}
+
+#[test]
+fn a_repeat_of_a_repeat_names_the_first_generation() {
+    let target = Generation { restores: Some(1), ..generation(3, "one", Good) };
+    let repeated = repeat(&State::empty(), &target, &Changes::default(), now());
+    assert_eq!(repeated.restores, Some(1));
+}
+
+#[test]
+fn the_generation_that_is_left_is_withdrawn_unless_it_broke_the_node() {
+    for outcome in OUTCOMES {
+        let mut state = state_of(&[("one", Good), ("two", outcome)]);
+        withdraw_current(&mut state, &generation(1, "one", Good));
+        let expected = if outcome == RolledBack { RolledBack } else { Withdrawn };
+        assert_eq!(state.generations[1].outcome, expected, "{outcome:?}");
+        assert_eq!(state.generations[0].outcome, Good);
+    }
+}
+
+#[test]
+fn a_rollback_to_the_same_files_withdraws_nothing() {
+    let mut state = state_of(&[("one", Good), ("one", Good)]);
+    withdraw_current(&mut state, &generation(1, "one", Good));
+    assert_eq!(state.generations[1].outcome, Good);
+}
