@@ -92,6 +92,7 @@ impl TomlWriter<'_> {
 
     /// Writes `name = value`. A list of several items gets a line for each, since their origins may differ.
     fn write_assignment(&mut self, name: &str, key: &str, value: &Value) {
+        // Joined to no parent, the name is only quoted where TOML needs that.
         let quoted_name = join("", name);
         let items = json::items(value);
         if items.len() <= 1 {

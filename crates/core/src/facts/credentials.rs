@@ -1,4 +1,5 @@
-//! What kubelet has kept from an earlier join. It would go on using that, whichever cluster or name it was for.
+//! What kubelet has kept from an earlier join. kubelet would go on using these credentials, even if they are for
+//! another cluster or node name.
 
 use crate::model::cert::{self, Cert};
 use crate::model::{kubeconfig::Kubeconfig, paths};

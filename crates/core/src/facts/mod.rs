@@ -58,7 +58,7 @@ pub struct Host {
     pub nvidia_gpu: bool,
     pub kubelet_version: Option<Version>,
     pub containerd_version: Option<Version>,
-    /// Where kubelet will find this program.
+    /// The path at which kubelet will find nodestrap itself.
     pub nodestrap: Option<String>,
 }
 
@@ -104,7 +104,8 @@ impl Facts {
 
     fn token_in_file(&self, config: &Config, path: &str) -> Result<String> {
         const KEY: &str = "cluster.bootstrap-token-file";
-        let token = self.input(config, KEY, path)?.unwrap_or(MASK).trim();
+        let text_if_readable = self.input(config, KEY, path)?;
+        let token = text_if_readable.unwrap_or(MASK).trim();
         // Recorded facts hold the file with its secret masked, and a plan can still be previewed from them.
         let is_masked = token.ends_with(MASK);
         if !is_masked && !is_bootstrap_token(token) {

@@ -35,17 +35,17 @@ pub fn rewrite(config: &Config, facts: &Facts, resolver: &Resolver) -> Result<Ve
         let source = addon.source.trim_end_matches('/');
         let files: Vec<_> = facts.files.iter().filter(|(path, _)| Path::new(path).starts_with(source)).collect();
         let is_unreadable = facts.unreadable.iter().any(|path| path.starts_with(source));
+        // A source that this user may not read can still hold manifests, so it is not refused as empty.
         if files.is_empty() && !is_unreadable {
             let why = format!("there is no .yaml, .yml or .json file at {source}");
             return Err(config.wrong(&format!("addon[{index}]"), why));
         }
         for (path, text) in files {
             // The source is either this file, or a directory whose layout the target keeps.
-            let name = if path == source { paths::file_name(path) } else { &path[source.len() + 1..] };
-            rewritten.push(AddonFile {
-                target: format!("{}/{name}", addon.target.trim_end_matches('/')),
-                manifest: manifest::rewrite(path, text.as_bytes(), resolver, &config.images.manifest_keys)?,
-            });
+            let name = if path == source { paths::file_name(path) } else { &path[source.len() + "/".len()..] };
+            let target = format!("{}/{name}", addon.target.trim_end_matches('/'));
+            let manifest = manifest::rewrite(path, text.as_bytes(), resolver, &config.images.manifest_keys)?;
+            rewritten.push(AddonFile { target, manifest });
         }
     }
     Ok(rewritten)

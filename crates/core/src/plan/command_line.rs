@@ -1,4 +1,5 @@
-//! The end of kubelet's command line: who the node is, the user's arguments and the taints. And the check of it all.
+//! The end of kubelet's command line: who the node is, the user's arguments and the taints. Also the check
+//! of the whole command line.
 
 use super::flags::{self, Refusal, Word};
 use super::node::{self, Node};
@@ -43,7 +44,7 @@ pub fn plan_last_arguments(inputs: &Inputs, node: &Node, settings: &Value) -> Fr
 }
 
 /// The taints of kubelet's config file, its unit, `kubelet.args` and `[node]`, as the value of one flag.
-/// None if `[node]` has no taints and at most one other source has, since then nothing would be lost.
+/// None if `[node]` has no taints and at most one other source has any: kubelet then loses no taint without the flag.
 fn merged_taints(inputs: &Inputs, node_taints: &[Taint], settings: &Value) -> Option<String> {
     let in_file = json::items(&settings["registerWithTaints"]);
     let mut sources: Vec<Vec<Taint>> =
@@ -73,7 +74,8 @@ pub fn check(inputs: &Inputs, planned_args: &[String]) -> Result<Vec<Finding>> {
     let planned_words = planned_args.iter().map(|text| Word::new(text, "nodestrap's own arguments")).collect();
     // Each group is checked alone, so that its first word cannot pass as the value of the flag before it.
     for words in [planned_words, flags::user_words(config)] {
-        notes.extend(flags::check(&words, Some(inputs.minor)).map_err(Refusal::into_error)?);
+        let warnings = flags::check(&words, Some(inputs.minor)).map_err(Refusal::into_error)?;
+        notes.extend(warnings);
     }
 
     if config.cluster.is_some()
@@ -99,6 +101,7 @@ fn check_unit_arguments(inputs: &Inputs) -> Result<Vec<Finding>> {
     // A specifier, or an environment file that is made at boot, may yet supply what seems to be wrong with the
     // unit's words. Neither can bring back a flag that kubelet has removed.
     let has_specifier = words.iter().any(|word| word.text.contains('%'));
+    // systemd's prefix `-` marks an environment file as optional.
     let is_required_and_absent = |path: &String| !path.starts_with('-') && !inputs.facts.files.contains_key(path);
     let is_incomplete = has_specifier || inputs.unit.environment_files.iter().any(is_required_and_absent);
     match flags::check(&words, Some(inputs.minor)) {

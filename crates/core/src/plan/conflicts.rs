@@ -11,7 +11,8 @@ use std::collections::BTreeMap;
 /// Flags of which no value is lost: nodestrap merges the taints, and kubelet merges the feature gates.
 const MERGED_FLAGS: [&str; 2] = ["register-with-taints", "feature-gates"];
 
-/// `service` is kubelet's with the drop-in in place. `environment` and `args` are what the drop-in gives to it.
+/// A finding for each conflict. `service` is kubelet's unit with nodestrap's drop-in in place; `environment` and `args`
+/// are what the drop-in gives to kubelet.
 pub fn find(inputs: &Inputs, service: &Service, environment: &Environment, args: &[String]) -> Vec<Finding> {
     let drop_in = paths::drop_in(paths::KUBELET);
     let mut conflicts = among_variables(&inputs.unit, service, environment, &drop_in);
@@ -65,6 +66,7 @@ fn among_flags(inputs: &Inputs, planned: &Args, drop_in: &str) -> Vec<String> {
     let mut conflicts = Vec::new();
     for flag in &inputs.unit_args.flags {
         let name = flag.name.as_str();
+        // A flag without a value is a switch that is on.
         let unit_value = flag.value.as_deref().unwrap_or("true");
         let file = &unit_words[flag.index].file;
         if name == "node-labels" {

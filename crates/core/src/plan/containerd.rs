@@ -38,6 +38,7 @@ pub fn plan(inputs: &Inputs, kubelet_settings: &Value, secrets: &Secrets) -> Res
         return Ok(Containerd { fragment: plan_unmanaged(inputs)?, sandbox: None });
     }
     let mut fragment = Fragment { notes: check_unit(inputs), ..Fragment::default() };
+    // The planned file builds on the machine's, so it is only a guess where this user may not read the machine's.
     if facts.unreadable.contains(paths::CONTAINERD_CONFIG) {
         fragment.uncertain.push(paths::CONTAINERD_CONFIG.into());
     }
@@ -58,14 +59,13 @@ pub fn plan(inputs: &Inputs, kubelet_settings: &Value, secrets: &Secrets) -> Res
         json::set(&mut planned, &["plugins", schema.images, "registry", "config_path"], paths::CONTAINERD_HOSTS);
     }
 
-    // The resolved name replaces even the user's own, so that the rules of `[images]` hold for it too.
+    // The resolved name replaces even the user's own, so that the rules of `[images]` hold for that name too.
     let sandbox = images::sandbox(config, facts, &inputs.resolver, minor)?.to_string();
     json::set(&mut user_keys, schema.sandbox, sandbox.clone());
     json::merge(&mut planned, &user_keys);
-    if minor < PINNED_IMAGES_SINCE
-        && flags::accepts(minor, SANDBOX_FLAG)
-        && inputs.user_args.last(SANDBOX_FLAG).is_none()
-    {
+    let needs_flag_to_spare_sandbox = minor < PINNED_IMAGES_SINCE && flags::accepts(minor, SANDBOX_FLAG);
+    let user_gives_flag = inputs.user_args.last(SANDBOX_FLAG).is_some();
+    if needs_flag_to_spare_sandbox && !user_gives_flag {
         fragment.add_flag(SANDBOX_FLAG, &sandbox);
     }
 
@@ -106,6 +106,7 @@ fn check_unit(inputs: &Inputs) -> Vec<Finding> {
     }
 
     let args = unit.args();
+    // `-c` is containerd's short form of `--config`.
     if let Some(path) = args.last("config").or(args.last("c"))
         && path != paths::CONTAINERD_CONFIG
     {
@@ -127,7 +128,7 @@ fn set_managed_defaults(planned: &mut Value, schema: Schema, defaults: Container
 }
 
 /// Whether `config_path` is to name nodestrap's directory of hosts.toml files. containerd does not accept that key
-/// beside the older `registry.mirrors` table, and a directory that the machine has chosen stays if nothing needs ours.
+/// beside the older `registry.mirrors` table. Without `[[images.mirror]]`, a directory that the machine names is kept.
 fn needs_hosts_directory(config: &Config, schema: Schema, machine_keys: &Value, user_keys: &Value) -> Result<bool> {
     let machine_registry = &machine_keys["plugins"][schema.images]["registry"];
     let user_registry = &user_keys["plugins"][schema.images]["registry"];
@@ -161,6 +162,7 @@ pub fn endpoint(inputs: &Inputs) -> Result<String> {
     let user_keys = user_config(inputs.config);
     let machine_keys = machine_config(&inputs.facts.files)?;
     let socket = address(&user_keys).or(address(&machine_keys)).unwrap_or(paths::CONTAINERD_SOCKET);
+    // The address may have the scheme already, and must not get it twice.
     Ok(format!("unix://{}", socket.trim_start_matches("unix://")))
 }
 
@@ -170,8 +172,10 @@ pub fn cgroup_driver(inputs: &Inputs) -> Result<&'static str> {
         // Docker's default before 1.24 is cgroupfs, and that of the other runtimes is systemd.
         inputs.minor >= WITHOUT_DOCKERSHIM
     } else if inputs.config.manages_containerd() {
+        // nodestrap makes containerd's config follow kubelet, so only the user's keys can rule out systemd.
         schema::systemd_cgroup(&user_config(inputs.config)).unwrap_or(true)
     } else {
+        // containerd uses cgroupfs unless its config says otherwise.
         schema::systemd_cgroup(&machine_config(&inputs.facts.files)?).unwrap_or(false)
     };
     Ok(if is_systemd { "systemd" } else { "cgroupfs" })

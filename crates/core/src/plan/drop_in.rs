@@ -39,6 +39,7 @@ pub fn plan(inputs: &Inputs, launch: &Launch, additions: &KubeletAdditions) -> D
     if inputs.config.manages_containerd() && inputs.uses_containerd() {
         wanted_units.push(paths::CONTAINERD);
     }
+    // nodestrap creates the hold file for as long as kubelet must not start.
     let mut text = format!("[Unit]\nConditionPathExists=!{}\n", paths::HOLD);
     for unit in wanted_units {
         text += &format!("Wants={unit}\nAfter={unit}\n");
@@ -54,7 +55,8 @@ pub fn plan(inputs: &Inputs, launch: &Launch, additions: &KubeletAdditions) -> D
     DropIn { fragment, environment }
 }
 
-/// Sees to it that there is a unit for the drop-in to extend, and that it starts at boot.
+/// Plans a unit for the drop-in to extend, if the machine has none. Makes kubelet start at boot where the unit or the
+/// join is nodestrap's.
 fn plan_unit(inputs: &Inputs) -> Fragment {
     let mut fragment = Fragment::default();
     if inputs.unit.masked {
@@ -74,6 +76,7 @@ fn plan_unit(inputs: &Inputs) -> Fragment {
 
 /// kubelet's variables from all their sources, of which a later one wins.
 fn environment(config: &Config, launch: &Launch, additions: &KubeletAdditions) -> Environment {
+    // The table may be named with or without `.service`.
     let for_service = config.environment.get("kubelet").or(config.environment.get(paths::KUBELET));
     let mut environment = for_service.cloned().unwrap_or_default();
     environment.extend(launch.environment.clone());

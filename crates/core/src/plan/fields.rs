@@ -103,12 +103,13 @@ fn is_list_of(value: &Value, fits: fn(&Value) -> bool) -> bool {
     value.as_array().is_some_and(|items| items.iter().all(fits))
 }
 
-/// A null is allowed as well, since it removes its key.
+/// Whether a value is a table whose items all fit. A null item passes too, since it removes its key.
 fn is_table_of(value: &Value, fits: fn(&Value) -> bool) -> bool {
     value.as_object().is_some_and(|table| table.values().all(|item| item.is_null() || fits(item)))
 }
 
-/// Whether a table is a valid taint. Only the parser of `key=value:Effect` checks the parts, so it goes through that.
+/// Whether a table is a valid taint. Only the parser of `key=value:Effect` checks a taint's parts, so the table is
+/// written in that form and parsed back.
 fn is_taint(value: &Value) -> bool {
     let Ok(taint) = Taint::deserialize(value) else { return false };
     taint.to_string().parse::<Taint>().is_ok_and(|parsed| parsed == taint)
@@ -120,5 +121,8 @@ fn is_duration(value: &Value) -> bool {
     let Some(text) = value.as_str() else { return false };
     let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
     let has_known_units = text.split(is_numeric).all(|unit| unit.is_empty() || UNITS.contains(&unit));
-    text == "0" || (text.starts_with(is_numeric) && !text.ends_with(is_numeric) && has_known_units)
+    let starts_with_number = text.starts_with(is_numeric);
+    let ends_with_unit = !text.ends_with(is_numeric);
+    // Zero is the one duration that Go takes without a unit.
+    text == "0" || (starts_with_number && ends_with_unit && has_known_units)
 }

@@ -10,7 +10,7 @@ use crate::model::finding::{Code, Finding};
 use crate::model::label::Taint;
 use anyhow::Result;
 
-/// A name no longer than this is one letter away from too many others to be taken for a misspelling.
+/// An unknown flag name of at most this length is never taken for a misspelling: too many names are one letter from it.
 const SHORT_NAME: usize = 5;
 
 /// A word of kubelet's command line.
@@ -91,6 +91,7 @@ fn check_flag(flag: &Flag, word: &Word, minor: Option<u32>) -> Result<Option<Fin
             check_lifetime(name, origin, lifetime, minor)?;
         }
     } else if args::is_switch(name) {
+        // A switch needs no value, so there is nothing more to check.
         return Ok(None);
     } else if table::lasting_flags().any(|known| known == name) {
         if flag.value.is_none() {

@@ -1,4 +1,5 @@
-//! The images that a node needs. Every name goes through the one resolver.
+//! The images that a node needs. The resolver applies the rules of `[images]` to each name, except to that of a
+//! sandbox image which comes with a cloud's machine image.
 
 pub use super::mirrors::{endpoints, has_path};
 use super::{addons, containerd, node, version};
@@ -10,21 +11,34 @@ use crate::model::finding::{Code, Finding};
 use anyhow::Result;
 use std::collections::BTreeSet;
 
-/// Every image that this node needs.
+/// The images that the config asks for: `images.pull`, kubelet's own, the sandbox image and those in add-ons.
 pub fn needed(config: &Config, facts: &Facts, resolver: &Resolver) -> Result<BTreeSet<Reference>> {
     let mut images: BTreeSet<Reference> = pulls(config, resolver)?.into_iter().collect();
     if let Some(settings) = config.kubelet.launcher.image() {
         images.insert(kubelet_image(config, facts, resolver, settings)?);
     }
-    let configures_containerd = config.origins.of("containerd").is_some() && config.manages_containerd();
-    if config.images.sandbox.is_some() || config.cluster.is_some() || configures_containerd {
+    if asks_for_sandbox(config) {
         let minor = version::minor_or_newest(version::known(config, facts));
         images.insert(sandbox(config, facts, resolver, minor)?);
     }
-    for addon in addons::rewrite(config, facts, resolver)? {
-        images.extend(addon.manifest.images);
+    // Rewriting a manifest is what finds and resolves its images. The rewritten text is not needed here.
+    let addon_files = addons::rewrite(config, facts, resolver)?;
+    for file in addon_files {
+        images.extend(file.manifest.images);
     }
     Ok(images)
+}
+
+/// Whether the config names a sandbox image, or sets up something that uses one.
+fn asks_for_sandbox(config: &Config) -> bool {
+    let names_sandbox = config.images.sandbox.is_some();
+    // A node that joins a cluster runs pods, and each pod starts from the sandbox image.
+    let joins_cluster = config.cluster.is_some();
+    // Only a table that the user wrote has an origin.
+    let has_containerd_table = config.origins.of("containerd").is_some();
+    // The config.toml that nodestrap writes always names a sandbox image.
+    let configures_containerd = has_containerd_table && config.manages_containerd();
+    names_sandbox || joins_cluster || configures_containerd
 }
 
 /// The images of `images.pull`.
@@ -44,16 +58,18 @@ pub(super) fn kubelet_image(
     settings: &KubeletImage,
 ) -> Result<Reference> {
     const KEY: &str = "kubelet.image.url";
+    // The URL may have the scheme that rkt needs for kubelet-wrapper, but a scheme is no part of an image reference.
     let url = settings.url.trim_start_matches("docker://");
     let template = match &settings.tag {
         Some(tag) => format!("{url}:{tag}"),
         None => url.to_owned(),
     };
-    let name = node::expand(config, facts, KEY, &template)?;
-    resolve(config, resolver, KEY, &name)
+    let with_placeholders_filled = node::expand(config, facts, KEY, &template)?;
+    resolve(config, resolver, KEY, &with_placeholders_filled)
 }
 
 /// The sandbox (pause) image: the one that the config or the machine names, or else the default for this kubelet.
+/// `minor` is kubelet's minor version.
 pub(super) fn sandbox(config: &Config, facts: &Facts, resolver: &Resolver, minor: u32) -> Result<Reference> {
     const KEY: &str = "images.sandbox";
     let user_keys = containerd::user_config(config);
@@ -87,10 +103,12 @@ fn pause_tag(minor: u32) -> &'static str {
 
 /// Fills in `{arch}` and applies the rules of `[images]`. `key` is the config key that errors are to name.
 fn resolve(config: &Config, resolver: &Resolver, key: &str, name: &str) -> Result<Reference> {
-    resolver.resolve(&name.replace("{arch}", resolver.arch())).map_err(|why| config.wrong(key, why))
+    let name_with_arch = name.replace("{arch}", resolver.arch());
+    resolver.resolve(&name_with_arch).map_err(|why| config.wrong(key, why))
 }
 
-/// A warning for each rewrite rule that can never apply.
+/// A warning for each rewrite rule that can never apply. Rewrites do not chain: a name that is already where a rule
+/// leads is not rewritten again, so a rule that starts from there matches nothing.
 pub(super) fn dead_rule_notes(resolver: &Resolver) -> Vec<Finding> {
     let mut notes = Vec::new();
     for rule in resolver.dead_rules() {
@@ -104,6 +122,7 @@ pub(super) fn dead_rule_notes(resolver: &Resolver) -> Vec<Finding> {
 pub fn login<'a>(config: &'a Config, registry_or_url: &str) -> Option<&'a RegistryLogin> {
     // In `scheme://host/path`, the host comes after the second slash.
     let host = registry_or_url.split('/').nth(2).unwrap_or(registry_or_url);
+    // Docker Hub has several names, so logins are matched by the server that answers for a name.
     let server = server_of(host);
     config.images.auth.iter().rfind(|login| server_of(&login.registry) == server)
 }

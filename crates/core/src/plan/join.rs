@@ -41,7 +41,7 @@ pub fn plan(inputs: &Inputs, node_name: &str) -> Result<Join> {
             return with_bootstrap_token(inputs, cluster, node_name);
         }
     };
-    // kubeadm's drop-in names a bootstrap file, which without a token would never come.
+    // kubeadm's drop-in names a bootstrap kubeconfig, which nothing writes without a token. An empty flag unsets it.
     if inputs.unit_args.last("bootstrap-kubeconfig").is_some() {
         join.fragment.add_flag("bootstrap-kubeconfig", "");
     }
@@ -51,7 +51,9 @@ pub fn plan(inputs: &Inputs, node_name: &str) -> Result<Join> {
 /// kubelet uses the user's kubeconfig as it is.
 fn with_ready_kubeconfig(inputs: &Inputs, path: &str) -> Result<Join> {
     let mut join = Join::default();
-    if let Some(kubeconfig) = read_kubeconfig(inputs, path)?
+    // The file is read only to learn its token, so that output can mask it.
+    let kubeconfig = read_kubeconfig(inputs, path)?;
+    if let Some(kubeconfig) = kubeconfig
         && let Some(token) = &kubeconfig.token
     {
         join.secrets.add(token.expose());
@@ -116,8 +118,8 @@ fn kubeconfig_text(cluster: &Cluster, user: Value) -> String {
 pub fn plan_ca_file(inputs: &Inputs, cluster: &Cluster) -> Result<CaFile> {
     let certificates = read_ca(inputs, cluster)?;
     let mut ca = CaFile { path: paths::CA.into(), fragment: Fragment::default() };
-    let is_in_place = matches!(cluster.trust(), Some(Trust::File(path)) if path == paths::CA);
-    if is_in_place {
+    let user_file_is_at_ca_path = matches!(cluster.trust(), Some(Trust::File(path)) if path == paths::CA);
+    if user_file_is_at_ca_path {
         return Ok(ca);
     }
     if let Some(certificates) = certificates {
@@ -126,6 +128,7 @@ pub fn plan_ca_file(inputs: &Inputs, cluster: &Cluster) -> Result<CaFile> {
         return Ok(ca);
     }
     let Some(kubeconfig_path) = cluster.kubeconfig() else {
+        // The config names a CA that is not at hand: its file is unreadable, or it is yet to be fetched by its hash.
         ca.fragment.uncertain.push(paths::CA.into());
         return Ok(ca);
     };

@@ -46,7 +46,8 @@ fn network_sysctls(cluster: &Cluster) -> String {
     let mut sysctls = POD_NETWORK_SYSCTLS.to_owned();
     if cluster.has_ipv6_services {
         // Forwarding alone would make the uplink ignore the router advertisements that give it its route.
-        // Only uplinks accept them: on a pod's interface that would let the pod become the host's router.
+        // `accept_ra = 2` accepts advertisements despite forwarding. Only uplinks get it: on a pod's interface it would
+        // let the pod become the host's router.
         for prefix in UPLINK_PREFIXES {
             sysctls += &format!("net.ipv6.conf.{prefix}*.accept_ra = 2\n");
         }
@@ -58,6 +59,7 @@ fn network_sysctls(cluster: &Cluster) -> String {
 /// Whether nodestrap's config switches `protectKernelDefaults` on. Where another tool does, the sysctls are its job.
 fn protects_kernel_defaults(inputs: &Inputs, settings: &Value) -> bool {
     const FIELD: &str = "protectKernelDefaults";
+    // With `[cluster]`, all of kubelet's config file is nodestrap's.
     let sets_field = inputs.config.cluster.is_some() || inputs.config.kubelet.config.contains_key(FIELD);
     let by_field = sets_field && settings[FIELD] == true;
     let by_flag = inputs.user_args.last("protect-kernel-defaults") == Some("true");

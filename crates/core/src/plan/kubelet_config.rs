@@ -52,6 +52,7 @@ pub fn plan(inputs: &Inputs, node: &Node) -> Result<KubeletConfig> {
         let why = format!("kubelet 1.{} reads no config file; use flags in kubelet.args", inputs.minor);
         return Err(config.wrong("kubelet.config", why));
     }
+    // Without a `--config`, there is no file to lay the overrides over, so nodestrap must write kubelet's first one.
     let needs_first_file = has_overrides && inputs.given_flag("config").is_none();
 
     let base = match &config.cluster {

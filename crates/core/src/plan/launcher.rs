@@ -72,12 +72,13 @@ fn launch_program(inputs: &Inputs, earlier_unit: &Service, default_program: &str
     let mut launch = Launch::default();
     launch.notes.extend(inputs.missing_program(program));
     match &earlier_unit.command {
-        // The unit's whole command is kept, since a prefix before its program changes how systemd runs it.
+        // The unit's whole command is kept, since a prefix such as `-` or `@` changes how systemd runs it.
         Some(command) if program_of(&command.value).as_deref() == Some(program) => {
             launch.command.push(raw_words(&command.value).join(" "));
         }
         _ => {
-            launch.command.push(words::argument(program, false));
+            let expands_variables = false;
+            launch.command.push(words::argument(program, expands_variables));
             launch.command.extend(kept_arguments(inputs, earlier_unit));
         }
     }

@@ -40,9 +40,9 @@ pub fn plan(config: &Config, facts: &Facts) -> Result<Fragment> {
 
 /// Refuses a mirror whose CA file is missing or holds no certificates. `key` is the config key that errors are to name.
 fn check_ca_file(config: &Config, facts: &Facts, key: &str, mirror: &Mirror) -> Result<()> {
-    if let Some(path) = &mirror.ca_file
-        && let Some(pem) = facts.input(config, key, path)?
-    {
+    let Some(path) = &mirror.ca_file else { return Ok(()) };
+    let pem_if_readable = facts.input(config, key, path)?;
+    if let Some(pem) = pem_if_readable {
         Cert::bundle(pem).map_err(|why| config.wrong(key, format!("{path}: {why}")))?;
     }
     Ok(())
@@ -74,7 +74,8 @@ fn namespace(mirror: &Mirror) -> &str {
     }
 }
 
-/// The endpoints that containerd tries before a registry itself, in order: its own mirrors, or else those for all.
+/// The endpoints that containerd tries before a registry itself, in order: the registry's own mirrors, or else
+/// the mirrors for `*`.
 pub fn endpoints<'a>(config: &'a Config, registry: &str) -> Vec<(&'a Mirror, &'a str)> {
     let mirrors = &config.images.mirror;
     let has_own_mirrors = mirrors.iter().any(|mirror| namespace(mirror) == registry);

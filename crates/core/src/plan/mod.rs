@@ -153,6 +153,7 @@ fn plan_kubelet_and_containerd(inputs: &Inputs) -> Result<Plan> {
     let runtime = outlook::runtime(inputs, &service, settings, &node, node_name);
     let awaiting_join = outlook::is_awaiting_join(inputs, &service, &combined);
     combined.notes.extend(outlook::proxy_warning(inputs, &runtime));
+    // Before a join, kubelet's settings are not final, so what it would refuse about the machine cannot be told yet.
     if awaiting_join {
         combined.notes.extend(outlook::later_join_note(&node));
     } else {
@@ -177,7 +178,7 @@ fn plan_kubelet_and_containerd(inputs: &Inputs) -> Result<Plan> {
 pub enum VersionChecks {
     /// No plan follows, so refuse now what every recent kubelet refuses.
     Now,
-    /// A plan follows, and will check them against the installed kubelet.
+    /// A plan follows, and will check the flags and labels against the installed kubelet.
     LeftToPlan,
 }
 
@@ -190,11 +191,14 @@ pub fn check_without_facts(config: &Config, version_checks: VersionChecks) -> Re
     let minor = config.kubelet_version().map(|version| version.minor);
     let judges_versions = version_checks == VersionChecks::Now || minor.is_some();
     if judges_versions {
-        notes.extend(flags::check(&flags::user_words(config), minor).map_err(flags::Refusal::into_error)?);
+        let user_words = flags::user_words(config);
+        let flag_warnings = flags::check(&user_words, minor).map_err(flags::Refusal::into_error)?;
+        notes.extend(flag_warnings);
     }
     notes.extend(fields::check(config)?);
 
     let minor_for_labels = if judges_versions { minor } else { Some(LENIENT_MINOR) };
+    // Describing a made-up node of each kind checks all of `[node]`: its placeholders, labels and taints.
     for lifecycle in ["spot", "on-demand"] {
         node::describe(config, &node::example_facts(lifecycle), minor_for_labels)?;
     }

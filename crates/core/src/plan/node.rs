@@ -56,7 +56,7 @@ pub fn describe(config: &Config, facts: &Facts, minor: Option<u32>) -> Result<No
         _ => {}
     }
     node.labels.insert(label::LIFECYCLE.into(), instance.lifecycle.clone());
-    // From 1.16, kubelet exits if it is given a role label; the labeler sets it instead.
+    // From 1.16, kubelet exits if it is given a role label; `nodestrap labeler` sets that label instead.
     if minor.is_some_and(|minor| minor < STRICT_LABELS)
         && let Some(role) = label::role_of(&instance.lifecycle)
     {
@@ -69,7 +69,7 @@ pub fn describe(config: &Config, facts: &Facts, minor: Option<u32>) -> Result<No
 fn identity(config: &Config, facts: &Facts) -> Result<Node> {
     let mut ip_template = config.node.ip.as_deref();
     let mut provider_id_template = config.node.provider_id.as_deref();
-    // Only a cloud instance that nodestrap itself joins to a cluster has defaults for these two.
+    // Only a cloud instance that nodestrap itself joins to a cluster has a default address and provider ID.
     if let Some(cluster) = &config.cluster
         && let Some(instance) = &facts.instance
     {
@@ -160,7 +160,11 @@ fn placeholder_value(name: &str, config: &Config, facts: &Facts) -> Option<Strin
     let instance = facts.instance.as_ref();
     match name {
         "hostname" => facts.host.hostname.split_whitespace().next().map(String::from),
-        "arch" => image::architecture(config.images.arch.as_deref().unwrap_or(facts.arch())).map(String::from),
+        "arch" => {
+            let written_arch = config.images.arch.as_deref().unwrap_or(facts.arch());
+            let arch_as_images_name_it = image::architecture(written_arch);
+            arch_as_images_name_it.map(String::from)
+        }
         "ip" => {
             let ipv4 = instance.and_then(|instance| instance.ipv4).map(IpAddr::V4);
             let ipv6 = instance.and_then(|instance| instance.ipv6).map(IpAddr::V6);
@@ -179,7 +183,7 @@ pub fn name_in_force(node: &Node, user_args: &Args, unit_args: &Args, facts: &Fa
 }
 
 /// Says why kubelet would exit on this label, if it would.
-/// Without a version, what every kubelet of the last years refuses is refused.
+/// Where the version is not known, kubelet is taken to be 1.16 or later, which refuses reserved labels.
 pub fn check_label(key: &str, value: &str, minor: Option<u32>) -> Result<(), String> {
     label::check_label(key, value)?;
     if label::is_reserved(key) && minor.is_none_or(|minor| minor >= STRICT_LABELS) {

@@ -42,6 +42,7 @@ pub fn runtime(inputs: &Inputs, service: &Service, settings: &Value, node: &Node
 /// Whether kubelet's command names a config or credentials that only a later `kubeadm join` will bring.
 pub fn is_awaiting_join(inputs: &Inputs, service: &Service, planned: &Fragment) -> bool {
     let Inputs { config, facts, .. } = *inputs;
+    // With `[cluster]`, nodestrap joins the node itself. Only the launcher "binary" is taken to await kubeadm.
     if config.cluster.is_some() || !config.kubelet.launcher.is_binary() {
         return false;
     }
@@ -52,7 +53,8 @@ pub fn is_awaiting_join(inputs: &Inputs, service: &Service, planned: &Fragment) 
     };
     let args = service.args();
     let lacks_config = args.last("config").is_some_and(|path| !will_exist(path));
-    let lacks_login = args.last("bootstrap-kubeconfig").is_some() && !facts.credentials.kubeconfig;
+    let has_kubeconfig = facts.credentials.kubeconfig;
+    let lacks_login = args.last("bootstrap-kubeconfig").is_some() && !has_kubeconfig;
     lacks_config || lacks_login
 }
 

@@ -62,7 +62,8 @@ impl Runtime {
         files
     }
 
-    /// The part that kubelet's merged unit and its KubeletConfiguration tell. `minor` is kubelet's minor version.
+    /// Fills in the fields that can be read from kubelet's unit and its KubeletConfiguration (`settings`), and leaves
+    /// the others at their defaults. `minor` is kubelet's minor version.
     pub fn observe(service: &Service, settings: &Value, files: &Files, minor: u32) -> Self {
         let args = service.args();
         Self {
@@ -102,13 +103,15 @@ fn containerd_socket(args: &Args, settings: &Value, files: &Files, minor: u32) -
     let socket = match &endpoint {
         Some(endpoint) => endpoint.trim_start_matches("unix://"),
         None if minor >= version::WITHOUT_DOCKERSHIM => paths::CONTAINERD_SOCKET,
+        // An older kubelet without an endpoint drives Docker itself.
         None => return None,
     };
     let has_unit = Service::merge(paths::CONTAINERD, files).exists;
     (has_unit && is_containerd(socket)).then(|| socket.to_owned())
 }
 
-/// Whether a runtime endpoint is not that of one of the other runtimes.
+/// Whether a runtime endpoint is taken for containerd's. Its socket may have any path, so every endpoint is, except
+/// those of CRI-O and Docker.
 pub fn is_containerd(endpoint: &str) -> bool {
     !["crio", "dockershim", "cri-dockerd"].iter().any(|other| endpoint.contains(other))
 }
@@ -129,7 +132,8 @@ pub fn host_refusals(host: &Host, args: &Args, settings: &Value, minor: u32) -> 
     findings
 }
 
-/// The node's name, labels and kubeconfig where nothing has been applied, and so the rest of a plan does not matter.
+/// The node's name, labels and kubeconfig, for a machine on which nothing has been applied. It makes no full plan, so
+/// a fault in another part of the config does not get in the way.
 pub fn without_plan(config: &Config, facts: &Facts) -> Result<Runtime> {
     let service = Service::merge(paths::KUBELET, &facts.files).on_host(&facts.host.hostname);
     let unit_args = service.args();

@@ -14,17 +14,18 @@ const RESOLVED_FILE: &str = "/etc/systemd/resolved.conf.d/40-nodestrap.conf";
 pub struct Variables {
     /// Lines for the `[Service]` section.
     pub lines: String,
-    /// The file of secrets that those lines name, if there are any.
+    /// The file of secret variables that `lines` names, if any variable is secret.
     pub fragment: Fragment,
 }
 
-/// Plans the tables of `[environment]`, but for kubelet's, which goes into the drop-in that holds its command.
+/// Plans the tables of `[environment]`. kubelet's is left out: it goes into the drop-in that holds kubelet's command.
 pub fn plan_environments(config: &Config) -> Fragment {
     let mut fragment = Fragment::default();
     for (service, environment) in &config.environment {
         if environment.is_empty() {
             continue;
         }
+        // A table may be named with or without `.service`.
         let unit = format!("{}.service", service.trim_end_matches(".service"));
         if service == "default" {
             fragment.append(plan_default_environment(environment));

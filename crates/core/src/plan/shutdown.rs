@@ -17,7 +17,9 @@ const CRITICAL_SHARE: &str = "shutdownGracePeriodCriticalPods";
 pub fn plan(config: &Config, settings: &Value) -> Result<Fragment> {
     let delay = longest_delay(config, settings)?;
     // Where the periods come only from another tool's config file, logind is left to that tool too.
-    let sets_periods = config.cluster.is_some() || config.kubelet.config.keys().any(|field| field.starts_with(TOTAL));
+    // nodestrap sets them by its defaults for `[cluster]`, or by a user's field; all their names start with `TOTAL`.
+    let user_sets_periods = config.kubelet.config.keys().any(|field| field.starts_with(TOTAL));
+    let sets_periods = config.cluster.is_some() || user_sets_periods;
 
     let mut fragment = Fragment::default();
     if delay > 0 && sets_periods {

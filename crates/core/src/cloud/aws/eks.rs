@@ -117,8 +117,8 @@ pub fn exec_section(cluster_name: &str, config: &Config, facts: &Facts) -> Resul
     }))
 }
 
-/// The file through which nodeadm passes its arguments, if this kubelet unit reads it. It passes none here, since
-/// nodestrap's arguments are in its drop-in.
+/// The file through which nodeadm passes its arguments, if this kubelet unit reads that file. The list of arguments is
+/// left empty, since nodestrap's are in its own drop-in.
 pub fn stock_environment_file(unit: &Service) -> Option<CloudFile> {
     let is_read = unit.environment_files.iter().any(|path| path == STOCK_ENVIRONMENT);
     is_read.then(|| CloudFile { path: STOCK_ENVIRONMENT, contents: "NODEADM_KUBELET_ARGS=\n".into() })

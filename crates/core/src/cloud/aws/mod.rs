@@ -20,7 +20,7 @@ pub struct Details {
     pub private_dns_name: Option<String>,
     /// The state that Auto Scaling is moving the instance to. None outside an Auto Scaling group.
     pub target_lifecycle_state: Option<String>,
-    /// Looked up only when the config derives the pod limit from them.
+    /// Looked up only when the config derives the pod limit from the interface limits.
     pub eni_limits: Option<EniLimits>,
 }
 

@@ -62,6 +62,7 @@ fn has_finished(event: &Value) -> bool {
 
 fn maintenance_event(event: &Value) -> Option<Notice> {
     let start = maintenance_time(&event["NotBefore"])?;
+    // An event without an ID is told from others by its start.
     let id = match event["EventId"].as_str() {
         Some(id) => id.to_owned(),
         None => start.to_string(),
@@ -78,6 +79,7 @@ fn maintenance_event(event: &Value) -> Option<Notice> {
 /// Reads a time such as `2 Jan 2030 03:04:05 GMT`.
 fn maintenance_time(value: &Value) -> Option<Timestamp> {
     let time = DateTime::strptime("%d %b %Y %H:%M:%S GMT", value.as_str()?).ok()?;
+    // The parsed time has no zone; `Z` makes it UTC.
     format!("{time}Z").parse().ok()
 }
 
@@ -91,6 +93,7 @@ fn auto_scaling_termination(state: &str) -> Option<Vec<Notice>> {
             time: None,
             until: None,
         }]),
+        // The other known states give no notice. An unknown state counts as a garbled reply.
         "InService" | "Standby" | "Detached" | "Stopped" | "Running" | "Hibernated" => Some(Vec::new()),
         _ => None,
     }

@@ -16,6 +16,7 @@ impl Layer {
             return Err(bad!("--set: {key:?} is not a key; put a part with unusual characters in double quotes"));
         }
         let mut layer = read_in_first_fitting_type(&key, value)?;
+        // The line numbers are those of the TOML text made up for parsing, which the user never sees.
         layer.lines.clear();
         Ok(layer)
     }

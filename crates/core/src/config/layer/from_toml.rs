@@ -27,7 +27,8 @@ impl Layer {
         })?;
 
         let mut converter = Converter { layer: Self { source: source.into(), ..Self::default() }, line_index };
-        let value = converter.convert(&DeValue::Table(table.into_inner()), "", 0)?;
+        let (top_key, top_depth) = ("", 0);
+        let value = converter.convert(&DeValue::Table(table.into_inner()), top_key, top_depth)?;
         Self { value, ..converter.layer }.checked()
     }
 }

@@ -8,24 +8,27 @@ use serde_json::Value;
 pub fn check_size<'a>(source: &str, values: impl IntoIterator<Item = &'a Value>) -> Result<()> {
     let mut value_count = 0;
     for value in values {
-        if !is_within_limits(value, 0, &mut value_count) {
+        let top_key_bytes = 0;
+        let fits = count_within_limits(value, top_key_bytes, &mut value_count);
+        if !fits {
             return Err(past_limits(source));
         }
     }
     Ok(())
 }
 
-/// Adds `value` and all below it to `value_count`, and stops at the first limit. Its key is `key_bytes` long.
-fn is_within_limits(value: &Value, key_bytes: usize, value_count: &mut usize) -> bool {
+/// Adds `value` and all below it to `value_count`, and returns false as soon as a limit is passed.
+/// `key_bytes` is the length of the whole key of `value`.
+fn count_within_limits(value: &Value, key_bytes: usize, value_count: &mut usize) -> bool {
     *value_count += 1;
     if *value_count > limits::CONFIG_VALUES || key_bytes > limits::KEY_BYTES {
         return false;
     }
     match value {
         Value::Object(table) => {
-            table.iter().all(|(name, item)| is_within_limits(item, key_bytes + ".".len() + name.len(), value_count))
+            table.iter().all(|(name, item)| count_within_limits(item, key_bytes + ".".len() + name.len(), value_count))
         }
-        Value::Array(items) => items.iter().all(|item| is_within_limits(item, key_bytes, value_count)),
+        Value::Array(items) => items.iter().all(|item| count_within_limits(item, key_bytes, value_count)),
         _ => true,
     }
 }

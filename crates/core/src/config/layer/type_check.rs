@@ -62,6 +62,7 @@ fn last_name(path: &Path) -> &str {
 /// The names that an "unknown field" error lists between backticks.
 fn known_names(cause: &str) -> impl Iterator<Item = &str> {
     let list = cause.split_once("`, expected").map_or("", |(_, list)| list);
+    // Split at the backticks, every second piece is a name; the pieces between are commas and words.
     list.split('`').skip(1).step_by(2)
 }
 

@@ -16,13 +16,14 @@ const ENABLE_OUTPOST: &str = "spec.cluster.enableOutpost";
 /// How many characters of a wrong `apiVersion` or `kind` a message quotes.
 const LONGEST_QUOTE: usize = 60;
 
-/// The layer that says what this document says.
+/// Converts a NodeConfig document to a layer. `source` is the name that messages give the document.
 pub fn layer(source: &str, document: &Value) -> Result<Layer> {
     let document = Document { source, root: document };
     document.check_kind()?;
     let mut warnings = document.unknown_field_warnings()?;
     let value = document.config_values()?;
 
+    // Unsupported fields are only recorded here, and refused after merging: a later layer may turn FastImagePull off.
     let mut unsupported = Map::new();
     if let Some(is_on) = document.get(FAST_IMAGE_PULL, Shape::Boolean)? {
         unsupported.insert(FAST_IMAGE_PULL.to_owned(), is_on.clone());
@@ -100,7 +101,7 @@ impl Document<'_> {
             }
         }
         if let Some(flags) = self.get(KUBELET_FLAGS.field, KUBELET_FLAGS.shape)? {
-            // nodeadm hands these to systemd as one variable, which splits them and strips their quotes.
+            // nodeadm puts all the flags into one variable, and systemd splits that into words and strips the quotes.
             let arguments: Vec<_> = texts(flags).flat_map(words::split_value).collect();
             set(&mut config, KUBELET_FLAGS.key, arguments);
         }

@@ -23,7 +23,9 @@ pub fn looks_like_yaml(text: &str) -> bool {
     let first = lines.find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
     // In TOML a colon can only come after a `=`, or inside a table's header.
     let is_mapping = first.split_once(':').is_some_and(|(key, _)| !key.contains(['=', '[']));
-    is_mapping || first.starts_with(['{', '%']) || first.starts_with("---")
+    let is_json_object = first.starts_with('{');
+    let is_directive_or_document_start = first.starts_with('%') || first.starts_with("---");
+    is_mapping || is_json_object || is_directive_or_document_start
 }
 
 /// Whether a text names NodeConfig's API group, which tells it from YAML for other programs.
@@ -45,7 +47,7 @@ pub fn layers(source: &str, text: &str) -> Result<Vec<Layer>> {
 /// Finishes the import once all layers are merged: takes out the markers that NodeConfig layers carry, and refuses
 /// the unsupported fields that are still on.
 pub(super) fn settle(origins: &mut Origins) -> Result<()> {
-    // A feature gate that is off sets `node.name` to null, to undo what an earlier layer set.
+    // `InstanceIdNodeName: false` sets `node.name` to null, to undo what an earlier layer set.
     if let Some(node) = origins.merged.get_mut("node") {
         json::drop_nulls(node);
     }

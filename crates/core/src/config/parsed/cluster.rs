@@ -183,6 +183,7 @@ fn parse_trust(raw: &keys::Cluster, origins: &Origins) -> Result<Option<Trust>> 
     if let Some(written) = &raw.ca_hash {
         let written = written.trim();
         let hash = written.to_lowercase();
+        // A CA's hash has the form of an image's digest. The length rules out the digests other than SHA-256.
         if written.len() != CA_HASH_LENGTH || !reference::is_digest(&hash) {
             return Err(origins.wrong("cluster.ca-hash", "write `sha256:` and 64 hex digits, as kubeadm prints it"));
         }

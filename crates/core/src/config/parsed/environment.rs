@@ -61,6 +61,7 @@ pub fn check_service_names(by_service: &BTreeMap<String, Environment>, origins: 
     Ok(())
 }
 
+/// Whether a text can be the name of a systemd unit, with or without `.service`.
 fn is_service_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@:".contains(c))

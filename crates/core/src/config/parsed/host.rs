@@ -27,6 +27,7 @@ impl Dns {
     }
 }
 
+/// Whether a text has only the characters of a domain name, and the `~` that marks a routing domain.
 fn is_domain(text: &str) -> bool {
     text.chars().all(|c| c.is_ascii_alphanumeric() || "-._~".contains(c))
 }

@@ -64,7 +64,7 @@ impl Launcher {
         matches!(self, Self::Binary)
     }
 
-    /// Joins `kubelet.launcher` and `kubelet.image`. Every launcher but "binary" needs an image, and that takes none.
+    /// Joins `kubelet.launcher` and `kubelet.image`. Every launcher but "binary" needs an image; "binary" takes none.
     fn parse(raw: &keys::Kubelet, origins: &Origins) -> Result<Self> {
         let image = raw.image.url.as_ref().map(|url| KubeletImage {
             url: url.clone(),

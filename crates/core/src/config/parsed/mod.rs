@@ -102,8 +102,10 @@ impl Config {
         }
     }
 
-    /// Whether nodestrap writes containerd's config. Unless told, it does when something in the config needs that.
+    /// Whether nodestrap writes containerd's config. Without `containerd.manage`, it does for a node that it joins to
+    /// a cluster, and where the user gives settings for containerd or mirrors.
     pub fn manages_containerd(&self) -> bool {
+        // Only a table that the user wrote has an origin.
         let has_containerd_table = self.origins.of("containerd").is_some();
         let is_needed = self.cluster.is_some() || has_containerd_table || !self.images.mirror.is_empty();
         self.containerd.manage.unwrap_or(is_needed)
@@ -133,6 +135,7 @@ impl Config {
     /// Whether any value that takes placeholders holds this one, which is named without its braces.
     pub fn uses(&self, placeholder: &str) -> bool {
         let image = &self.origins.merged["kubelet"]["image"];
+        // As JSON, all these values become one text to search, however deeply they are nested.
         let templates = serde_json::json!([self.name_template(), self.node, image["url"], image["tag"]]);
         templates.to_string().contains(&format!("{{{placeholder}}}"))
     }

@@ -11,7 +11,7 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// The content types that say that a part is a config.
 const CONFIG_TYPES: [&str; 2] = [TOML_TYPE, nodeconfig::MIME_TYPE];
 
-/// Beside gzip, the content types of parts that cloud-init tells by their content, and that may so hold a config.
+/// Content types that do not say which program a part is for, so that the part may hold a config. gzip is one too.
 const GENERIC_TYPES: [&str; 2] = ["text/plain", "text/cloud-config-archive"];
 
 /// The most bytes that all the gzip streams of one source may unpack to.
@@ -34,7 +34,7 @@ pub fn layers(source: &str, bytes: &[u8], untyped: Untyped) -> Result<Vec<Layer>
 #[derive(Default)]
 struct Reader {
     layers: Vec<Layer>,
-    /// Counted over all parts, so that many small gzip bombs are no better than a large one.
+    /// Counted over all parts, so that many small gzip streams cannot together pass the limit.
     unpacked_bytes: usize,
     /// How many parts and wrappings have been looked into.
     pieces_read: usize,
@@ -44,6 +44,7 @@ impl Reader {
     /// Tells from the content what these bytes are, and opens one wrapping or reads the config.
     fn read(&mut self, source: &str, bytes: &[u8], untyped: Untyped, depth: usize) -> Result<()> {
         self.pieces_read += 1;
+        // The count includes the wrappings around the parts, so there is room for both.
         if self.pieces_read > limits::PARTS + limits::WRAPPING {
             return Err(too_many_parts(source));
         }
@@ -59,6 +60,7 @@ impl Reader {
             Ok(text) => text,
             // A MIME message may hold binary parts, and so not be text as a whole.
             Err(_) if is_mime(&String::from_utf8_lossy(bytes)) => return self.read_mime(source, bytes, depth),
+            // Other bytes that are not text are taken for another program's data, where the source may hold such data.
             Err(_) if untyped == Untyped::MayBeOther && !is_config_in_utf16(bytes) => return Ok(()),
             Err(error) => return Err(error.context(source.to_owned())),
         };
@@ -145,7 +147,9 @@ impl Reader {
 fn layers_in_text(source: &str, text: &str, untyped: Untyped) -> Result<Vec<Layer>> {
     // A script or cloud-config that writes a NodeConfig somewhere is not one itself.
     let is_script = text.starts_with("#!");
-    let is_cloud_config = text.starts_with("#cloud-") && !text.contains("\nkind:");
+    // With `kind:` at the top level, the text may be a NodeConfig whose first comment only looks like cloud-init's.
+    let has_top_level_kind = text.contains("\nkind:");
+    let is_cloud_config = text.starts_with("#cloud-") && !has_top_level_kind;
     if is_script || is_cloud_config {
         return Ok(Vec::new());
     }
@@ -159,7 +163,8 @@ fn layers_in_text(source: &str, text: &str, untyped: Untyped) -> Result<Vec<Laye
         return Ok(vec![as_toml?]);
     }
     // Untyped TOML may be another program's. If it sets only nodestrap's keys, its author probably forgot the type.
-    if as_toml.is_ok_and(|layer| !layer.lines.is_empty()) {
+    let sets_only_known_keys = as_toml.is_ok_and(|layer| !layer.lines.is_empty());
+    if sets_only_known_keys {
         let warning = format!(
             "{source} looks like a config, but counts only as a part of type {TOML_TYPE}; `nodestrap config user-data` wraps it"
         );
@@ -173,6 +178,7 @@ fn is_config_in_utf16(bytes: &[u8]) -> bool {
     if !text::is_utf16(bytes) {
         return false;
     }
+    // In UTF-16 each ASCII character is its own byte beside a zero byte.
     let ascii = String::from_utf8_lossy(bytes).replace('\0', "");
     nodeconfig::names_api_group(&ascii) || ascii.contains(TOML_TYPE)
 }

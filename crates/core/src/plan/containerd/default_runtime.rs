@@ -56,7 +56,7 @@ pub fn plan(inputs: &Inputs, schema: Schema, machine_keys: &Value, kubelet_setti
     Ok(DefaultRuntime { keys, fragment })
 }
 
-/// Whether the runtime is to use the systemd cgroup driver. Pods keep restarting unless it uses kubelet's.
+/// Whether the runtime is to use the systemd cgroup driver. Pods keep restarting if its driver is not kubelet's.
 fn uses_systemd_cgroups(
     inputs: &Inputs,
     machine_keys: &Value,
@@ -72,7 +72,8 @@ fn uses_systemd_cgroups(
         }
         return Ok(is_systemd);
     }
-    // A kubelet that names no driver uses cgroupfs. One whose config is yet to come from kubeadm will use systemd.
+    // A kubelet that names no driver uses cgroupfs. One whose config is yet to come from kubeadm will use systemd;
+    // a missing unit or config file is taken as the sign of that.
     let lacks_config_file = inputs.given_flag("config").is_some_and(|path| !inputs.facts.files.contains_key(path));
     let awaits_kubeadm = !inputs.unit.exists || lacks_config_file;
     Ok(systemd_cgroup(machine_keys).unwrap_or(awaits_kubeadm))

@@ -43,17 +43,19 @@ const V3: Schema = Schema {
 };
 
 impl Schema {
-    /// The schema to write. Fails if the machine's file is in another, or if this containerd cannot read it.
+    /// The schema to write. Fails if the machine's file is in another schema, or if this containerd cannot read the
+    /// chosen one.
     pub fn choose(inputs: &Inputs, machine_keys: &Value, user_keys: &Value) -> Result<Self> {
         let config = inputs.config;
         let version = config.containerd.version.or(inputs.facts.host.containerd_version);
-        let native = version.map(|version| if version.major >= 2 { V3 } else { V2 });
+        let native_to_containerd = version.map(|version| if version.major >= 2 { V3 } else { V2 });
         let of_machine = Self::of_settings(machine_keys);
-        // containerd 2 still reads schema 2, so a file that has settings in it stays in it.
+        // The user's keys decide first. The machine's settings come before the installed version, because containerd 2
+        // still reads schema 2, and so settings in schema 2 can stay as they are.
         let schema = Self::of_settings(user_keys)
             .or(Self::declared(user_keys))
             .or(of_machine)
-            .or(native)
+            .or(native_to_containerd)
             .or(Self::declared(machine_keys))
             .unwrap_or(V2);
 
@@ -82,12 +84,12 @@ impl Schema {
             return Some(V3);
         }
         // Schema 3 keeps only the streaming server's keys in the old table, and ignores the others there.
-        let is_in_both = |key: &String| key.contains("stream") || key == "disable_tcp_service";
+        let is_in_both_schemas = |key: &String| key.contains("stream") || key == "disable_tcp_service";
         let old_table = plugins[GRPC].as_object()?;
-        if old_table.keys().all(is_in_both) { None } else { Some(V2) }
+        if old_table.keys().all(is_in_both_schemas) { None } else { Some(V2) }
     }
 
-    /// The schema that a config's `version` key names.
+    /// The schema that a config's `version` key names. None below 2, as nodestrap never writes schema 1.
     fn declared(keys: &Value) -> Option<Self> {
         match keys["version"].as_u64()? {
             0 | 1 => None,
@@ -96,7 +98,8 @@ impl Schema {
         }
     }
 
-    /// The value to write as `version`. Later versions keep the CRI keys where schema 3 has them, so they stay.
+    /// The value to write as `version`. A version above 3 in the machine's file is kept, since such versions have the
+    /// CRI keys where schema 3 has them.
     pub fn version_for(self, machine_keys: &Value) -> u64 {
         match machine_keys["version"].as_u64() {
             Some(declared) if self == V3 => declared.max(V3.version),
@@ -156,6 +159,7 @@ fn long_plugin_name(name: &str) -> String {
         "linux" => "io.containerd.runtime.v1.linux".into(),
         "scheduler" => "io.containerd.gc.v1.scheduler".into(),
         "cgroups" => "io.containerd.monitor.v1.cgroups".into(),
+        // A name with dots is long already. Any other short name is taken for a snapshotter's, such as `overlayfs`.
         _ if name.contains('.') => name.into(),
         _ => format!("io.containerd.snapshotter.v1.{name}"),
     }

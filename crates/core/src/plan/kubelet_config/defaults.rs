@@ -22,8 +22,8 @@ const GRACEFUL_SHUTDOWN_SINCE: u32 = 21;
 /// The first kubelet that takes its runtime's endpoint from the config file.
 const ENDPOINT_FIELD_SINCE: u32 = 27;
 
-/// The defaults of a kubelet that has no config file. Merely having one changes them, so a kubelet that ran without
-/// one must be given them to go on as before.
+/// The defaults of a kubelet that has no config file. Any config file changes these defaults, so the first file that
+/// a kubelet gets must spell out the old values for it to go on as before.
 pub fn as_without_config_file() -> KubeletConfig {
     let settings = json!({
         "readOnlyPort": 10255,
@@ -58,9 +58,12 @@ pub fn for_cluster(inputs: &Inputs, cluster: &Cluster, node: &Node) -> Result<Ku
     }
 
     let managed = config.managed_cluster();
-    if managed.is_none_or(|managed| managed.runs_static_pods()) || !config.addon.is_empty() {
+    let runs_static_pods_by_default = managed.is_none_or(|managed| managed.runs_static_pods());
+    // By default, add-ons are installed as static pods.
+    if runs_static_pods_by_default || !config.addon.is_empty() {
         settings["staticPodPath"] = STATIC_POD_PATH.into();
-        // Without the directory kubelet logs an error every second. It passes over names with a leading dot.
+        // Without the directory kubelet logs an error every second. This file makes the directory exist, and
+        // kubelet ignores the file for its leading dot.
         fragment.add_file(&format!("{STATIC_POD_PATH}/.nodestrap"), paths::HEADER.into(), PUBLIC, &[]);
     }
     match managed {

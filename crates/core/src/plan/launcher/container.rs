@@ -11,13 +11,15 @@ use anyhow::Result;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-/// The client stays attached: its output is kubelet's, and it ends when kubelet does.
+/// There is no `--detach`, so the engine's client prints kubelet's output, and ends when kubelet does.
 const RUN: &str =
     "run --name kubelet --privileged --pid host --network host --uts host --cgroupns host --log-driver none";
 /// kubelet reaches logind over this bus. An image need not have the link from /var/run to /run.
 const SYSTEM_BUS: &str = "DBUS_SYSTEM_BUS_ADDRESS=unix:path=/run/dbus/system_bus_socket";
 /// kubelet's flags whose values are files that it must see.
 const FILE_FLAGS: [&str; 4] = ["config", "kubeconfig", "bootstrap-kubeconfig", "image-credential-provider-config"];
+/// systemd expands variables in the commands planned here, so a `$` in an argument must be escaped.
+const EXPANDS_VARIABLES: bool = true;
 
 /// A path of the host that the container sees at the same place.
 struct Mount {
@@ -35,6 +37,7 @@ impl Mount {
 pub fn plan(inputs: &Inputs, engine: Engine, settings: &KubeletImage, additions: &KubeletAdditions) -> Result<Launch> {
     let config = inputs.config;
     let directories = directory_mounts(inputs, additions);
+    // A colon separates the parts of `--volume`.
     if let Some(mount) = directories.iter().find(|mount| mount.path.contains(':')) {
         let why = format!("{} cannot mount {}, as it holds a colon; use another path", engine.name(), mount.path);
         return Err(config.wrong("kubelet.launcher", why));
@@ -59,10 +62,11 @@ pub fn plan(inputs: &Inputs, engine: Engine, settings: &KubeletImage, additions:
     }
     launch.command.push(option("--env", SYSTEM_BUS));
     for argument in settings.run_args.iter().chain([&image]) {
-        launch.command.push(words::argument(argument, true));
+        launch.command.push(words::argument(argument, EXPANDS_VARIABLES));
     }
 
     let directory_paths: Vec<String> = directories.into_iter().map(|mount| mount.path).collect();
+    // With the prefix `-` a command may fail. The empty `ExecStop=` clears the stop commands that the unit has.
     launch.service_lines = vec![
         format!("ExecStartPre=-/bin/mkdir -p {}", quoted(&directory_paths)),
         format!("ExecStartPre=-{client_line} rm --force kubelet"),
@@ -100,6 +104,7 @@ fn directory_mounts(inputs: &Inputs, additions: &KubeletAdditions) -> Vec<Mount>
     let file_directories = FILE_FLAGS.iter().filter_map(|flag| args.last(flag)).map(paths::parent);
     for directory in file_directories.chain([cert_dir.as_str()]) {
         let is_covered = mounts.iter().any(|mount| Path::new(directory).starts_with(&mount.path));
+        // Mounted at the same place, the host's `/` would hide the image's own files.
         if directory != "/" && !is_covered {
             mounts.push(Mount::new(directory, "rw"));
         }
@@ -110,6 +115,7 @@ fn directory_mounts(inputs: &Inputs, additions: &KubeletAdditions) -> Vec<Mount>
 /// The names of all variables that the config gives to kubelet's unit.
 fn variable_names<'a>(config: &'a Config, additions: &'a KubeletAdditions) -> BTreeSet<&'a String> {
     let mut names = BTreeSet::new();
+    // `[environment.default]` reaches every service, and kubelet's table may be named with or without `.service`.
     for service in ["default", "kubelet", paths::KUBELET] {
         if let Some(variables) = config.environment.get(service) {
             names.extend(variables.keys());
@@ -122,11 +128,11 @@ fn variable_names<'a>(config: &'a Config, additions: &'a KubeletAdditions) -> BT
 
 /// An option and its value, as words of a command in a unit file.
 fn option(name: &str, value: &str) -> String {
-    format!("{name} {}", words::argument(value, true))
+    format!("{name} {}", words::argument(value, EXPANDS_VARIABLES))
 }
 
 /// Arguments as words of a command in a unit file.
 fn quoted(arguments: &[String]) -> String {
-    let quoted: Vec<String> = arguments.iter().map(|argument| words::argument(argument, true)).collect();
+    let quoted: Vec<String> = arguments.iter().map(|argument| words::argument(argument, EXPANDS_VARIABLES)).collect();
     quoted.join(" ")
 }

@@ -72,13 +72,14 @@ fn skips_signature_check(options: &str) -> bool {
         .any(|item| matches!(item, "image" | "all" | "all-fetch"))
 }
 
-/// Where the wrapper is.
+/// The wrapper's path: the last program in kubelet's unit files that is not named `kubelet`, else the usual place.
 pub fn program(facts: &Facts, earlier_unit: &Service) -> String {
     // kubeadm's drop-in replaces the unit's wrapper with the bare binary, so replaced commands count too.
     let mut latest_first = earlier_unit.commands.iter().rev().filter_map(|command| program_of(command));
     if let Some(wrapper) = latest_first.find(|program| paths::file_name(program) != "kubelet") {
         return wrapper;
     }
+    // With no wrapper in the usual place, a program that the unit runs and that is installed is taken for the wrapper.
     if !facts.programs.contains(paths::WRAPPER)
         && let Some(program) = earlier_unit.program()
         && facts.programs.contains(&program)

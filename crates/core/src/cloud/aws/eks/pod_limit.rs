@@ -11,6 +11,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 const EXPRESSION_KEY: &str = "kubelet.max-pods-expression";
+/// Limits on the user's expression, which keep it cheap to parse and to run.
 const MAX_BRACKETS: usize = 24;
 const MAX_LISTS: usize = 3;
 /// How much of the CEL parser's complaint is shown.
@@ -24,7 +25,9 @@ const RESERVED_MIB_BASE: i64 = 255;
 /// Whether the pod limit is to follow from the instance type's interfaces, which must then be looked up.
 pub fn wants_eni_limits(config: &Config) -> bool {
     let is_eks = matches!(config.managed_cluster(), Some(ManagedCluster::Eks { .. }));
-    config.kubelet.eni_max_pods.unwrap_or(is_eks || config.kubelet.max_pods_expression.is_some())
+    // An expression's variables are the interface limits.
+    let has_expression = config.kubelet.max_pods_expression.is_some();
+    config.kubelet.eni_max_pods.unwrap_or(is_eks || has_expression)
 }
 
 /// The KubeletConfiguration fields `maxPods` and `kubeReserved` for this instance.
@@ -84,6 +87,7 @@ fn max_pods(config: &Config, limits: &EniLimits) -> Result<i64> {
     }
 }
 
+/// Compiles the user's CEL expression, unless it is too long or has too many brackets.
 fn compile(config: &Config, expression: &str) -> Result<cel::Program> {
     // The parser recurses, and a macro over lists can take exponential time; sums and comparisons need neither.
     let lists = expression.matches(['[', '{']).count();
@@ -103,10 +107,11 @@ fn compile(config: &Config, expression: &str) -> Result<cel::Program> {
 
 /// Millicores: 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest.
 fn reserved_cpu(cores: u32) -> u64 {
+    const MILLICORES_PER_CORE: u64 = 1000;
     // Each band is rounded down by itself.
     let band = |from: u32, to: u32, per_ten_thousand: u64| {
         let cores_in_band = cores.clamp(from, to) - from;
-        u64::from(cores_in_band) * per_ten_thousand / 10
+        u64::from(cores_in_band) * MILLICORES_PER_CORE * per_ten_thousand / 10_000
     };
     band(0, 1, 600) + band(1, 2, 100) + band(2, 4, 50) + band(4, u32::MAX, 25)
 }
