@@ -38,8 +38,9 @@ pub struct Shown {
 impl Preview {
     pub async fn make(gatherer: &FactGatherer, config: &Config) -> Result<Self> {
         if config.origins.sources.is_empty() {
-            let findings =
-                check_without_facts(config, VersionChecks::LeftToPlan)?.into_iter().map(report::masked).collect();
+            // With no config there is nothing to plan, but looking for one may have given warnings.
+            let warnings = check_without_facts(config, VersionChecks::LeftToPlan)?;
+            let findings = without_secrets(warnings);
             return Ok(Self { findings, ..Self::default() });
         }
         let mut not_compared = BTreeSet::new();
@@ -62,9 +63,13 @@ impl Preview {
         let credentials = plan.runtime.identity();
         let compared = changes.list.iter().filter(|change| !not_compared.contains(&change.path));
         let shown = compared.map(|change| show(change, &credentials)).collect();
-        let findings = notes.into_iter().map(report::masked).collect();
+        let findings = without_secrets(notes);
         Ok(Self { changes: shown, restarts: changes.restarts, not_compared, findings })
     }
+}
+
+fn without_secrets(findings: Vec<Finding>) -> Vec<Finding> {
+    findings.into_iter().map(report::masked).collect()
 }
 
 /// `credentials` are the paths of kubelet's own keys. They are set aside rather than removed, and never shown.
@@ -89,7 +94,8 @@ fn masked_diff(before: &Entry, after: &Entry) -> String {
     if before.contents() == after.contents() {
         return String::new();
     }
-    // Both sides are masked before they are compared: a hunk that starts in the middle of a key could not be.
+    // Secrets are removed before the sides are compared: in a hunk that starts in the middle of a private key, the key
+    // could no longer be recognised.
     let masked_text =
         |entry: &Entry| report::redact_file(&String::from_utf8_lossy(entry.contents().unwrap_or_default()));
     let old = masked_text(before);

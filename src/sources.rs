@@ -29,7 +29,7 @@ pub enum Scope {
     LocalTables(&'static [&'static str]),
     /// The whole config, the instance's user data included.
     WholeConfig,
-    /// Also prefetches the instance's facts, in the same round trips as its user data.
+    /// As `WholeConfig`, and also prefetches the instance's facts, in the same round trips as its user data.
     WholeConfigWithFacts,
 }
 
@@ -86,13 +86,15 @@ impl ConfigLoader {
         layers.extend_from_slice(&self.settings);
         layers.extend_from_slice(options);
         if let Scope::LocalTables(wanted) = scope {
-            // Another table may have a part in a file that was passed over, and would fail its check without that.
+            // The other tables are dropped: part of one may be in a source that this scope skips, and the rest would
+            // fail validation without it.
             for tables in layers.iter_mut().filter_map(|layer| layer.value.as_object_mut()) {
                 tables.retain(|name, _| wanted.contains(&name.as_str()));
             }
         }
 
         let mut config = merge::merge(&layers)?;
+        // From here on, the config's secrets are removed from all that this process prints.
         report::remember_all(&config.secrets());
         self.cap(&mut config.cloud.timeout);
         self.cap(&mut config.cloud.api_timeout);
@@ -151,7 +153,7 @@ impl ConfigLoader {
         self.clouds.chosen(settings.provider).is_some_and(|cloud| cloud.is_metadata_enabled())
     }
 
-    /// The layers in the instance's user data. `untyped` says what to make of text that does not declare its type.
+    /// The layers in the instance's user data. `untyped` says whether text with no MIME type must be a config.
     async fn user_data_layers(&self, settings: &keys::Cloud, scope: Scope, untyped: Untyped) -> Result<Vec<Layer>> {
         let deadline = Instant::now() + settings.timeout.duration;
         let prefetch_facts = async {
@@ -159,6 +161,7 @@ impl ConfigLoader {
                 self.clouds.prefetch_instance(settings.provider, deadline).await;
             }
         };
+        // `--config` may ask for user data where no cloud is detected, and then the first known cloud is asked.
         let cloud = self.clouds.assumed(settings.provider);
         let (fetched, ()) = tokio::join!(cloud.user_data(deadline), prefetch_facts);
         match fetched? {

@@ -34,7 +34,7 @@ enum Removal {
 }
 
 impl Agent<'_> {
-    /// Drains while the policy wants a drain, and starts again whenever the deadline changes. It never ends.
+    /// Drains while the agent's policy wants a drain, and starts again whenever the deadline changes. It never ends.
     pub(super) async fn drain_when_wanted(&self) {
         let mut wanted = self.want.subscribe();
         loop {
@@ -74,7 +74,8 @@ impl Agent<'_> {
             let Some(pods) = failures.check("list the node's pods", listing) else { continue };
             self.metrics.set_pods_remaining(pods.len());
             if pods.is_empty() {
-                // The evictions are not polled while the Event is sent, and one of them may hold the client's lock.
+                // The evictions are dropped first. They are not polled while the Event is sent, so one that holds the
+                // API client's lock would block it.
                 evictions.clear();
                 pause = LIST_PAUSE_WHEN_DRAINED;
                 self.announce_drained().await;
@@ -129,7 +130,8 @@ impl Agent<'_> {
             let is_missing = refusal_status(&result) == Some(NOT_FOUND);
             let is_newly_missing = is_missing && !was_missing;
             was_missing = is_missing;
-            if !is_newly_missing && let Some(removal) = failures.check(&task, result) {
+            let removal = if is_newly_missing { None } else { failures.check(&task, result) };
+            if let Some(removal) = removal {
                 match removal {
                     Removal::Evicted => self.metrics.count_eviction(),
                     Removal::Deleted => self.metrics.count_deletion(),

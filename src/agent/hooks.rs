@@ -18,6 +18,7 @@ impl Agent<'_> {
         for (index, hook) in self.config.agent.hook.iter().enumerate() {
             let hook = hook.clone();
             let payload = payload.clone();
+            // This process's proxy variables, with those of the config's `[environment.default]` laid over them.
             let proxies = http::own_environment(self.config.environment.get("default"));
             tokio::task::spawn_local(async move {
                 if let Err(error) = run_hook(&hook, &payload, proxies).await {

@@ -31,12 +31,14 @@ impl Agent<'_> {
         loop {
             let notice = match wanted.wait_for(|want| termination_notice(want).is_some()).await {
                 Ok(want) => termination_notice(&want).cloned(),
+                // Waiting fails only if the sender, `self.want`, is gone.
                 Err(_) => None,
             };
             let Some(notice) = notice else { return };
             loop {
                 let result = cloud.acknowledge(instance, &self.config, &notice, &is_draining).await;
-                if failures.check("complete the lifecycle hook", result).is_some() {
+                let has_succeeded = failures.check("complete the lifecycle hook", result).is_some();
+                if has_succeeded {
                     break;
                 }
                 sleep(ACKNOWLEDGE_RETRY_PAUSE).await;
@@ -63,8 +65,9 @@ impl Agent<'_> {
         let failures = FailureLog::default();
         loop {
             sleep(WARM_POOL_POLL_PAUSE).await;
-            let is_in_service = self.join_if_in_service(self.clouds.of(instance)).await;
-            if failures.check("leave the warm pool", is_in_service) == Some(true) {
+            let result = self.join_if_in_service(self.clouds.of(instance)).await;
+            let is_in_service = failures.check("leave the warm pool", result).unwrap_or(false);
+            if is_in_service {
                 return;
             }
         }

@@ -1,7 +1,7 @@
 //! Keeps the Node's labels true, watches for interruptions, and drains before the instance goes.
 //! It has no rights but the node's own.
 //!
-//! `watch` polls the cloud and publishes what the node should be. Each of the other jobs follows that by itself, so
+//! `watch` polls the cloud and publishes what the node should be. Each of the other jobs acts on that by itself, so
 //! that none can hold up another. The decisions are in `nodestrap_core::agent`.
 
 mod drain;

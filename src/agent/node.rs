@@ -36,6 +36,7 @@ impl Agent<'_> {
                 }
                 None => pause_after_failure(&want, pause),
             };
+            // A new decision ends the pause early.
             let _ = tokio::time::timeout(pause, wanted.changed()).await;
         }
     }
@@ -54,7 +55,8 @@ impl Agent<'_> {
             let current = self.kube.node(name).await?;
             let was_cordoned = current.spec.unschedulable;
             let Some(patch) = node::patch(&current, &goal) else { return Ok(was_cordoned) };
-            if let Err(error) = self.kube.patch_node(name, &patch.to_json()).await {
+            let patched = self.kube.patch_node(name, &patch.to_json()).await;
+            if let Err(error) = patched {
                 if kube::status_of(&error) == Some(CONFLICT) && conflicts < MOST_CONFLICTS {
                     conflicts += 1;
                     continue;
@@ -72,7 +74,8 @@ impl Agent<'_> {
 }
 
 fn pause_after_success(want: &Want) -> Duration {
-    if !want.cordon.is_empty() {
+    let is_cordon_wanted = !want.cordon.is_empty();
+    if is_cordon_wanted {
         return CHECK_PAUSE_WHILE_CORDONED;
     }
     // Up to a quarter less, at random, so that the nodes of a cluster do not all ask at once.
@@ -83,7 +86,8 @@ fn pause_after_success(want: &Want) -> Duration {
 fn pause_after_failure(want: &Want, last_pause: Duration) -> Duration {
     // Only a success is followed by a pause longer than any retry's.
     let is_first_failure = last_pause > LONGEST_RETRY_PAUSE;
-    if is_first_failure || !want.cordon.is_empty() {
+    let is_cordon_wanted = !want.cordon.is_empty();
+    if is_first_failure || is_cordon_wanted {
         return FIRST_RETRY_PAUSE;
     }
     (last_pause * 2).clamp(FIRST_RETRY_PAUSE, LONGEST_RETRY_PAUSE)

@@ -38,6 +38,7 @@ impl Agent<'_> {
             self.send_event(&Event::for_notice(notice)).await?;
             unsent.pop();
         }
+        // The condition may say that there is no notice only once every source has answered.
         if !is_condition_known(want) {
             return Ok(());
         }

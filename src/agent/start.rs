@@ -50,6 +50,7 @@ impl<'a> Agent<'a> {
         let runtime = if let Some(current) = state.current() {
             let instance_id = instance.as_ref().map(|instance| instance.id.clone());
             let this_machine = Machine { instance_id, dmi_uuid: None };
+            // A simulator's instance ID is made up, so it says nothing about where the disk comes from.
             if !gatherer.clouds.is_simulated() && current.machine.differs_from(&this_machine) {
                 bail!("this disk comes from another machine, and has not been applied here yet");
             }
@@ -66,7 +67,8 @@ impl<'a> Agent<'a> {
         };
 
         let credentials = kube::Source::File(kubeconfig_path(&config, &runtime).into());
-        let kube = Kube::new(credentials, root, &http::own_environment(Some(&runtime.proxies)));
+        let proxy_variables = http::own_environment(Some(&runtime.proxies));
+        let kube = Kube::new(credentials, root, &proxy_variables);
         Ok(Some(Self {
             root,
             clouds: &gatherer.clouds,

@@ -29,7 +29,7 @@ impl Agent<'_> {
     /// Polls every source that is not ignored, for ever. With nothing to poll, it decides once and ends.
     pub(super) async fn watch_notices(&self) {
         let knowledge = RefCell::new(Knowledge { observed: Observed::new(), memory: self.load_memory() });
-        // An earlier run of the agent may have left notices that no longer stand.
+        // The recorded notices are cleared, since an earlier run of the agent may have left some that no longer stand.
         self.record(&[], None);
         self.decide(&mut knowledge.borrow_mut());
 

@@ -16,6 +16,7 @@ use nodestrap_core::model::{finding::Code, paths};
 use nodestrap_core::plan::{Plan, Runtime};
 use std::{collections::BTreeSet, time::Duration};
 
+/// How long to wait for the unit that loads kernel modules, the only notified unit that is waited for.
 const MODULES_TIMEOUT: Duration = Duration::from_secs(60);
 /// kubelet can do much without the sandbox image, so its start waits no longer than this for that pull.
 const SANDBOX_PULL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -31,6 +32,7 @@ pub struct Activation<'a> {
 
 pub struct Startup<'a> {
     pub runtime: &'a Runtime,
+    /// The config's `[apply]` table, for its timeouts and its health checks.
     pub limits: &'a Apply,
     pub progress: &'a Progress,
     /// False where kubelet is not meant to run yet.
@@ -93,7 +95,7 @@ async fn notify(systemd: &Systemd, unit: &str) -> Result<()> {
     Ok(())
 }
 
-/// Sets the keys of nodestrap's own sysctl file, and no others: a network plugin may have changed those since boot.
+/// Sets the keys of nodestrap's own sysctl file, and no others, which a network plugin may have changed since boot.
 fn set_sysctls() {
     for (path, value) in crate::doctor::host::wrong_sysctls(&Root::default()) {
         if let Err(error) = std::fs::write(&path, &value) {
@@ -120,7 +122,7 @@ async fn start(systemd: &Systemd, restarts: &BTreeSet<String>, startup: &Startup
     // Both are looked at first, because starting containerd, or declaring our own unit ready, may start kubelet.
     let containerd = systemd.state(paths::CONTAINERD).await?;
     let kubelet = systemd.state(paths::KUBELET).await?;
-    // Their jobs are ordered after nodestrap.service, so waiting for one before this would never end.
+    // Both units are ordered after nodestrap.service, so their jobs do not run until it has said that it is ready.
     supervisor::ready();
 
     let containerd_job = units::start_job(&containerd, restarts.contains(paths::CONTAINERD));
@@ -155,6 +157,7 @@ async fn start_containerd(systemd: &Systemd, job: Job, startup: &Startup<'_>) ->
     };
     startup.progress.waiting_for("containerd");
     let watch = UnitWatch::start(systemd, paths::CONTAINERD, job, startup.limits).await?;
+    // Images are pulled through containerd, so it must answer even in a run that waits for nothing else.
     let has_pulls = startup.images.is_some_and(|(_, plan)| !plan.pulls.is_empty());
     if startup.waits || has_pulls {
         health::await_containerd(&watch, socket).await?;

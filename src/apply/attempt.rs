@@ -16,7 +16,7 @@ use nodestrap_core::facts::Facts;
 use nodestrap_core::model::finding::{Code, Finding, Severity};
 use nodestrap_core::model::{error::bad, secret::MASK};
 use nodestrap_core::plan::{self, Plan};
-use nodestrap_core::state::{FILE, Machine, State, hold::Hold};
+use nodestrap_core::state::{FILE as STATE_FILE, Machine, State, hold::Hold};
 
 /// How a try ended that did not fail.
 pub enum Conclusion {
@@ -58,13 +58,14 @@ impl<'a> Attempt<'a> {
         // Recovery must work whatever has become of the config, so a config that does not load gives the default here.
         let local_config = self.loader.load(Scope::LocalTables(&["apply"])).await.unwrap_or_default();
         let mut store = None;
-        if root.exists(FILE) {
+        if root.exists(STATE_FILE) {
             store = Some(recovery::resume(root, local_config.apply.lock_timeout.duration).await?);
         }
 
         let config = self.loader.load(Scope::WholeConfigWithFacts).await?;
         if config.origins.sources.is_empty() {
             for warning in &config.origins.warnings {
+                // `PlanNote` is the code for any warning about the config, whether or not a plan is made.
                 report::log(&Code::PlanNote.found(warning));
             }
             return Ok(Conclusion::NoConfig);
@@ -74,7 +75,7 @@ impl<'a> Attempt<'a> {
             self.plan_under_lock(&config, systemd.as_ref(), store).await?;
         self.log_notes(&proposal);
 
-        let paths = proposal.changes.paths();
+        let paths_to_change = proposal.changes.paths();
         let switch = Switch {
             wait: self.options.wait,
             progress: &self.progress,
@@ -85,8 +86,9 @@ impl<'a> Attempt<'a> {
         };
         let switched = switch.run(&mut store, proposal).await;
         self.generation = store.state.current;
+        // A switch that was undone has cleared the progress, and so reports no changed path.
         if self.progress.has_reached(Step::Files) {
-            self.changed = paths;
+            self.changed = paths_to_change;
         }
         // The rest only watches, so another run need not wait for the lock.
         drop(store);
@@ -151,6 +153,8 @@ impl<'a> Attempt<'a> {
             let (facts, plan) = self.plan(config, state).await?;
             let mut proposal = changes::propose(root, state, config, &facts, &plan)?;
             let here = &proposal.generation.machine;
+            // A hold keeps kubelet from starting. If this is the instance that the files in place were made for, they
+            // may run even if the new config is refused, so their holds are lifted before admission.
             holds::lift(root, boot::settled_holds(state, here, Disks::Unmounted))?;
             let settled_once_mounted = boot::settled_holds(state, here, Disks::Mounted);
             admit(&proposal, state, invocation)?;
@@ -160,8 +164,8 @@ impl<'a> Attempt<'a> {
                 Some(locked) => locked,
                 None => {
                     let locked = Store::open(root, config.apply.lock_timeout.duration).await?;
-                    // Another run has applied something while this one planned or waited for the lock.
-                    is_outdated = root.exists(FILE);
+                    // If there is a state now, another run has applied something while this one planned or waited.
+                    is_outdated = root.exists(STATE_FILE);
                     locked
                 }
             };
@@ -182,6 +186,7 @@ impl<'a> Attempt<'a> {
             }
 
             if has_new_disks {
+                // Files that went with disks that came back blank are not reported as removed by someone.
                 proposal.changes.excuse_missing_files();
             }
             return Ok(Admitted { store: locked, facts, plan, proposal });
@@ -192,6 +197,7 @@ impl<'a> Attempt<'a> {
     async fn plan(&self, config: &Config, state: &State) -> Result<(Facts, Plan)> {
         // Mistakes in the config are refused before any wait on the network.
         plan::check_without_facts(config, plan::VersionChecks::LeftToPlan)?;
+        // The plan starts from the files as they were before nodestrap wrote them.
         let originals = state.originals();
         let from_cloud = async {
             let instance = self.gatherer.instance(config).await?;
@@ -207,11 +213,13 @@ impl<'a> Attempt<'a> {
         self.require_whole_files(&facts)?;
         self.gatherer.discover_ca(&mut facts, config).await?;
         let plan = plan::plan(config, &facts)?;
+        // From here on, the plan's secrets are removed from all that this process prints.
         report::remember_all(&plan.secrets);
         Ok((facts, plan))
     }
 
-    /// Refuses facts with a masked or unreadable file. They are good enough for a preview, but not to write from.
+    /// Refuses facts with a file that is unreadable or has had its secrets removed. Such facts are good enough for a
+    /// preview, but not to write from.
     fn require_whole_files(&self, facts: &Facts) -> Result<()> {
         if self.gatherer.has_recorded_facts()
             && let Some((path, _)) = facts.files.iter().find(|(_, text)| text.contains(MASK))

@@ -20,6 +20,7 @@ pub const PLUGIN_LIMIT: Duration = Duration::from_secs(25);
 const REQUEST_LIMIT: Duration = Duration::from_secs(3);
 /// After this long without a new step, the cause is looked for.
 const DIAGNOSE_AFTER: Duration = Duration::from_secs(10);
+const NOT_FOUND: u16 = 404;
 
 /// Waits up to `limit` for the Node to be registered or Ready, as `goal` says.
 ///
@@ -31,6 +32,7 @@ pub async fn follow(
     limit: Duration,
     progress: &Progress,
 ) -> Result<Option<Finding>> {
+    // Only the goals that lie in the cluster leave a step to wait for.
     let target = match goal {
         Wait::None | Wait::Healthy => None,
         Wait::Registered => Some(Step::Registered),
@@ -72,7 +74,7 @@ impl Follower<'_> {
             Ok(node) => node,
             Err(error) => {
                 // The API server says "not found" only to a caller whose credentials it accepts.
-                if kube::status_of(&error) == Some(404) {
+                if kube::status_of(&error) == Some(NOT_FOUND) {
                     self.progress.reach(Step::Credentials);
                 }
                 return;
@@ -92,7 +94,9 @@ impl Follower<'_> {
     /// The first error on kubelet's way to a Ready Node, if one can be found.
     async fn obstacle(&self) -> Option<Finding> {
         let findings = api::check(self.root, self.runtime, PLUGIN_LIMIT).await;
-        findings.into_iter().find(Finding::is_error).map(report::masked)
+        let first_error = findings.into_iter().find(Finding::is_error)?;
+        let without_secrets = report::masked(first_error);
+        Some(without_secrets)
     }
 
     /// Polls until the node reaches `target`. While it is stuck, each new cause is logged once.
@@ -108,7 +112,8 @@ impl Follower<'_> {
             }
             if Instant::now() >= diagnose_at {
                 diagnose_at = Instant::now() + DIAGNOSE_AFTER;
-                if let Some(finding) = self.obstacle().await
+                let obstacle = self.obstacle().await;
+                if let Some(finding) = obstacle
                     && self.progress.is_logged()
                     && last_logged != Some(finding.code)
                 {

@@ -16,14 +16,20 @@ use tokio::time::{Instant, sleep};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 const CONTAINERD_PROBE_PAUSE: Duration = Duration::from_millis(25);
-const FIRST_KUBELET_PROBE_PAUSE: Duration = Duration::from_millis(100);
+/// The pause after a failed health check of kubelet. Without a health URL to probe, it is the whole wait.
+const PAUSE_AFTER_FAILED_CHECK: Duration = Duration::from_millis(100);
+/// The pause between the probes that follow, which ask only the health URL and not systemd.
 const KUBELET_PROBE_PAUSE: Duration = Duration::from_millis(200);
-/// Telling a unit's state costs systemd so much that asking more often than this slows a starting kubelet down.
+/// How often systemd is asked for the state of a kubelet that is not healthy yet. Each answer costs systemd so much
+/// that asking more often slows a starting kubelet down.
 const UNIT_CHECK_EVERY: Duration = Duration::from_secs(1);
 /// The pauses before each read of the journal: systemd can tell of an exit before the journal has the last line.
 const JOURNAL_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(200), Duration::from_millis(500)];
+/// journalctl's name for the output format that has only each line's message.
+const MESSAGES_ONLY: &str = "cat";
 
-/// A unit did not come up. Unlike other errors, this one speaks against the config, and so may lead to a rollback.
+/// A unit did not come up. Unlike other errors, this one suggests that the new config is at fault, and so may lead to
+/// a rollback.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct UnitFailure(#[source] pub Finding);
@@ -32,10 +38,12 @@ pub struct UnitFailure(#[source] pub Finding);
 pub struct UnitWatch<'a> {
     systemd: &'a Systemd,
     unit: &'static str,
+    /// The config's `[apply]` table: how long to wait, and how many health checks must pass at what interval.
     limits: &'a Apply,
-    /// That moment, in microseconds since 1970. Earlier lines in the journal are about other files.
+    /// When the watch began, in microseconds since 1970. The unit's earlier lines in the journal may come from a run
+    /// with the old config.
     since: Option<u64>,
-    /// systemd's count of the unit's automatic restarts at that moment.
+    /// systemd's count of the unit's automatic restarts when the watch began.
     restarts_before: u32,
     /// The unit was running, and none of its files changed, so it was left alone.
     was_left_running: bool,
@@ -48,7 +56,7 @@ impl<'a> UnitWatch<'a> {
         let before = systemd.state(unit).await?;
         match before.load.as_str() {
             "loaded" => {}
-            // Masking is the operator's doing, so it is no `UnitFailure` for a rollback to mend.
+            // `systemctl mask` is the operator's doing, so it is no `UnitFailure` for a rollback to mend.
             "masked" => return Err(Code::UnitMasked.found(format!("{unit} is masked")).into()),
             load => return Err(UnitFailure(Code::UnitMissing.found(format!("{unit} does not load: {load}"))).into()),
         }
@@ -58,7 +66,7 @@ impl<'a> UnitWatch<'a> {
             unit,
             limits,
             since: u64::try_from(Timestamp::now().as_microsecond()).ok(),
-            // A job that is asked for sets systemd's count back to zero.
+            // The start or restart below sets systemd's count of automatic restarts back to zero.
             restarts_before: if was_left_running { before.restarts } else { 0 },
             was_left_running,
             deadline: Instant::now() + limits.health_timeout.duration,
@@ -92,14 +100,19 @@ impl<'a> UnitWatch<'a> {
     /// A `UnitFailure` with the unit's own fatal line if it logged one, and else with `fallback`.
     async fn failure(&self, fallback: Finding) -> anyhow::Error {
         let finding = self.fatal_in_journal().await.unwrap_or(fallback);
-        UnitFailure(report::masked(finding)).into()
+        let without_secrets = report::masked(finding);
+        UnitFailure(without_secrets).into()
     }
 
+    /// The error with which the unit's last run ended, if the journal can be read and shows one.
     async fn fatal_in_journal(&self) -> Option<Finding> {
         for pause in JOURNAL_PAUSES {
             sleep(pause).await;
-            let log = journal::read(&[self.unit], self.since, "cat").await.ok()?;
-            if let Some(finding) = logs::fatal_in(&report::mask_known(&log)).into_iter().next() {
+            let log = journal::read(&[self.unit], self.since, MESSAGES_ONLY).await.ok()?;
+            // Secrets are removed first, since a finding's quote from the log may cut one in two.
+            let log_without_secrets = report::mask_known(&log);
+            let fatal_errors = logs::fatal_in(&log_without_secrets);
+            if let Some(finding) = fatal_errors.into_iter().next() {
                 return Some(finding);
             }
         }
@@ -146,12 +159,13 @@ pub async fn await_kubelet(watch: &UnitWatch<'_>, healthz: Option<&str>) -> Resu
         };
         streak.record(health.is_ok());
 
-        // A kubelet that has been up all along on these same files has nothing more to prove.
+        // One passed check is enough for a kubelet that was not restarted, and has been up for long enough to be past a
+        // failing start.
         let has_long_run = watch.was_left_running && state.is_settled(Timestamp::now());
         match health {
             Ok(()) if streak.is_met() || has_long_run => return Ok(()),
             Ok(()) => sleep(watch.limits.interval.duration).await,
-            // Only a failed check meets the deadline: a kubelet that has begun to pass may finish its streak late.
+            // The deadline counts only after a failed check: a kubelet that passes may finish its streak late.
             Err(error) if watch.is_out_of_time() => {
                 let limit = watch.limits.health_timeout;
                 let summary = format!("kubelet was not healthy within {limit}: {}", report::describe(&error));
@@ -173,8 +187,9 @@ async fn probe_kubelet(client: &reqwest::Client, healthz: Option<&str>) -> Resul
 /// Pauses until kubelet passes a probe, or until it is time to check its unit again.
 async fn pause_until_healthy(client: &reqwest::Client, healthz: Option<&str>) {
     let probes = async {
-        sleep(FIRST_KUBELET_PROBE_PAUSE).await;
+        sleep(PAUSE_AFTER_FAILED_CHECK).await;
         let Some(url) = healthz else { return };
+        // The timeout below ends the whole pause, so a probe needs no shorter limit of its own.
         while http::probe(client, url, UNIT_CHECK_EVERY).await.is_err() {
             sleep(KUBELET_PROBE_PAUSE).await;
         }
@@ -184,7 +199,8 @@ async fn pause_until_healthy(client: &reqwest::Client, healthz: Option<&str>) {
 
 /// Whether kubelet works right now, by one check.
 pub async fn is_kubelet_healthy(systemd: &Systemd, healthz: Option<&str>) -> Result<bool> {
-    if !systemd.state(paths::KUBELET).await?.is_active() {
+    let state = systemd.state(paths::KUBELET).await?;
+    if !state.is_active() {
         return Ok(false);
     }
     let health = probe_kubelet(&http::direct()?, healthz).await;

@@ -1,4 +1,6 @@
 //! Going back: by itself after a failure, to a generation that the operator chose, or to before nodestrap.
+//!
+//! `limits` is the config's `[apply]` table throughout, for its timeouts and its health checks.
 
 use super::activate::{Activation, Startup, activate, systemd_of};
 use super::{progress::Progress, recovery};
@@ -12,7 +14,7 @@ use nodestrap_core::apply::{changes::Changes, rollback};
 use nodestrap_core::config::Apply;
 use nodestrap_core::model::{error::bad, finding::Finding, paths};
 use nodestrap_core::plan::Runtime;
-use nodestrap_core::state::{Entries, Entry, FILE, Generation, Outcome, hold::Holds};
+use nodestrap_core::state::{Entries, Entry, FILE as STATE_FILE, Generation, Outcome, hold::Holds};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A pending change with which containerd or kubelet did not come up.
@@ -38,14 +40,16 @@ pub async fn roll_back_failure(
             // Files from before the first apply have no generation, so the failed one says where to check on kubelet.
             let previous = store.state.current_on(&failed.generation.machine).unwrap_or(failed.generation);
             let restarted = restart(systemd, &previous.runtime, limits, restarts).await;
-            failure::record_rollback(&mut store.state, failed.generation, rollback, restarted.is_ok());
+            let has_recovered = restarted.is_ok();
+            failure::record_rollback(&mut store.state, failed.generation, rollback, has_recovered);
             store.save()?;
             restarted
         }
         RollbackTarget::LastGood(number) => {
             let target = store.state.generation(number).cloned().context("the last good generation is missing")?;
             // The failure is recorded first, since going to the target is a change of its own.
-            failure::record_rollback(&mut store.state, failed.generation, rollback, true);
+            let has_recovered = true;
+            failure::record_rollback(&mut store.state, failed.generation, rollback, has_recovered);
             store.save()?;
             return_to(store, &target, Some(systemd), limits, restarts).await.map(drop)
         }
@@ -87,6 +91,7 @@ async fn return_to(
         generation.outcome = if restarted.is_ok() { Outcome::Good } else { Outcome::Failed };
         generation.reason = restarted.as_ref().err().map(report::describe);
     }
+    // Marks the generation that is left, so that nodestrap.service does not apply its config again.
     rollback::withdraw_current(&mut store.state, target);
     store.commit(generation.clone(), &changes)?;
     restarted?;
@@ -94,7 +99,7 @@ async fn return_to(
 }
 
 /// Takes the lock, and undoes any change that an earlier run left unfinished.
-async fn open_whole(root: &Root, limits: &Apply) -> Result<Store> {
+async fn open_and_recover(root: &Root, limits: &Apply) -> Result<Store> {
     let mut store = Store::open(root, limits.lock_timeout.duration).await?;
     recovery::undo_unfinished_change(&mut store).await?;
     Ok(store)
@@ -102,22 +107,24 @@ async fn open_whole(root: &Root, limits: &Apply) -> Result<Store> {
 
 /// The `rollback` command. Returns the new generation.
 pub async fn rollback(root: &Root, number: Option<u64>, limits: &Apply) -> Result<Generation> {
-    if !root.exists(FILE) {
+    if !root.exists(STATE_FILE) {
         return Err(bad!("there is no generation to roll back from"));
     }
     let systemd = systemd_of(root).await?;
-    let mut store = open_whole(root, limits).await?;
-    let target = rollback::choose_target(&store.state, number, &state::this_machine(root))?.clone();
+    let mut store = open_and_recover(root, limits).await?;
+    let here = state::this_machine(root);
+    let target = rollback::choose_target(&store.state, number, &here)?.clone();
     return_to(&mut store, &target, systemd.as_ref(), limits, &BTreeSet::new()).await
 }
 
 /// The `reset` command. Returns the paths that were put back or removed.
 pub async fn reset(root: &Root, limits: &Apply) -> Result<Vec<String>> {
-    if !root.exists(FILE) {
+    if !root.exists(STATE_FILE) {
         return Ok(Vec::new());
     }
     let systemd = systemd_of(root).await?;
-    let mut store = open_whole(root, limits).await?;
+    let mut store = open_and_recover(root, limits).await?;
+    // With no file wanted, every path that nodestrap manages goes back to its original.
     let changes = changes::towards(root, &store.state, &BTreeMap::new(), &store.state.originals)?;
     // The files come first, so that the node is left running if they cannot be written.
     store.begin(&changes)?;
@@ -126,7 +133,7 @@ pub async fn reset(root: &Root, limits: &Apply) -> Result<Vec<String>> {
     }
 
     // Removing the state is what ends the pending change.
-    tree::write(root, &Entries::from([(FILE.to_owned(), Entry::Absent)]))?;
+    tree::write(root, &Entries::from([(STATE_FILE.to_owned(), Entry::Absent)]))?;
     holds::update(root, |_| Holds::new())?;
     for path in [paths::STATUS, paths::NOTICES, paths::AGENT_MEMORY] {
         remove_if_present(&root.place(path))?;
@@ -145,7 +152,8 @@ async fn stop_or_restart_units(systemd: &Systemd, store: &Store, limits: &Apply)
 
     systemd.reload().await?;
     for unit in [paths::SERVICE, paths::AGENT].into_iter().chain(started) {
-        if !systemd.state(unit).await?.is_inactive() {
+        let unit_state = systemd.state(unit).await?;
+        if !unit_state.is_inactive() {
             systemd.run(Job::Stop, unit, limits.health_timeout.duration).await?;
         }
         restarts.remove(unit);

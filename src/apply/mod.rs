@@ -62,8 +62,11 @@ pub async fn apply(loader: &ConfigLoader, gatherer: &FactGatherer, options: &Opt
         }
         // A `--root` that a refusal has left untouched gets no status file either.
         let has_status_file = root.is_live() || verdict.generation.is_some();
-        if has_status_file && let Err(error) = state::store_verdict(root, &verdict) {
-            tracing::warn!("{}", report::describe(&error));
+        if has_status_file {
+            let stored = state::store_verdict(root, &verdict);
+            if let Err(error) = stored {
+                tracing::warn!("{}", report::describe(&error));
+            }
         }
 
         let tries_again = options.boot && failure.is_some_and(boot::is_worth_retrying);
@@ -87,7 +90,7 @@ async fn keep_node_running(root: &Root, result: &Result<Conclusion>) {
     }
 }
 
-/// None if there was no config.
+/// How a try ended, with no secret in its finding. None if there was no config.
 fn verdict_of(root: &Root, attempt: Attempt, result: Result<Conclusion>) -> Option<Verdict> {
     let ok = result.is_ok();
     let finding = match result {

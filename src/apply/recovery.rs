@@ -10,7 +10,7 @@ use anyhow::Result;
 use nodestrap_core::apply::boot::{self, Fallback};
 use nodestrap_core::config::Storage;
 use nodestrap_core::model::{finding::Code, limits, paths};
-use nodestrap_core::state::{FILE, Machine, hold::Hold, names_only_other_machines};
+use nodestrap_core::state::{FILE as STATE_FILE, Machine, hold::Hold, names_only_other_machines};
 use std::time::Duration;
 
 /// How long to wait for the lock when there is no config to say so.
@@ -40,7 +40,7 @@ async fn open_or_hold_clone(root: &Root, here: &Machine, lock_timeout: Duration)
     if !matches!(refusal.code, Code::StateDamaged | Code::StateNewer) {
         return Err(error);
     }
-    let bytes = root.bytes(FILE, &limits::STATE).ok().flatten().unwrap_or_default();
+    let bytes = root.bytes(STATE_FILE, &limits::STATE).ok().flatten().unwrap_or_default();
     if !names_only_other_machines(&bytes, here) {
         return Err(error);
     }
@@ -100,10 +100,12 @@ pub async fn start_files_in_place(root: &Root, may_get_config: bool) -> Result<(
     };
     let systemd = Systemd::connect().await?;
     if let Some(storage) = &storage {
+        // The store is opened only for its lock, so that no other run lays out the disks meanwhile.
         let _lock = Store::open(root, FALLBACK_LOCK_TIMEOUT).await?;
         let has_mounted = storage::prepare(storage, &systemd).await?;
         if has_mounted {
-            // The first release holds kubelet for blank disks without saying so.
+            // nodestrap's first release held kubelet for blank disks with an empty hold file, which reads as
+            // `Unexplained`.
             holds::lift(root, [Hold::Storage, Hold::Unexplained])?;
         }
     }

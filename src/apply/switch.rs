@@ -31,6 +31,7 @@ impl Switch<'_> {
     pub async fn run(&self, store: &mut Store, proposal: Proposal) -> Result<Option<Finding>> {
         let is_new = proposal.is_new(&store.state);
         let Proposal { mut generation, changes, .. } = proposal;
+        // Asked before any file changes, so that a failure can be judged against how kubelet did before.
         let was_healthy = is_new && self.is_kubelet_healthy(&store.state, &generation).await?;
 
         store.begin(&changes)?;
@@ -55,6 +56,8 @@ impl Switch<'_> {
         generation.reason = Some(report::describe(&error));
         let cause = report::finding_in(&error, Code::ApplyFailed);
         let mut api_findings = Vec::new();
+        // A kubelet that runs without being healthy may be waiting for the API server, and an outage there is no reason
+        // to roll back.
         if may_be_outage(&cause) {
             api_findings = crate::doctor::api::check(&store.root, &self.plan.runtime, follow::PLUGIN_LIMIT).await;
         }
@@ -70,6 +73,7 @@ impl Switch<'_> {
             AfterFailure::KeepAndRetry => cause,
             AfterFailure::KeepAndReport(outage) => outage,
         };
+        // The failed generation stays, so kubelet is noted among the units that `reset` will stop.
         store.state.started.insert(paths::KUBELET.into());
         self.keep(store, generation, &changes, is_new).await?;
         Err(finding.into())
@@ -129,9 +133,8 @@ impl Switch<'_> {
         } else {
             store.update_current(generation)?;
         }
-        if let Some(systemd) = self.systemd
-            && let Err(error) = wake_agent(systemd, is_new).await
-        {
+        let Some(systemd) = self.systemd else { return Ok(()) };
+        if let Err(error) = wake_agent(systemd, is_new).await {
             tracing::warn!("{}", report::describe(&error));
         }
         Ok(())
@@ -154,6 +157,7 @@ fn log_writes(changes: &Changes) {
     }
 }
 
+/// Starts the agent unless it is switched off, and restarts it for a new generation, whose labels it must learn.
 async fn wake_agent(systemd: &Systemd, is_new_generation: bool) -> Result<()> {
     let agent = systemd.state(paths::AGENT).await?;
     if let Some(job) = units::agent_job(&agent, is_new_generation) {

@@ -50,6 +50,7 @@ impl Command {
 
     pub async fn run(self, context: &Context) -> Result<Exit> {
         match self {
+            // The sources are in `context` already: parsing adds `named_sources` to those of `--config`.
             Self::Check(_) => check(context).await,
             Self::Show(_) => show_merged(context).await,
             Self::Schema => {
@@ -62,7 +63,8 @@ impl Command {
                     None => context.config_sources().to_vec(),
                 };
                 let message = user_data_message(&configs, &include)?;
-                output::raw(&fit_into_user_data(message, gzip)?)?;
+                let bytes = fit_into_user_data(message, gzip)?;
+                output::raw(&bytes)?;
                 Ok(Exit::Done)
             }
         }
@@ -84,18 +86,20 @@ async fn check(context: &Context) -> Result<Exit> {
 
 /// Refuses a config that is wrong on any machine. Logs and returns the warnings about one that is not.
 fn validate_and_log(config: &Config) -> Result<Vec<Finding>> {
-    // No plan follows that could look again with facts.
-    let findings: Vec<Finding> =
-        check_without_facts(config, VersionChecks::Now)?.into_iter().map(report::masked).collect();
-    for finding in &findings {
+    // `plan` and `apply` can leave kubelet's flags and labels until they know the installed version. These commands
+    // never learn it, so they check now.
+    let warnings = check_without_facts(config, VersionChecks::Now)?;
+    let without_secrets: Vec<Finding> = warnings.into_iter().map(report::masked).collect();
+    for finding in &without_secrets {
         report::log(finding);
     }
-    Ok(findings)
+    Ok(without_secrets)
 }
 
 async fn show_merged(context: &Context) -> Result<Exit> {
     let config = context.loader()?.load(Scope::WholeConfig).await?;
     for warning in &config.origins.warnings {
+        // `PlanNote` is the code for any warning about the config, whether or not a plan is made.
         report::log(&Code::PlanNote.found(warning));
     }
     for key in show::nulls(&config) {
@@ -120,10 +124,12 @@ fn user_data_message(configs: &[String], includes: &[String]) -> Result<String> 
     let mut layers = Vec::new();
     for path in configs {
         let text = read_text(path, &limits::CONFIG)?;
+        // The file was named as a config, so text with no MIME type must parse as one, and is not passed over.
         layers.extend(user_data::layers(path, text.as_bytes(), user_data::Untyped::IsConfig)?);
         parts.push((user_data::TOML_TYPE, text));
     }
     let config = merge::merge(&layers)?;
+    // Keeps the config's secrets out of the warnings and errors that follow.
     report::remember_all(&config.secrets());
     validate_and_log(&config)?;
     let borrowed: Vec<(&str, &str)> = parts.iter().map(|(content_type, text)| (*content_type, text.as_str())).collect();

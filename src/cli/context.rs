@@ -13,11 +13,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 /// What every command is given. The clouds, the loader and the gatherer are built when first asked for, and only
-/// once, since building them may start a simulator or use up standard input.
+/// once: under `--simulate` building the clouds starts a simulated metadata service, and under `--config -` building
+/// the loader uses up standard input.
 pub struct Context {
     pub root: Root,
     options: Globals,
-    /// A cap on the timeouts of any config that is loaded.
+    /// A cap on a loaded config's timeouts for gathering facts. `doctor` and `bundle` set one, since they must answer
+    /// soon even if the cloud does not.
     time_limit: Option<Duration>,
     clouds: OnceCell<Rc<Clouds>>,
     loader: OnceCell<ConfigLoader>,
@@ -41,12 +43,14 @@ impl Context {
     /// Refuses a wrong value of a global option before any work starts, even if the command has no use for it.
     fn check_given_options(&self) -> Result<()> {
         let options = &self.options;
+        // A root that does not exist yet is accepted: it reads as empty, and `apply` makes it.
         if let Some(root) = &options.root
             && root.exists()
             && !root.is_dir()
         {
             return Err(bad!("--root {} is not a directory", root.display()));
         }
+        // Building each of these checks the options that it is made from. The values are kept for later.
         if options.simulate.is_some() {
             self.clouds()?;
         }
@@ -76,6 +80,7 @@ impl Context {
         get_or_build(&self.loader, || {
             let clouds = Rc::clone(self.clouds()?);
             let sources = self.options.config.clone();
+            // Recorded facts describe another machine, so the loader must not search this one's user data.
             let has_recorded_facts = self.options.facts.is_some();
             let mut loader =
                 ConfigLoader::new(self.root.clone(), clouds, sources, &self.options.set, has_recorded_facts)?;

@@ -21,6 +21,7 @@ pub async fn doctor(context: &Context, journal: Option<&str>) -> Result<Exit> {
         Some(path) => logs::judge(&read_log(path)?),
         None => doctor::examine(context.loader()?, context.gatherer()?).await,
     };
+    // A finding may quote a log or a file, so secrets are removed before it is printed.
     let findings: Vec<Finding> = findings.into_iter().map(report::masked).collect();
     let exit = if findings.iter().any(Finding::is_error) { Exit::Failed } else { Exit::Done };
     context.print(exit, json!({"findings": findings}), || {

@@ -87,7 +87,8 @@ impl Command {
             Self::Resolve { references, explain } => resolve(context, &policy.resolver, &references, explain),
             Self::Rewrite { mut paths, in_place, check } => {
                 if paths.is_empty() {
-                    paths.push("-".into());
+                    let standard_input = "-";
+                    paths.push(standard_input.into());
                 }
                 let manifests = image_rewrite::read(&paths, &policy)?;
                 if in_place {
@@ -140,6 +141,7 @@ impl Manifests {
     async fn needed_images(&self, context: &Context, policy: &Policy) -> Result<BTreeSet<Reference>> {
         let Policy { config, resolver } = policy;
         let gatherer = context.gatherer()?;
+        // As for a plan, the node's files count as they were before nodestrap wrote them.
         let originals = state::peek(&context.root)?.unwrap_or_default().originals();
         let mut facts = gatherer.local_facts(config, &originals).await?;
         facts.host.arch = resolver.arch().into();

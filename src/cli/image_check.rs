@@ -78,6 +78,7 @@ pub async fn pull(context: &Context, config: &Config, images: BTreeSet<Reference
             "--root leaves containerd alone, so nothing can be pulled; use `image list` or `image check`"
         ));
     }
+    // containerd is reached where the last apply configured it, or else at its usual socket.
     let applied_socket = state::peek(&context.root)?.and_then(|state| state.current()?.runtime.socket.clone());
     let cri = Cri(applied_socket.as_deref().unwrap_or(paths::CONTAINERD_SOCKET).into());
     let images: Vec<String> = images.iter().map(Reference::to_string).collect();

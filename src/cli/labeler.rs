@@ -30,7 +30,9 @@ impl Labeler {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         let config = context.loader()?.load(Scope::LocalTables(&["labeler", "environment"])).await?;
         let kube = self.api_client(context, &config)?;
-        let inventory = context.clouds()?.assumed(config.cloud.provider).inventory(&config);
+        // The labeler works only with a cloud's record of its instances, so a cloud is assumed if none is detected.
+        let cloud = context.clouds()?.assumed(config.cloud.provider);
+        let inventory = cloud.inventory(&config);
         let labeler = labeler::Labeler::new(kube, inventory);
         if self.once {
             labeler.run_once().await?;
@@ -56,7 +58,8 @@ impl Labeler {
                 .map_err(|error| bad!("{}; give the labeler a kubeconfig with --kubeconfig", describe(&error)))?;
             Source::File(path.to_owned())
         };
-        Ok(Kube::new(source, &root, &http::own_environment(None)))
+        let proxy_variables = http::own_environment(None);
+        Ok(Kube::new(source, &root, &proxy_variables))
     }
 }
 

@@ -63,7 +63,9 @@ fn report_failure(error: &anyhow::Error) -> Exit {
     if output::is_closed_pipe(error) {
         return Exit::Done;
     }
-    log::failure(&report::finding_in(error, Code::ApplyFailed).severity(Severity::Error));
+    // `ApplyFailed` is the catch-all code of every command, for an error that has none of its own.
+    let finding = report::finding_in(error, Code::ApplyFailed);
+    log::failure(&finding.severity(Severity::Error));
     if is_bad_input(error) { Exit::BadInput } else { Exit::Failed }
 }
 

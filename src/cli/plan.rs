@@ -91,12 +91,13 @@ fn render_change(change: &Shown) -> String {
 pub async fn facts(context: &Context) -> Result<Exit> {
     let config = context.loader()?.load(Scope::WholeConfigWithFacts).await?;
     let gatherer = context.gatherer()?;
+    // The facts show the files as they were before nodestrap wrote them, since a plan starts from those.
     let originals = state::peek(&context.root)?.unwrap_or_default().originals();
     let mut facts = gatherer.facts(&config, &originals).await?;
     gatherer.discover_ca(&mut facts, &config).await?;
-    let public = facts.public(&report::known_secrets());
-    context.print(Exit::Done, public.clone(), || {
-        let mut rows = known_fields(&public);
+    let without_secrets = facts.public(&report::known_secrets());
+    context.print(Exit::Done, without_secrets.clone(), || {
+        let mut rows = known_fields(&without_secrets);
         for path in facts.files.keys() {
             rows.push(("file", path.clone()));
         }

@@ -52,6 +52,7 @@ impl Mint {
             // Only root may give a file to any group.
             None
         } else if self.for_sidecar {
+            // The sidecar runs with this number as its group too.
             Some(sidecar::USER_ID)
         } else {
             // A renewal keeps the key readable by whoever could read the old one.
@@ -72,6 +73,7 @@ impl Mint {
             (key_path, file(key, key_mode)),
             (format!("{directory}/client.crt"), file(certificate.clone(), 0o644)),
         ]);
+        // `directory` is below --root already, if it should be.
         tree::write(&Root::default(), &files)?;
 
         let expires = Cert::first(&certificate)?.not_after;

@@ -28,6 +28,7 @@ fn render(status: &Status) -> String {
     };
     rows.push(("drift", drift));
     for (unit, state) in &status.units {
+        // systemd's SubState, such as "running", or else the LoadState that tells why not, such as "not-found".
         let detail = if state.is_loaded() { &state.sub } else { &state.load };
         rows.push((*unit, format!("{} ({detail})", state.active)));
     }

@@ -91,7 +91,8 @@ impl Wait {
 
     async fn check_until_met(&self, client: &reqwest::Client, progress: &mut Progress) {
         while !progress.streak.is_met() {
-            progress.record(http::probe(client, self.url.as_str(), CHECK_TIMEOUT).await);
+            let result = http::probe(client, self.url.as_str(), CHECK_TIMEOUT).await;
+            progress.record(result);
             if !progress.streak.is_met() {
                 tokio::time::sleep(self.interval.duration.max(SHORTEST_INTERVAL)).await;
             }
@@ -99,7 +100,8 @@ impl Wait {
     }
 
     fn client(&self) -> Result<reqwest::Client> {
-        let mut builder = http::builder(&http::own_environment(None)).redirect(reqwest::redirect::Policy::none());
+        let proxy_variables = http::own_environment(None);
+        let mut builder = http::builder(&proxy_variables).redirect(reqwest::redirect::Policy::none());
         if self.url.scheme() == "http" {
             // Plain HTTP needs no CAs, so it works on a machine that has none.
             builder = builder.tls_certs_only([]);
@@ -117,6 +119,8 @@ impl Wait {
             (Some(cert), Some(key)) => Some(tls::identity(&read(cert)?, &read(key)?)?),
             _ => None,
         };
-        tls::client(&roots, None, identity)
+        // With no name given here, the server is verified under the URL's host.
+        let fixed_server_name = None;
+        tls::client(&roots, fixed_server_name, identity)
     }
 }

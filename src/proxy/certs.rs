@@ -65,7 +65,10 @@ impl Certs {
     }
 
     fn new(material: Material, seen_texts: Vec<Option<String>>) -> Result<Self> {
-        let client_config = Arc::new(tls::client(&material.cas, None, Some(material.client.chain_and_key.clone()))?);
+        // With no name given here, the server is verified under the name that each connection asks for.
+        let fixed_server_name = None;
+        let identity = Some(material.client.chain_and_key.clone());
+        let client_config = Arc::new(tls::client(&material.cas, fixed_server_name, identity)?);
         let server_config = match &material.listener {
             Some(listener) => Some(Arc::new(tls::server(listener.chain_and_key.clone())?)),
             None => None,
@@ -77,7 +80,9 @@ impl Certs {
     pub fn refresh(&mut self, settings: &Settings, root: &Root) -> bool {
         self.warn_of_expiry();
         let texts = read_texts(settings, root);
-        let is_reread_due = self.reread_at.take_if(|time| *time <= Timestamp::now()).is_some();
+        // A time that has come is taken away, so that it causes only one more read.
+        let due_time = self.reread_at.take_if(|time| *time <= Timestamp::now());
+        let is_reread_due = due_time.is_some();
         if texts == self.seen_texts && !is_reread_due {
             return false;
         }

@@ -66,9 +66,8 @@ impl Connections {
         let idle = by_id.iter().filter_map(|(id, connection)| Some((connection.idle_since.get()?, *id)));
         let longest_idle = idle.min().map(|(_, id)| id);
         let oldest = by_id.keys().next().copied();
-        if let Some(id) = longest_idle.or(oldest)
-            && let Some(connection) = by_id.remove(&id)
-        {
+        let Some(id) = longest_idle.or(oldest) else { return };
+        if let Some(connection) = by_id.remove(&id) {
             connection.task.abort();
         }
     }
@@ -96,6 +95,7 @@ pub(super) async fn serve(socket: TcpListener, proxy: Rc<Proxy>, stop: impl Futu
     let deadline = Instant::now() + proxy.settings.timeout.duration + STOP_MARGIN;
     while connections.count() > 0 && Instant::now() < deadline {
         sleep(SWEEP_PAUSE_WHILE_STOPPING).await;
+        // Closes every connection but those whose probe is still being answered.
         connections.close_idle(Duration::ZERO);
     }
 }
@@ -152,7 +152,7 @@ async fn serve_https(stream: TcpStream, acceptor: TlsAcceptor, proxy: &Proxy, id
     }
 }
 
-/// Answers a caller's requests until the connection ends, and keeps `idle_since` true meanwhile.
+/// Answers a caller's requests until the connection ends, and keeps `idle_since` up to date meanwhile.
 async fn serve_http(stream: impl AsyncRead + AsyncWrite + Unpin, proxy: &Proxy, idle_since: &IdleSince) {
     let service = service_fn(|request| async {
         idle_since.set(None);

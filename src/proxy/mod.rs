@@ -71,7 +71,8 @@ impl Proxy {
         loop {
             tokio::time::sleep(RELOAD_PAUSE).await;
             let mut certs = self.certs.borrow_mut();
-            if certs.refresh(&self.settings, root) {
+            let has_changed = certs.refresh(&self.settings, root);
+            if has_changed {
                 self.upstream.use_tls(certs.client_config());
             }
         }

@@ -89,6 +89,7 @@ fn proxy_arguments(settings: &Settings, api_server_flags: &Args) -> Vec<String> 
     let defaults = Settings::default();
     let mut upstream = settings.upstream.text.clone();
     let mut server_name = settings.server_name.as_deref();
+    // An upstream that was left at its default gives way to the address in kube-apiserver's own flags.
     if upstream == defaults.upstream.text {
         upstream = format!("https://{}", api_server_address(api_server_flags));
         // kubeadm's serving certificate does not cover 127.0.0.1, but it does cover the advertised address.

@@ -41,7 +41,8 @@ pub struct Upstream {
     in_flight: RefCell<BTreeMap<Target, WeakShared<PendingAnswer>>>,
     custom_request_slots: Semaphore,
     requests_sent: Cell<u64>,
-    /// The last outcome for each of the plain `PATHS` that has been asked for.
+    /// The last outcome for each plain path that has been asked for. The plain paths are `PATHS`: /healthz, /readyz and
+    /// /livez, with no query and no single check.
     health: RefCell<BTreeMap<&'static str, Health>>,
 }
 
@@ -53,7 +54,7 @@ struct IdleLink {
 #[derive(Clone, PartialEq)]
 enum Health {
     Healthy,
-    /// The cause is kept without its digits. They may be the time, which would make every failure seem a new one.
+    /// The cause is kept without its digits, since a timestamp in it would make every failure seem a new one.
     Failing {
         status: StatusCode,
         cause_without_digits: String,
@@ -123,6 +124,7 @@ impl Upstream {
     fn start_shared_request(self: &Rc<Self>, target: Target) -> Shared<PendingAnswer> {
         let guard = InFlightGuard { upstream: self.clone(), target: target.clone() };
         let request = guard.fetch().boxed_local().shared();
+        // `downgrade` gives `None` only for a future that has finished, and this one has not been polled yet.
         if let Some(weak) = request.downgrade() {
             self.in_flight.borrow_mut().insert(target, weak);
         }
@@ -133,34 +135,36 @@ impl Upstream {
     async fn fetch(&self, target: &str) -> Answer {
         let plain_path = PATHS.into_iter().find(|path| *path == target);
         let exchange = async {
+            // Sharing bounds the few plain paths to one request each, so only other targets wait for a slot.
             let _slot = match plain_path {
                 Some(_) => None,
                 None => Some(self.custom_request_slots.acquire().await?),
             };
             self.exchange(target).await
         };
-        let mut connection_error = None;
-        let answer = match tokio::time::timeout(self.timeout, exchange).await {
-            Ok(Ok(answer)) => answer,
+        let (answer, connection_error) = match tokio::time::timeout(self.timeout, exchange).await {
+            Ok(Ok(answer)) => (answer, None),
             Ok(Err(error)) => {
-                connection_error = Some(error);
-                Answer { status: StatusCode::BAD_GATEWAY, body: "cannot reach the API server\n".into() }
+                let body = "cannot reach the API server\n".into();
+                (Answer { status: StatusCode::BAD_GATEWAY, body }, Some(error))
             }
-            Err(_) => {
-                Answer { status: StatusCode::GATEWAY_TIMEOUT, body: "the API server did not answer in time\n".into() }
+            Err(_timed_out) => {
+                let body = "the API server did not answer in time\n".into();
+                (Answer { status: StatusCode::GATEWAY_TIMEOUT, body }, None)
             }
         };
         if let Some(path) = plain_path {
-            self.log_change_of_health(path, &answer, connection_error.as_ref());
+            self.record_and_log_health(path, &answer, connection_error.as_ref());
         }
         answer
     }
 
     /// Notes the outcome for a path, and logs it if it differs from the one before.
-    fn log_change_of_health(&self, path: &'static str, answer: &Answer, connection_error: Option<&anyhow::Error>) {
+    fn record_and_log_health(&self, path: &'static str, answer: &Answer, connection_error: Option<&anyhow::Error>) {
         let status = answer.status;
         if status.is_success() {
-            if self.update_health(path, Health::Healthy) {
+            let has_changed = self.update_health(path, Health::Healthy);
+            if has_changed {
                 tracing::info!("{path} is healthy");
             }
             return;
@@ -170,12 +174,13 @@ impl Upstream {
             None => failing_checks(&answer.body),
         };
         let cause_without_digits = cause.replace(|c: char| c.is_ascii_digit(), "");
-        if self.update_health(path, Health::Failing { status, cause_without_digits }) {
+        let has_changed = self.update_health(path, Health::Failing { status, cause_without_digits });
+        if has_changed {
             report::log(&Code::UpstreamUnwell.found(format!("{path} gives {}: {cause}", status.as_u16())));
         }
     }
 
-    /// Returns whether the path's health has changed.
+    /// Stores the path's health, and returns whether it has changed.
     fn update_health(&self, path: &'static str, health: Health) -> bool {
         let previous = self.health.borrow_mut().insert(path, health.clone());
         previous != Some(health)
@@ -183,7 +188,8 @@ impl Upstream {
 
     /// Sends the request on an idle connection, or else on a new one.
     async fn exchange(&self, target: &str) -> Result<Answer> {
-        // The server may have closed an idle connection meanwhile, so a failure on one says nothing of its health.
+        // The server may have closed an idle connection meanwhile, so a failure on one does not count, and the
+        // request is sent again on a new one.
         if let Some(link) = self.take_idle_link()
             && let Ok(answer) = self.send(link, target).await
         {
@@ -214,6 +220,7 @@ impl Upstream {
             .header(header::USER_AGENT, const { HeaderValue::from_static("nodestrap-proxy") })
             .body(Empty::new())?;
         let answer = link.send(request).await?;
+        // If the certificates have rotated during the request, the connection has the old ones and is not kept.
         if link.is_reusable(&self.tls.borrow()) {
             self.idle_links.borrow_mut().push(IdleLink { link, since: Instant::now() });
         }

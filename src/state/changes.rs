@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 pub fn propose(root: &Root, state: &State, config: &Config, facts: &Facts, plan: &Plan) -> Result<Proposal> {
     let mut proposal =
         Proposal::new(state, config, facts, plan, super::now(root), &|path| read_if_allowed(root, path))?;
-    // It goes first, because nothing else matters while another program would overwrite the files.
+    // This note goes first, because nothing else matters while another program would overwrite the files.
     if let Some(rival) = crate::cloud::rival_bootstrapper(root) {
         proposal.notes.insert(0, rival);
     }

@@ -35,7 +35,9 @@ pub fn peek(root: &Root) -> Result<Option<State>> {
 fn save(root: &Root, state: &State) -> Result<()> {
     let bytes = serde_json::to_vec(state)?;
     anyhow::ensure!(bytes.len() <= limits::STATE.bytes, "the state would be {}", limits::STATE.message());
-    let written = Staged::write(&root.place(FILE), &bytes, 0o600, None).and_then(Staged::commit);
+    // The state holds keys, so only its owner may read it.
+    let staged = Staged::write(&root.place(FILE), &bytes, 0o600, None);
+    let written = staged.and_then(Staged::commit);
     written.map_err(|error| tree::write_failure(FILE, error))
 }
 

@@ -8,7 +8,7 @@ use crate::service::supervisor;
 use anyhow::Result;
 use nodestrap_core::apply::changes::{Change, Changes};
 use nodestrap_core::model::{finding::Code, paths, sha256};
-use nodestrap_core::state::{Entries, Entry, FILE, Generation, State, hold::Hold};
+use nodestrap_core::state::{Entries, Entry, FILE as STATE_FILE, Generation, State, hold::Hold};
 use std::{path::Path, time::Duration};
 
 /// The state, under its lock.
@@ -22,7 +22,7 @@ impl Store {
     /// Takes the lock, waiting up to `limit` for it, and loads the state.
     pub async fn open(root: &Root, limit: Duration) -> Result<Self> {
         // Taking the lock makes directories, which `reset` must know to remove.
-        let new_directories = tree::missing_directories(root, [FILE, paths::STATUS]);
+        let new_directories = tree::missing_directories(root, [STATE_FILE, paths::STATUS]);
         let on_wait = || {
             tracing::info!("waiting for another nodestrap to finish");
             // The other nodestrap may be waiting for a job of kubelet's, which systemd runs only once our unit is ready.
@@ -55,6 +55,7 @@ impl Store {
         let writes = changes.writes();
         let new_directories = tree::missing_directories(&self.root, writes.keys().map(String::as_str));
         self.state.directories.extend(new_directories);
+        // Whether kubelet is kept from starting now goes on record, so that undoing can restore that too.
         let is_held = self.root.exists(paths::HOLD);
         self.state.pending = Some(changes.undo_record(is_held));
         self.save()?;
@@ -73,6 +74,7 @@ impl Store {
     fn keep_edited_file(&self, change: &Change) -> Result<()> {
         let path = &change.path;
         let Entry::File { contents, .. } = &change.before else {
+            // A removed file leaves no edit to move into the config, so the finding has no remedy.
             report::log(&Code::Drift.found(format!("{path} was removed")).remedy(""));
             return Ok(());
         };
@@ -88,6 +90,7 @@ impl Store {
     /// Puts back the files from before the pending change. It stays pending, as its units have yet to restart.
     pub fn restore_files(&self) -> Result<()> {
         let Some(pending) = &self.state.pending else { return Ok(()) };
+        // kubelet must not start while only some of the files are back.
         holds::place(&self.root, [Hold::Undoing])?;
         let mut differing = Entries::new();
         for (path, entry) in &pending.before {
@@ -121,7 +124,8 @@ impl Store {
 
     /// Saves what a run that changed no file has seen of the current generation, unless that is nothing new.
     pub fn update_current(&mut self, seen: Generation) -> Result<()> {
-        if self.state.update_current(seen) {
+        let has_changed = self.state.update_current(seen);
+        if has_changed {
             self.save()?;
         }
         Ok(())

@@ -10,6 +10,9 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
+/// The part of a file's mode that chmod sets.
+const PERMISSION_BITS: u32 = 0o7777;
+
 /// What a path holds. A link at its end is not followed.
 pub fn read(root: &Root, path: &str) -> Result<Entry> {
     read_place(&root.place(path)).with_context(|| format!("cannot read {path}"))
@@ -29,7 +32,7 @@ fn read_place(place: &Path) -> Result<Entry> {
         return Err(Code::WriteFailed.found(summary).into());
     }
     let contents = Contents(limits::HOST_FILE.read(File::open(place)?)?);
-    Ok(Entry::File { contents, mode: metadata.mode() & 0o7777, owner: Some((metadata.uid(), metadata.gid())) })
+    Ok(Entry::File { contents, mode: metadata.mode() & PERMISSION_BITS, owner: Some((metadata.uid(), metadata.gid())) })
 }
 
 /// The finding for a failed write, which tells a full or read-only disk from other causes.
@@ -60,6 +63,7 @@ pub fn missing_directories<'a>(root: &Root, paths: impl IntoIterator<Item = &'a 
 
 /// Removes those of these directories that are empty, the deepest first.
 pub fn remove_empty(root: &Root, directories: &BTreeSet<String>) {
+    // A directory sorts before those below it, so the reverse order has the deepest first.
     for directory in directories.iter().rev().filter(|directory| *directory != "/") {
         // This fails for a directory that still holds something, which is meant to stay.
         let _ = fs::remove_dir(root.place(directory));
@@ -90,7 +94,7 @@ fn make_directories(root: &Root, entries: &Entries) -> Result<BTreeSet<String>> 
     let directories = missing_directories(root, present.map(|(path, _)| path.as_str()));
     for directory in &directories {
         let place = root.follow(directory);
-        // The mode is set apart, so that the caller's umask does not change it.
+        // The mode is set in a step of its own, so that the caller's umask does not change it.
         let made =
             fs::create_dir_all(&place).and_then(|()| fs::set_permissions(&place, PermissionsExt::from_mode(0o755)));
         made.map_err(|error| write_failure(directory, error))?;

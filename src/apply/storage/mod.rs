@@ -91,7 +91,9 @@ async fn format_and_mount(device: &str, directory: &str) -> Result<bool> {
         return Ok(false);
     }
     if !disks::is_xfs(device).await? {
-        anyhow::ensure!(disks::probe(device).await?.is_empty(), "{device} holds data, and is never formatted");
+        let found = disks::probe(device).await?;
+        anyhow::ensure!(found.is_empty(), "{device} holds data, and is never formatted");
+        // Quietly (-q), without discarding the device's blocks first (-K), and with a label (-L).
         run_tool("mkfs.xfs", &["-q", "-K", "-L", FILE_SYSTEM_LABEL, device]).await?;
     }
     fs::create_dir_all(directory)?;
@@ -104,7 +106,8 @@ async fn format_and_mount(device: &str, directory: &str) -> Result<bool> {
 async fn stop_writers(systemd: &Systemd) -> Result<()> {
     for unit in [paths::KUBELET, paths::CONTAINERD] {
         // Stopping an inactive unit would cancel the start job that it may have queued at boot.
-        if !systemd.state(unit).await?.is_inactive() {
+        let state = systemd.state(unit).await?;
+        if !state.is_inactive() {
             systemd.run(Job::Stop, unit, STOP_TIMEOUT).await?;
         }
     }
@@ -115,7 +118,9 @@ async fn stop_writers(systemd: &Systemd) -> Result<()> {
 async fn move_onto_array(directory: &str, on_array: &str) -> Result<()> {
     fs::create_dir_all(directory)?;
     let mount_table = Root::default().value("/proc/self/mounts").unwrap_or_default();
-    if mount_table.contains(&format!(" {directory}/")) {
+    // In each line of the table, the mount point follows a space.
+    let has_mounts_below = mount_table.contains(&format!(" {directory}/"));
+    if has_mounts_below {
         tracing::warn!(
             "running pods have volumes below {directory}, which moves to the array; drain or reboot this node"
         );
