@@ -123,7 +123,7 @@ impl Clouds {
         }
     }
 
-    /// The chosen cloud, else the first. This is for work that makes sense only with a cloud, wherever it runs.
+    /// The chosen cloud, else the first of `all`. This is for work that needs a cloud even where none is detected.
     pub fn assumed(&self, provider: Provider) -> &dyn Cloud {
         self.chosen(provider).unwrap_or(self.all()[0])
     }

@@ -33,26 +33,28 @@ pub fn client_certificate(root: &Root, kubeconfig: &Kubeconfig) -> Option<Cert> 
 /// take.
 pub async fn check(root: &Root, runtime: &Runtime, plugin_limit: Duration) -> Vec<Finding> {
     let Some(path) = &runtime.kubeconfig else { return Vec::new() };
-    let mut kubeconfig = kube::load(root, path);
-    let certificate = kubeconfig.as_ref().ok().and_then(|kubeconfig| client_certificate(root, kubeconfig));
+    let own_kubeconfig = kube::load(root, path);
+    let certificate = own_kubeconfig.as_ref().ok().and_then(|kubeconfig| client_certificate(root, kubeconfig));
 
     // Until kubelet has been issued credentials of its own, it uses the bootstrap kubeconfig.
-    let has_own_credentials = kubeconfig.as_ref().is_ok_and(|kubeconfig| !awaits_certificate(root, kubeconfig));
-    let mut is_bootstrapping = false;
-    if !has_own_credentials && let Some(bootstrap_path) = &runtime.bootstrap_kubeconfig {
-        kubeconfig = kube::load(root, bootstrap_path);
-        is_bootstrapping = true;
-    }
-    let kubeconfig = match kubeconfig {
+    let has_own_credentials = own_kubeconfig.as_ref().is_ok_and(|kubeconfig| !awaits_certificate(root, kubeconfig));
+    let is_bootstrapping = !has_own_credentials && runtime.bootstrap_kubeconfig.is_some();
+    let kubeconfig_in_use = match &runtime.bootstrap_kubeconfig {
+        Some(bootstrap_path) if is_bootstrapping => kube::load(root, bootstrap_path),
+        _ => own_kubeconfig,
+    };
+    let kubeconfig = match kubeconfig_in_use {
         Ok(kubeconfig) => kubeconfig,
         Err(error) => return vec![Code::CredentialsFile.found(report::describe(&error))],
     };
 
     let mut findings = Vec::new();
-    findings.extend(proxy_env::warning(&runtime.proxies, &kubeconfig.server));
+    let proxy_in_the_way = proxy_env::warning(&runtime.proxies, &kubeconfig.server);
+    findings.extend(proxy_in_the_way);
     let client = Kube::new(Source::Fixed(Box::new(kubeconfig.clone())), root, &runtime.proxies);
     let probe = ApiProbe { root, runtime, kubeconfig, client, is_bootstrapping };
-    if let Err(blocker) = probe.run(plugin_limit, &mut findings).await {
+    let outcome = probe.run(plugin_limit, &mut findings).await;
+    if let Err(blocker) = outcome {
         findings.push(blocker);
     }
     if let Some(certificate) = &certificate {
@@ -82,7 +84,8 @@ impl ApiProbe<'_> {
     /// Signs in, compares versions, and looks how far kubelet has come in joining. Adds what it finds to `findings`.
     async fn run(&self, plugin_limit: Duration, findings: &mut Vec<Finding>) -> Result<(), Finding> {
         self.run_credential_plugin(plugin_limit).await?;
-        if let Some(server) = self.server_version().await?
+        let server_version = self.server_version().await?;
+        if let Some(server) = server_version
             && let Some(kubelet) = self.runtime.kubelet_version
         {
             findings.extend(rules::version_skew(kubelet, server));
@@ -147,8 +150,10 @@ impl ApiProbe<'_> {
     /// Why a request brought no HTTP status.
     fn explain_no_answer(&self, path: &str, error: &anyhow::Error) -> Finding {
         let server = &self.kubeconfig.server;
-        // The version is asked first and takes no etcd. A server that told it and then hangs is reachable but unwell.
-        if error.is::<NoAnswer>() && path != VERSION_PATH {
+        // The version is asked first, and the server needs no etcd to tell it. So a server that hangs on any other path
+        // has answered once, and is reachable but unwell.
+        let has_answered_before = path != VERSION_PATH;
+        if error.is::<NoAnswer>() && has_answered_before {
             return Code::ApiUnwell.found(format!("{server} is up, but gave {error} for {path}"));
         }
         connection_failure::explain(error, server, &self.runtime.proxies)

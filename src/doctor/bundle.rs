@@ -17,6 +17,8 @@ use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
 const LOGGED_UNITS: [&str; 4] = [paths::SERVICE, paths::AGENT, paths::KUBELET, paths::CONTAINERD];
+/// The mode of each file in the archive.
+const OWNER_ONLY: u32 = 0o600;
 
 /// Returns the names of the files in the archive, and its bytes.
 pub async fn gather(loader: &ConfigLoader, gatherer: &FactGatherer) -> Result<(Vec<String>, Vec<u8>)> {
@@ -104,10 +106,10 @@ impl Bundle {
     }
 
     fn add_containerd_config(&mut self, root: &Root) {
-        if let Some(text) = root.value(paths::CONTAINERD_CONFIG)
-            && let Ok(mut parsed) = json::toml(&text)
-        {
-            // Redacting the parsed form makes its secrets known, so that they are later found in the text too.
+        let parsed = root.value(paths::CONTAINERD_CONFIG).and_then(|text| json::toml(&text).ok());
+        if let Some(mut parsed) = parsed {
+            // The redacted copy is not used. Making it registers the secrets that it finds by their keys, so that
+            // `into_masked_files` masks them in the file's text.
             report::redact_json(&mut parsed);
         }
         self.add_text("containerd-config.toml", root.required(paths::CONTAINERD_CONFIG));
@@ -138,7 +140,7 @@ impl Bundle {
     }
 }
 
-/// Makes the secrets among a unit's variables known, as logs may quote their values without their names.
+/// Registers the secrets among a unit's variables for masking, as logs may quote their values without their names.
 fn remember_secret_variables(service: &Service, files: &Files) {
     let in_files = files.values().flat_map(|text| env_file::parse(text));
     for (name, value) in in_files.chain(service.variables()) {
@@ -180,7 +182,7 @@ fn tar_gz(files: &[BundleFile]) -> Result<Vec<u8>> {
     for file in files {
         let mut header = tar::Header::new_gnu();
         header.set_size(file.text.len() as u64);
-        header.set_mode(0o600);
+        header.set_mode(OWNER_ONLY);
         header.set_mtime(jiff::Timestamp::now().as_second().unsigned_abs());
         archive.append_data(&mut header, format!("nodestrap-bundle/{}", file.name), file.text.as_bytes())?;
     }

@@ -22,6 +22,8 @@ pub async fn check(loader: &ConfigLoader, gatherer: &FactGatherer, state: &State
     }
 
     let (facts, plan) = gatherer.plan(&config, &state.originals()).await?;
+    // This works out what `apply` would do, and changes nothing. It also shows whether the same files were applied
+    // before and rolled back.
     let proposal = changes::propose(&loader.root, state, &config, &facts, &plan)?;
     let rolled_back = rolled_back_generation(state, &proposal.generation);
     Ok(diagnose::config::judge(PlannedConfig {

@@ -23,10 +23,9 @@ pub async fn check(root: &Root, kubelet: &KubeletSetup, socket: &str) -> Vec<Fin
     }
 
     let config_file = root.value(paths::CONTAINERD_CONFIG);
-    if let Some(image) = rules::sandbox_image(&settings, config_file.as_deref())
-        && let Some(state) = image_state(&cri, &image).await
-    {
-        findings.extend(rules::sandbox_problem(&image, state, kubelet));
+    if let Some(image) = rules::sandbox_image(&settings, config_file.as_deref()) {
+        let state = image_state(&cri, &image).await;
+        findings.extend(state.and_then(|state| rules::sandbox_problem(&image, state, kubelet)));
     }
 
     let cni_directory = rules::cni_directory(&settings);

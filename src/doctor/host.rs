@@ -14,7 +14,7 @@ const TCP_TABLES: [&str; 2] = ["/proc/net/tcp", "/proc/net/tcp6"];
 
 /// What on this machine stops kubelet from starting or from running pods.
 pub fn check(root: &Root, kubelet: &KubeletSetup) -> Vec<Finding> {
-    // A kubelet of unknown version is taken for an old one, which refuses the least.
+    // A kubelet of unknown version is taken for an old one, since newer ones refuse to start on more hosts.
     let minor = kubelet.runtime.kubelet_version.map_or(0, |version| version.minor);
     let mut findings = host_refusals(&kubelet.facts.host, &kubelet.args, &kubelet.settings, minor);
     if root.exists(paths::HOLD) {

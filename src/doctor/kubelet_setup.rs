@@ -17,6 +17,7 @@ pub fn read(root: &Root, state: &State) -> Result<KubeletSetup> {
     let originals = Originals::default();
     let mut reader = Reader { root, originals: &originals, facts: &mut facts };
     let service = reader.service(paths::KUBELET)?.on_host(&reader.facts.host.hostname);
+    // These two calls are made for the files that they add to `facts`.
     reader.service(paths::CONTAINERD)?;
     reader.kubelet_config(&service.args())?;
 

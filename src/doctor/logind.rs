@@ -9,7 +9,8 @@ use std::time::Duration;
 
 const LOGIND_LIMIT: Duration = Duration::from_secs(2);
 
-/// logind reads its files only when it starts or is told to, so they and its answer can differ, and both are checked.
+/// logind reads its files only when it starts or is told to, so the delay in the files and the delay in force can
+/// differ. Both are checked.
 pub async fn check(root: &Root, kubelet: &KubeletSetup) -> Option<Finding> {
     let wanted = rules::wanted_delay(&kubelet.settings)?;
     if let Some(finding) = rules::configured_delay_too_short(wanted, &read_drop_ins(root)) {
@@ -23,7 +24,8 @@ pub async fn check(root: &Root, kubelet: &KubeletSetup) -> Option<Finding> {
     rules::running_delay_too_short(wanted, Span::from(allowed))
 }
 
-/// logind's drop-ins by path. One that cannot be read counts as empty, because it still hides others of its name.
+/// logind's drop-ins by path. One that cannot be read counts as empty, because it still overrides any drop-in of the
+/// same name in a later directory.
 fn read_drop_ins(root: &Root) -> Files {
     let mut drop_ins = Files::new();
     for directory in rules::DROP_IN_DIRECTORIES {

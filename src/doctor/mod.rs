@@ -56,6 +56,7 @@ pub async fn examine(loader: &ConfigLoader, gatherer: &FactGatherer) -> Vec<Find
         run_check("the API server", check_api_server(root, &kubelet)),
         logind::check(root, &kubelet),
     );
+    // If even systemd or containerd timed out, `conclude` puts that before any timeout on the network.
     let local_timeout = unit_findings.iter().find(|finding| summary::is_timeout(finding)).cloned();
     findings.extend(config_findings);
     findings.extend(unit_findings);
@@ -87,7 +88,9 @@ async fn check_api_server(root: &Root, kubelet: &KubeletSetup) -> Result<Vec<Fin
     }
     let mut runtime = kubelet.runtime.clone();
     let binary = kubelet.binary();
-    if let Ok(Some(installed)) = timeout(VERSION_LIMIT, facts::host::version(root, "kubelet", binary.as_ref())).await {
+    let answer = timeout(VERSION_LIMIT, facts::host::version(root, "kubelet", binary.as_ref())).await;
+    // Without an answer in time, the version that the last apply recorded stands.
+    if let Ok(Some(installed)) = answer {
         runtime.kubelet_version = Some(installed);
     }
     Ok(api::check(root, &runtime, PATIENCE).await)

@@ -45,6 +45,7 @@ pub struct Status {
 }
 
 pub async fn read(root: &Root) -> Result<Status> {
+    // None if this user may not read the state file. The rest of the status is still shown then.
     let readable_state = state::peek(root)?;
     let drift = readable_state.as_ref().map(|state| describe_drift(root, state));
     let state = readable_state.unwrap_or_default();
@@ -71,7 +72,7 @@ fn describe_drift(root: &Root, state: &State) -> Vec<String> {
     findings.into_iter().map(|finding| report::masked(finding).summary).collect()
 }
 
-/// The state of each of the node's units that is installed. If systemd stops answering, those that it told so far.
+/// The state of each of the node's units that is installed. If systemd stops answering, the states read until then.
 async fn unit_states() -> BTreeMap<&'static str, UnitState> {
     let mut states = BTreeMap::new();
     let ask_systemd = async {
@@ -84,7 +85,8 @@ async fn unit_states() -> BTreeMap<&'static str, UnitState> {
         }
         anyhow::Ok(())
     };
-    if let Err(error) = within(SYSTEMD_LIMIT, ask_systemd).await {
+    let outcome = within(SYSTEMD_LIMIT, ask_systemd).await;
+    if let Err(error) = outcome {
         tracing::warn!("{}", report::describe(&error));
     }
     states

@@ -15,6 +15,8 @@ use std::time::Duration;
 use tokio::sync::OnceCell;
 
 const HEALTHZ_LIMIT: Duration = Duration::from_secs(3);
+/// journalctl's output format without times and unit names.
+const MESSAGES_ONLY: &str = "cat";
 
 /// Checks kubelet's unit and, if kubelet uses containerd, containerd's unit and socket. Each of the three has its own
 /// deadline, so that a slow one does not take the others' findings with it.
@@ -59,9 +61,10 @@ async fn check_unit(systemd: &Systemd, name: &str) -> Result<CheckedUnit> {
     let now = Timestamp::now();
     let log = match rules::relevant_log(&state, now) {
         LogRange::Nothing => Ok(String::new()),
-        LogRange::Since(start) => journal::read(&[name], Some(start), "cat").await,
-        LogRange::WholeBoot => journal::read(&[name], None, "cat").await,
+        LogRange::Since(start) => journal::read(&[name], Some(start), MESSAGES_ONLY).await,
+        LogRange::WholeBoot => journal::read(&[name], None, MESSAGES_ONLY).await,
     };
+    // Secrets are masked before the rules quote from the log, since a quote may cut a secret in two.
     let masked_log = report::mask_known(log.as_deref().unwrap_or_default());
     let mut findings = rules::judge(name, &state, &masked_log, now);
     if let Err(error) = log {
@@ -70,7 +73,7 @@ async fn check_unit(systemd: &Systemd, name: &str) -> Result<CheckedUnit> {
     Ok(CheckedUnit { findings, is_running: state.is_active() })
 }
 
-/// Checks kubelet's unit, and its health endpoint too, whose failure is news only if the unit runs.
+/// Checks kubelet's unit, and its health endpoint too, whose failure is reported only if the unit runs.
 async fn check_kubelet(systemd: &Systemd, kubelet: &KubeletSetup) -> Result<Vec<Finding>> {
     let (unit, health) = tokio::join!(check_unit(systemd, paths::KUBELET), probe_health(kubelet));
     let CheckedUnit { mut findings, is_running } = unit?;

@@ -20,6 +20,7 @@ pub async fn discover(root: &Root, facts: &Facts, config: &Config) -> Result<Opt
     }
 
     let token = readable_token(facts, config)?;
+    // The API server is reached through the HTTP proxy that kubelet is to use.
     let environment = http::own_environment(Some(&config.kubelet.environment));
     let deadline = Instant::now() + config.apply.discovery_timeout.duration;
     let outcome = retry(deadline, || discovery::find_ca(server, hash, &token, &environment)).await;
@@ -35,7 +36,8 @@ fn known_copy(root: &Root, facts: &Facts, hash: &str) -> Option<String> {
     recorded.or_else(|| root.text(paths::CA).ok().flatten().filter(has_hash))
 }
 
-/// The bootstrap token itself, for which the mask of an unreadable file cannot stand in.
+/// The real bootstrap token, which is masked in all later output. If this user may not read the token's file, the facts
+/// give `MASK` in its place, and that is an error here.
 fn readable_token(facts: &Facts, config: &Config) -> Result<String> {
     match facts.bootstrap_token(config)? {
         Some(token) if !token.ends_with(MASK) => {

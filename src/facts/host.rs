@@ -19,7 +19,7 @@ pub fn read(root: &Root) -> Host {
         cpus: cpus(root),
         address: first_reachable_address(),
         dmi_uuid: dmi_uuid(root),
-        cgroup_v1: root.exists("/sys/fs/cgroup/memory") && !root.exists("/sys/fs/cgroup/cgroup.controllers"),
+        cgroup_v1: uses_cgroup_v1(root),
         swap: has_swap(root),
         resolved_stub: uses_resolved_stub(root),
         nvidia_gpu: has_nvidia_device(root),
@@ -64,7 +64,8 @@ fn range_length(range: &str) -> Option<u32> {
 
 /// A file of /proc or /sys: the root's own if it has one, else the running kernel's.
 fn kernel_value(root: &Root, path: &str) -> String {
-    root.value(path).or_else(|| Root::default().value(path)).unwrap_or_default()
+    let running_machine = Root::default();
+    root.value(path).or_else(|| running_machine.value(path)).unwrap_or_default()
 }
 
 /// The first address that other machines could reach, with IPv4 before IPv6.
@@ -89,11 +90,17 @@ fn is_reachable(address: &IpAddr) -> bool {
     !is_link_local && !address.is_loopback()
 }
 
+/// cgroup v1 mounts a directory for each controller, and only v2 has `cgroup.controllers` at its top.
+fn uses_cgroup_v1(root: &Root) -> bool {
+    root.exists("/sys/fs/cgroup/memory") && !root.exists("/sys/fs/cgroup/cgroup.controllers")
+}
+
 /// /proc/swaps has a heading, and then a line for each swap area in use.
 fn has_swap(root: &Root) -> bool {
     root.value("/proc/swaps").is_some_and(|table| table.lines().count() > 1)
 }
 
+/// Whether DNS queries go to systemd-resolved's listener on loopback, which pods cannot reach.
 fn uses_resolved_stub(root: &Root) -> bool {
     let resolv_conf = root.value("/etc/resolv.conf").unwrap_or_default();
     resolv_conf.lines().any(|line| line.split_whitespace().eq(["nameserver", RESOLVED_STUB_ADDRESS]))

@@ -98,7 +98,8 @@ impl FactGatherer {
         plan::check_without_facts(config, plan::VersionChecks::LeftToPlan)?;
         let mut facts = self.facts(config, originals).await?;
         self.discover_ca(&mut facts, config).await?;
-        // Planning that fails hands back no secrets, and its error must not show a token from a file.
+        // `remember` and `remember_all` have secrets masked in all later output. The token goes first, because a plan
+        // that fails returns no list of secrets, and its error must not show a token that was read from a file.
         if let Ok(Some(token)) = facts.bootstrap_token(config) {
             report::remember(&token);
         }

@@ -12,7 +12,8 @@ const UTF8_BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 /// Reads files below `root` into `facts`.
 pub struct Reader<'a> {
     pub root: &'a Root,
-    /// These take the place of the files that nodestrap has changed, so that a plan never builds on an earlier one.
+    /// What each file held before nodestrap changed it. This is read in place of the file on disk, so that a plan never
+    /// builds on the result of an earlier plan.
     pub originals: &'a Originals,
     pub facts: &'a mut Facts,
 }
@@ -36,10 +37,14 @@ impl Reader<'_> {
     pub fn all_files(&mut self, config: &Config) -> Result<Services> {
         let mut kubelet = self.service(paths::KUBELET)?;
         let containerd = self.service(paths::CONTAINERD)?;
-        // If the state is lost there are no originals, and nodestrap's earlier files can only be told by their header.
-        self.facts.files.retain(|path, text| !(path.starts_with("/etc/systemd/") && text.starts_with(paths::HEADER)));
-        let has_lost_a_file = kubelet.files.iter().any(|path| !self.facts.files.contains_key(path));
-        if has_lost_a_file {
+        // If nodestrap's state file is lost there are no originals, so the units and drop-ins that nodestrap wrote have
+        // just been read like any others. They are known by their header, and dropped.
+        self.facts.files.retain(|path, text| {
+            let is_own_systemd_file = path.starts_with("/etc/systemd/") && text.starts_with(paths::HEADER);
+            !is_own_systemd_file
+        });
+        let was_merged_with_dropped_file = kubelet.files.iter().any(|path| !self.facts.files.contains_key(path));
+        if was_merged_with_dropped_file {
             kubelet = Service::merge(paths::KUBELET, &self.facts.files);
         }
 
@@ -121,7 +126,8 @@ impl Reader<'_> {
         for path in &to_read {
             self.read(path)?;
         }
-        // A CA from any other path is copied to this one in a clean form, but this one kubelet reads as it is.
+        // kubelet reads its CA from `paths::CA`. A CA file elsewhere is copied there in a clean form, but one that is
+        // there already is not rewritten, so it must suit kubelet as it is.
         if cluster_ca_file(config) == Some(paths::CA) {
             self.check_kubelet_can_read_ca()?;
         }
@@ -143,12 +149,11 @@ impl Reader<'_> {
         ))
     }
 
-    /// Reads the manifest at `source`, or those in that directory. They are not decoded, so they keep their line ends.
+    /// Reads the manifest at `source`, or those in that directory. Unlike `read`, it keeps their line ends.
     fn addon_manifests(&mut self, source: &str) -> Result<()> {
         for path in self.unless_denied(source, self.root.manifests(source))? {
-            if let Some(bytes) = self.bytes(&path)?
-                && !self.facts.files.contains_key(&path)
-            {
+            let Some(bytes) = self.bytes(&path)? else { continue };
+            if !self.facts.files.contains_key(&path) {
                 let manifest = text::utf8(&bytes).with_context(|| path.clone())?;
                 self.facts.files.insert(path, manifest.into());
             }
@@ -184,7 +189,9 @@ impl Reader<'_> {
                 "{path} is UTF-16 or starts with a byte order mark, which systemd misreads; save it as plain UTF-8"
             ));
         }
-        let text = text::decode(String::from_utf8_lossy(&bytes).as_bytes())?;
+        // Bytes that are not UTF-8 are replaced first, since `decode` would refuse the whole file for them.
+        let valid_utf8 = String::from_utf8_lossy(&bytes);
+        let text = text::decode(valid_utf8.as_bytes())?;
         self.facts.files.insert(path.into(), text);
         Ok(())
     }
@@ -233,7 +240,7 @@ fn trust_and_login_files(config: &Config) -> Vec<&str> {
 
 /// What kubelet, started with `args`, has kept from an earlier join.
 fn kubelet_credentials(root: &Root, config: &Config, args: &Args) -> Credentials {
-    // Where nodestrap joins the node, it chooses the kubeconfig's path itself.
+    // With a `[cluster]` in the config nodestrap joins the node, and chooses the kubeconfig's path itself.
     let kubeconfig = if config.cluster.is_some() { Some(paths::KUBECONFIG) } else { args.last("kubeconfig") };
     let bootstrap_kubeconfig = args.last("bootstrap-kubeconfig");
     let has_kubeconfig = [kubeconfig, bootstrap_kubeconfig].into_iter().flatten().any(|path| root.exists(path));

@@ -41,7 +41,7 @@ fn known_paths(config: &Config, kubelet: &Service) -> Vec<String> {
 }
 
 fn find_kubelet(root: &Root, config: &Config, unit: &Service) -> Option<String> {
-    // With another launcher, kubelet.path names the wrapper or the container engine, and not kubelet.
+    // Unless kubelet is launched as a plain binary, kubelet.path names its wrapper script or container engine.
     let configured = if config.kubelet.launcher.is_binary() { config.kubelet.path.clone() } else { None };
     let preferred = configured.or_else(|| program_in_unit(unit, "kubelet"));
     search(root, "kubelet", preferred)

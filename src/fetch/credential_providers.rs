@@ -101,8 +101,8 @@ pub struct Providers {
 }
 
 impl Providers {
-    /// Those of kubelet's unit as it is now. A failure to read them is only a warning, since images that need no login
-    /// can still be had without them.
+    /// The providers that kubelet's unit names now. A failure to read their config is only a warning, since images
+    /// that need no login can still be fetched.
     pub fn of_kubelet(root: &Root) -> Self {
         let service = crate::facts::node_files::current_kubelet_service(root);
         let providers = service.and_then(|service| Self::read(root, &service.args(), service.variables()));
@@ -112,7 +112,7 @@ impl Providers {
         })
     }
 
-    /// Those that kubelet's arguments name. They run with `environment`, which is kubelet's, on top of this process's.
+    /// The providers that kubelet's arguments name. Each runs with kubelet's `environment` on top of this process's.
     fn read(root: &Root, args: &Args, environment: Environment) -> Result<Self> {
         let Some(config) = args.last("image-credential-provider-config") else { return Ok(Self::default()) };
         let Some(directory) = args.last("image-credential-provider-bin-dir") else { return Ok(Self::default()) };
@@ -136,8 +136,12 @@ impl Providers {
     pub async fn account(&self, image: &Reference) -> Option<Account> {
         for provider in &self.providers {
             let serves_image = provider.match_images.iter().any(|pattern| covers(pattern, image));
-            if serves_image && let Some(account) = self.account_from(provider, image).await {
-                return Some(account);
+            if !serves_image {
+                continue;
+            }
+            let account = self.account_from(provider, image).await;
+            if account.is_some() {
+                return account;
             }
         }
         None
@@ -175,12 +179,14 @@ impl Providers {
             serde_json::from_str(&output).ok().context("it printed no CredentialProviderResponse")?;
 
         let accounts = response.auth.unwrap_or_default();
+        // From here on, the passwords are masked in all output.
         for account in accounts.values() {
             report::remember(account.password.expose());
         }
         let scope = match response.cache_key_type.as_str() {
             "Global" => None,
             "Registry" => Some(image.registry.clone()),
+            // "Image", or a type that is not known, gets the narrowest scope.
             _ => Some(image.name()),
         };
         let cache_duration = response.cache_duration.as_ref().unwrap_or(&provider.default_cache_duration);
@@ -188,7 +194,7 @@ impl Providers {
         Ok(CachedAnswer { provider: provider.name.clone(), scope, expires: Instant::now() + lifetime, accounts })
     }
 
-    /// A provider's program with its arguments and variables. The secrets among those are masked from now on.
+    /// A provider's program with its arguments and variables. Secret variables are masked in all later output.
     fn command(&self, provider: &Provider) -> Command {
         let program = self.root.follow(format!("{}/{}", self.directory, provider.name));
         let mut command = Command::new(program);

@@ -115,6 +115,7 @@ async fn connect(
     let client = tokio::task::spawn_blocking(|| builder.build()).await??;
 
     let url = endpoint.url.trim_end_matches('/');
+    // containerd takes an endpoint that has a path as it is written, and adds the API's root to any other.
     let base = if images::has_path(url) { url.to_owned() } else { format!("{url}/v2") };
     Ok(Registry::new(client, base, namespace, account))
 }
@@ -142,7 +143,7 @@ async fn suggest(registry: &Registry, image: &Reference, arch: &str) -> String {
     let tags = registry.tags(image).await.unwrap_or_default();
     let other_tags: Vec<&str> = tags.iter().map(String::as_str).filter(|tag| *tag != wanted_tag).collect();
 
-    // Some projects put the architecture in the tag, as in `v1-arm64`. Those for this architecture come first.
+    // Some projects put the architecture in the tag, as in `v1-arm64`. Tags for `arch` are sorted first.
     let mut arch_tags: Vec<&str> =
         other_tags.iter().copied().filter(|tag| without_arch(tag) == without_arch(wanted_tag)).collect();
     arch_tags.sort_by_key(|tag| (!tag.ends_with(arch), *tag));
@@ -152,8 +153,12 @@ async fn suggest(registry: &Registry, image: &Reference, arch: &str) -> String {
 
     // Others put it in the repository's name, as in `pause-arm64`.
     let renamed = Reference { path: format!("{}-{arch}", without_arch(&image.path)), ..image.clone() };
-    if renamed != *image && matches!(registry.architectures(&renamed).await, Ok(Some(_))) {
-        return format!("; {renamed} exists (see [[images.arch-rule]])");
+    if renamed != *image {
+        let lookup = registry.architectures(&renamed).await;
+        let renamed_exists = matches!(lookup, Ok(Some(_)));
+        if renamed_exists {
+            return format!("; {renamed} exists (see [[images.arch-rule]])");
+        }
     }
 
     match nearest(wanted_tag, other_tags) {

@@ -71,7 +71,8 @@ fn warn_of_failure(image: &str, error: &anyhow::Error) {
 }
 
 fn read_providers() -> Providers {
-    Providers::of_kubelet(&Root::default())
+    let running_machine = Root::default();
+    Providers::of_kubelet(&running_machine)
 }
 
 /// What the pulls of one batch share.
@@ -89,7 +90,8 @@ impl Puller<'_> {
         // containerd may have been restarted a moment ago.
         let ping = || async { self.cri.ping().await.map_err(Attempt::Again) };
         retry(self.deadline, ping).await.context("containerd does not answer")?;
-        if self.cri.image(image).await?.is_some() {
+        let is_present = self.cri.image(image).await?.is_some();
+        if is_present {
             return Ok(false);
         }
 
@@ -108,20 +110,24 @@ impl Puller<'_> {
         Ok(true)
     }
 
-    /// A pull carries one login, so the configured one is tried first. If that is a mirror's and the pull fails, the
-    /// registry itself may still take a credential provider's.
+    /// A pull can carry only one login, so they are tried in turn, the configured one first. If that login is for a
+    /// mirror and the pull fails, the registry itself may still accept a credential provider's. The pull is anonymous
+    /// only if there is no login at all.
     async fn pull_with_each_login(&self, image: &str) -> Result<()> {
         let reference: Reference = image.parse().map_err(anyhow::Error::msg)?;
         let registry_host = server_of(&reference.registry);
 
         let mut mirror_failure = None;
         if let Some(login) = configured_login(self.config, image) {
-            match self.cri.pull(image, Some(login)).await {
-                Err(error) if login.host != registry_host => mirror_failure = Some(error),
-                result => return result,
+            let is_for_mirror = login.host != registry_host;
+            let result = self.cri.pull(image, Some(login)).await;
+            if result.is_ok() || !is_for_mirror {
+                return result;
             }
+            mirror_failure = result.err();
         }
-        if let Some(account) = self.providers.account(&reference).await {
+        let provided_account = self.providers.account(&reference).await;
+        if let Some(account) = provided_account {
             let login = Login { host: registry_host, username: &account.username, password: account.password.expose() };
             return self.cri.pull(image, Some(login)).await;
         }

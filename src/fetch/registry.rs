@@ -106,7 +106,9 @@ impl Registry {
     async fn fetch_token(&self, challenge: &BTreeMap<String, String>, image: &Reference) -> Result<String> {
         let realm = challenge.get("realm").and_then(|realm| Url::parse(realm).ok());
         let mut url = realm.context("the challenge names no realm")?;
-        if self.account.is_some() && self.base.starts_with("https:") && url.scheme() != "https" {
+        // A password that is meant for an HTTPS registry must not travel unencrypted to its token service.
+        let drops_tls = self.base.starts_with("https:") && url.scheme() != "https";
+        if self.account.is_some() && drops_tls {
             bail!("the registry asks for the password over plain HTTP, at {url}");
         }
         if let Some(service) = challenge.get("service") {
@@ -116,7 +118,9 @@ impl Registry {
         url.query_pairs_mut().append_pair("scope", &scope);
 
         let request = self.with_password(self.client.get(url).timeout(REQUEST_LIMIT));
-        let reply = read_json(request.send().await?).await?;
+        let response = request.send().await?;
+        let reply = read_json(response).await?;
+        // The token protocol allows either name; the second is OAuth 2's.
         let token = reply["token"].as_str().or(reply["access_token"].as_str());
         let token = token.context("the token service gave no token")?.to_owned();
         self.token.replace(Some(token.clone()));
@@ -132,7 +136,7 @@ async fn read_json(response: Response) -> Result<Value> {
             let body = http::body(response, &limits::REGISTRY_REPLY).await?;
             serde_json::from_slice(&body).context("the reply is not JSON")
         }
-        // Many registries give these for a repository that does not exist too, so as not to reveal private ones.
+        // Many registries also give these statuses for a missing repository, so as not to reveal private ones.
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
             bail!("{status}: the image does not exist, or needs a login in [[images.auth]]")
         }

@@ -138,6 +138,7 @@ impl Cri {
             .with_context(|| format!("cannot connect to {}", self.0.display()))?;
         let (mut sender, connection) =
             hyper::client::conn::http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
+        // hyper moves no bytes unless this future is polled.
         tokio::spawn(connection);
         let request = hyper::Request::post(format!("http://localhost/runtime.v1.{method}"))
             .header("content-type", "application/grpc")

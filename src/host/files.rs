@@ -13,6 +13,7 @@ use std::path::{Component, Path, PathBuf};
 
 /// How many symbolic links one path may lead through, as in Linux.
 const MOST_LINKS: u32 = 40;
+const READABLE_BY_ALL: u32 = 0o644;
 const MANIFEST_ENDINGS: [&str; 3] = [".yaml", ".yml", ".json"];
 
 /// The directory that stands for the node's `/`, or none for the running machine. Its methods take paths as the node
@@ -47,7 +48,8 @@ impl Root {
                         rest = target.join(rest);
                         links_followed += 1;
                     }
-                    // A loop of links leads to a path that cannot be opened, and never out of the root.
+                    // Too many links, as in a loop. No path with a NUL can be opened, so whatever uses this one fails,
+                    // and the system never follows the remaining links out of the root.
                     Ok(_) => return root.join("\0"),
                     Err(_) => resolved.push(name),
                 },
@@ -96,7 +98,7 @@ impl Root {
         self.text(path)?.with_context(|| format!("{path} does not exist"))
     }
 
-    /// A short value from /proc or /sys, if it can be read.
+    /// The trimmed text of a file, such as one in /proc or /sys. None if it is missing, empty or cannot be read.
     pub fn value(&self, path: &str) -> Option<String> {
         let text = self.text(path).ok().flatten()?;
         let value = text.trim();
@@ -142,7 +144,9 @@ impl Root {
         let target = self.place(path);
         let write = || {
             fs::create_dir_all(target.parent().unwrap_or(&target))?;
-            Staged::write(&target, contents, 0o644, None)?.rename()
+            let owner = None;
+            let staged = Staged::write(&target, contents, READABLE_BY_ALL, owner)?;
+            staged.rename()
         };
         write().with_context(|| format!("cannot write {path}"))
     }

@@ -1,4 +1,4 @@
-//! Reads the journal through journalctl; its files have no stable format.
+//! Reads the journal through journalctl, since the journal's own files have no stable format.
 
 use super::process;
 use anyhow::Result;

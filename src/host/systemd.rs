@@ -133,7 +133,9 @@ impl Systemd {
         let verb = verb_of(job);
         let what = format!("{verb} {unit}").to_lowercase();
         let method = format!("{verb}Unit");
-        call(&what, self.manager.inner().call(method.as_str(), &(unit, "replace"))).await
+        // The new job replaces any queued job that conflicts with it, as with systemctl.
+        let job_mode = "replace";
+        call(&what, self.manager.inner().call(method.as_str(), &(unit, job_mode))).await
     }
 
     /// Runs a job, and returns whether systemd reported it done within `limit`. A unit whose start is done may

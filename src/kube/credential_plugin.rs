@@ -33,6 +33,7 @@ impl PluginCredential {
 
 /// Runs a plugin with `environment`, and with its own variables on top of that.
 pub async fn run(plugin: &Exec, root: &Root, environment: &Environment) -> Result<PluginCredential> {
+    // A command that is no file below the root, such as the bare name `aws`, is left for the system to find.
     let below_root = root.follow(&plugin.command);
     let program = if below_root.is_file() { below_root } else { PathBuf::from(&plugin.command) };
     let exec_info = json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": {"interactive": false}});
@@ -42,6 +43,7 @@ pub async fn run(plugin: &Exec, root: &Root, environment: &Environment) -> Resul
     command.envs(environment);
     command.env("KUBERNETES_EXEC_INFO", exec_info.to_string());
     for variable in plugin.env.iter().flatten() {
+        // If the variable holds a secret, that is masked in all later output.
         report::remember_variable(&variable.name, &variable.value);
         command.env(&variable.name, &variable.value);
     }

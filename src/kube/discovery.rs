@@ -28,7 +28,8 @@ pub async fn find_ca(server: &str, pin: &str, token: &str, environment: &Environ
     }
 
     // The rest of the bundle is trusted only once a server that the pinned CA vouches for has repeated it.
-    let verified = fetch_cluster_info(server, tls::client(&pinned, None, None)?, environment).await?;
+    let trusting_pinned_ca = tls::client(&pinned, None, None)?;
+    let verified = fetch_cluster_info(server, trusting_pinned_ca, environment).await?;
     if verified["kubeconfig"] != kubeconfig {
         return Err(Attempt::Again(anyhow!("cluster-info at {server} changed between two requests")));
     }
@@ -94,6 +95,8 @@ fn is_signed(payload: &str, signature: &str, secret: &str) -> bool {
 
 /// The CA certificates that the text of a kubeconfig holds; at least one.
 fn ca_bundle_in(kubeconfig: &str) -> Result<Vec<Cert>> {
-    let Some(Pem::Inline(pem)) = Kubeconfig::parse(kubeconfig, "")?.ca else { bail!("it holds no CA") };
+    // The text comes from no file, so it has no path for relative paths to start from.
+    let parsed = Kubeconfig::parse(kubeconfig, "")?;
+    let Some(Pem::Inline(pem)) = parsed.ca else { bail!("it holds no CA") };
     Cert::bundle(&pem)
 }

@@ -17,7 +17,7 @@ impl Source {
         match self {
             Self::File(path) => load(root, path),
             Self::Fixed(kubeconfig) => {
-                remember_token(kubeconfig);
+                mask_token_in_later_output(kubeconfig);
                 Ok(kubeconfig.as_ref().clone())
             }
         }
@@ -28,11 +28,11 @@ impl Source {
 pub fn load(root: &Root, path: &str) -> Result<Kubeconfig> {
     let text = root.required(path)?;
     let kubeconfig = Kubeconfig::parse(&text, path).with_context(|| path.to_owned())?;
-    remember_token(&kubeconfig);
+    mask_token_in_later_output(&kubeconfig);
     Ok(kubeconfig)
 }
 
-fn remember_token(kubeconfig: &Kubeconfig) {
+fn mask_token_in_later_output(kubeconfig: &Kubeconfig) {
     if let Some(token) = &kubeconfig.token {
         report::remember(token.expose());
     }

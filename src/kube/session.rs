@@ -21,7 +21,8 @@ pub struct Session {
     /// The server's URL, without a final slash.
     pub server: String,
     pub token: Option<String>,
-    /// Of the TLS settings that `client` was made from. While it stays the same, so do the client's connections.
+    /// A hash of the TLS settings that `client` was made from. While it stays the same, the next session takes over
+    /// the client, with its open connections.
     tls_fingerprint: String,
     read_at: Instant,
     plugin_credential: Option<PluginCredential>,
@@ -95,7 +96,8 @@ impl Sessions {
         Ok(Session { client, server, token, tls_fingerprint, read_at: Instant::now(), plugin_credential })
     }
 
-    /// The credential of the kubeconfig's plugin, if it has one. The plugin runs only if its last one is running out.
+    /// The credential of the kubeconfig's plugin, if it has one. The plugin runs only if the previous session
+    /// has no credential that is still fresh.
     async fn plugin_credential(
         &self,
         kubeconfig: &Kubeconfig,

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
-/// Both maps have instance IDs as their keys.
+/// The cloud's answers so far, and the questions that are put off. Both maps have instance IDs as their keys.
 #[derive(Default)]
 pub struct Lifecycles {
     /// An instance's lifecycle never changes, so one answer is enough.
@@ -41,8 +41,9 @@ impl Lifecycles {
 
         let mut outcome = Ok(());
         for (region, ids) in self.due_by_region(nodes) {
-            if let Err(error) = self.ask_region(inventory, region, &ids).await {
-                outcome = Err(error);
+            let asked = self.ask_region(inventory, region, &ids).await;
+            if asked.is_err() {
+                outcome = asked;
             }
         }
         outcome
@@ -60,7 +61,8 @@ impl Lifecycles {
                 by_region.entry(region.as_str()).or_default().push(id.clone());
                 continue;
             }
-            if !self.postponed.contains_key(id) {
+            let was_warned_of = self.postponed.contains_key(id);
+            if !was_warned_of {
                 tracing::warn!("the provider ID of {id} names no zone; set labeler.region");
             }
             self.postpone(id, LONGEST_PAUSE);
@@ -73,7 +75,8 @@ impl Lifecycles {
         !self.known.contains_key(id) && !is_postponed
     }
 
-    /// Asks about one region's instances in batches, and stops at the first batch that fails.
+    /// Asks about one region's instances in batches, records the answers, and postpones each instance that the cloud
+    /// does not know. It stops at the first batch that fails.
     async fn ask_region(&mut self, inventory: &dyn Inventory, region: &str, ids: &[String]) -> Result<()> {
         for batch in ids.chunks(inventory.batch_size()) {
             let found = inventory.lifecycles(region, batch).await?;

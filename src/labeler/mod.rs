@@ -71,7 +71,9 @@ impl Labeler {
         loop {
             tokio::time::sleep(pause).await;
             let result = self.label_round(&mut lifecycles).await;
-            if let Some(cause) = failures.new_cause(&result) {
+            // A failure that repeats is logged only once.
+            let new_cause = failures.new_cause(&result);
+            if let Some(cause) = new_cause {
                 tracing::warn!("{cause}; trying again");
             }
             if result.is_ok() {
@@ -128,12 +130,14 @@ impl Labeler {
         let patched = match self.kube.patch_node(&node.name, &patch).await {
             Ok(()) => Patched::Labelled,
             Err(error) => {
-                if !self.failed_because_gone(node, &error).await {
+                let is_gone = self.failed_because_gone(node, &error).await;
+                if !is_gone {
                     return Err(error).with_context(|| format!("cannot label {}", node.name));
                 }
                 Patched::NodeIsGone
             }
         };
+        // A Node that is gone is recorded too, so that no later round patches it before the watch reports its end.
         self.nodes.record_role(node, role);
         Ok(patched)
     }
@@ -141,6 +145,7 @@ impl Labeler {
     /// Whether a patch failed because its Node was deleted or replaced. An admission webhook can refuse with the same
     /// statuses, so the API server is asked as well.
     async fn failed_because_gone(&self, node: &Node, error: &anyhow::Error) -> bool {
+        // A deleted Node gives 404. One made anew under the same name refuses the patch's old UID, with 409 or 422.
         let may_be_gone = matches!(kube::status_of(error), Some(404 | 409 | 422));
         may_be_gone && self.watcher().is_gone(node).await.unwrap_or(false)
     }

@@ -70,7 +70,7 @@ impl Nodes {
     }
 
     /// Notes a patch of `node` before the watch reports it, so that the next round does not send it again. If the watch
-    /// has told something newer about that Node meanwhile, that stands.
+    /// has brought a newer copy of the Node meanwhile, that copy is left as it is.
     pub fn record_role(&self, node: &Node, role: Option<&str>) {
         let mut nodes = self.0.borrow_mut();
         if let Some(known) = nodes.get_mut(&node.name)

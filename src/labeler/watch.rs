@@ -139,7 +139,8 @@ impl Watcher<'_> {
                 if !line.ends_with(b"\n") {
                     continue;
                 }
-                let event: Event = serde_json::from_slice(&std::mem::take(&mut line))?;
+                let whole_line = std::mem::take(&mut line);
+                let event: Event = serde_json::from_slice(&whole_line)?;
                 if event.kind == "ERROR" {
                     return Ok(WatchEnd::Expired);
                 }
@@ -171,6 +172,7 @@ impl Watcher<'_> {
     }
 }
 
+/// Logs a failure, unless the result before it was the same failure.
 fn warn_of_new_cause<T>(failures: &FailureLog, result: &Result<T>) {
     if let Some(cause) = failures.new_cause(result) {
         tracing::warn!("cannot follow the Nodes, and will try again: {cause}");

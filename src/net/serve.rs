@@ -63,6 +63,7 @@ pub fn spawn<F: Future<Output = Reply> + 'static>(
     let handle = Rc::new(handle);
     let free_slots = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     spawn_local(async move {
+        // A slot is taken before each accept, so connections past the limit wait in the kernel's backlog.
         while let Ok(slot) = free_slots.clone().acquire_owned().await {
             let stream = accept(&listener).await;
             let handle = handle.clone();

@@ -20,6 +20,7 @@ pub fn provider() -> Arc<CryptoProvider> {
 /// A certificate chain and its key, in PKCS#1, PKCS#8 or SEC1.
 pub fn identity(cert_pem: &str, key_pem: &str) -> Result<CertifiedKey> {
     let chain = Cert::bundle(cert_pem)?.into_iter().map(|cert| cert.der).collect();
+    // The word stands in the first line of an encrypted PKCS#8 key, and in the `Proc-Type` header of the older forms.
     if key_pem.contains("ENCRYPTED") {
         return Err(bad!("the key is encrypted; remove its passphrase"));
     }

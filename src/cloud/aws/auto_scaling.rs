@@ -68,7 +68,8 @@ async fn send_heartbeats_while(is_draining: &dyn Fn() -> bool, ec2: &Ec2, hook: 
     while is_draining() {
         if last_sent.is_none_or(|sent| sent.elapsed() >= interval) {
             last_sent = Some(Instant::now());
-            if let Err(error) = retry(Instant::now() + interval, || ec2.heartbeat(hook, instance_id)).await {
+            let outcome = retry(Instant::now() + interval, || ec2.heartbeat(hook, instance_id)).await;
+            if let Err(error) = outcome {
                 tracing::warn!("{}", report::describe(&error));
             }
         }

@@ -87,7 +87,7 @@ impl Imds {
     }
 
     /// Retries until there is a token. Of many concurrent callers with one deadline only the first asks, and the others
-    /// share its failure. They would otherwise find their time used up, and could not name the cause.
+    /// share its failure. If each asked in turn, the later ones would have no time left, and report only a timeout.
     async fn wait_for_token(&self, endpoint: &str, deadline: Instant) -> Result<()> {
         let mut last_failure = self.last_token_failure.lock().await;
         if let Some(failure) = last_failure.as_ref()
@@ -95,7 +95,9 @@ impl Imds {
         {
             return Err(failure.cause.clone().into());
         }
-        if let Err(error) = retry(deadline, || self.token(endpoint, None)).await {
+        let refused_token = None;
+        let outcome = retry(deadline, || self.token(endpoint, refused_token)).await;
+        if let Err(error) = outcome {
             let cause = report::finding_in(&self.explain(error), Code::MetadataUnreachable);
             *last_failure = Some(TokenFailure { deadline, cause: cause.clone() });
             return Err(cause.into());
@@ -125,12 +127,16 @@ impl Imds {
             .timeout(REQUEST_TIMEOUT);
         let response = match request.send().await {
             Ok(response) => response,
-            // The instance's hop limit drops only the token's reply, so a request without a token is still answered.
-            Err(error) if error.is_timeout() && self.answers_without_token(endpoint).await => {
-                let summary = format!("{endpoint} answers, but the reply with its token never arrives");
-                return Err(Attempt::Again(Code::MetadataHopLimit.found(summary).into()));
+            Err(error) => {
+                // The service sends only the token's reply with a low IP hop limit, which may not reach a container.
+                // So if that reply times out while another request is answered, the hop limit is the cause.
+                let is_past_hop_limit = error.is_timeout() && self.answers_without_token(endpoint).await;
+                if is_past_hop_limit {
+                    let summary = format!("{endpoint} answers, but the reply with its token never arrives");
+                    return Err(Attempt::Again(Code::MetadataHopLimit.found(summary).into()));
+                }
+                return Err(Attempt::Again(error.into()));
             }
-            Err(error) => return Err(Attempt::Again(error.into())),
         };
         match response.status() {
             StatusCode::OK => {}
@@ -184,7 +190,8 @@ fn unreadable_body(error: anyhow::Error) -> Attempt {
 
 fn unexpected_status(status: StatusCode, request: &str) -> Attempt {
     let error = anyhow!("{request} got {status}");
-    let may_pass = status.is_server_error()
+    // A 401 counts as temporary because it refuses only one token, and the next try can get another.
+    let is_temporary = status.is_server_error()
         || matches!(status, StatusCode::UNAUTHORIZED | StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
-    if may_pass { Attempt::Again(error) } else { Attempt::Final(error) }
+    if is_temporary { Attempt::Again(error) } else { Attempt::Final(error) }
 }

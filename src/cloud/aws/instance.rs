@@ -30,6 +30,7 @@ pub async fn from_metadata(imds: &Imds, deadline: Instant) -> Result<Instance> {
         items.first_value(LIFECYCLE_STATE_ITEM),
         imds.get("dynamic/instance-identity/document", deadline),
     )?;
+    // This costs two more requests, so here it is done only for an instance that would have no address otherwise.
     if ipv4.is_none() && ipv6.is_none() {
         ipv6 = items.interface_ipv6().await?;
     }
@@ -59,16 +60,19 @@ pub async fn complete(instance: &mut Instance, config: &Config, imds: &Imds, sdk
     let deadline = Instant::now() + config.cloud.api_timeout.duration;
 
     let has_ipv6_services = config.cluster.as_ref().is_some_and(|cluster| cluster.has_ipv6_services);
-    if instance.ipv6.is_none() && (has_ipv6_services || config.uses("ipv6")) {
+    // `uses` tells whether the config holds a placeholder, here `{ipv6}`.
+    let needs_ipv6 = has_ipv6_services || config.uses("ipv6");
+    if instance.ipv6.is_none() && needs_ipv6 {
         let items = ItemReader { imds, deadline };
         let address = items.interface_ipv6().await?;
         instance.ipv6 = items.parse_address(address)?;
     }
 
     let needs_dns_name = config.uses("private-dns-name");
-    if instance.lifecycle.is_empty() || needs_dns_name {
+    let metadata_lacks_lifecycle = instance.lifecycle.is_empty();
+    if metadata_lacks_lifecycle || needs_dns_name {
         let described = describe_instance(sdk, instance, needs_dns_name, deadline).await?;
-        if instance.lifecycle.is_empty() {
+        if metadata_lacks_lifecycle {
             instance.lifecycle = described.lifecycle;
         }
         let Details::Aws(details) = &mut instance.details;

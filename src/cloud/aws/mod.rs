@@ -45,7 +45,9 @@ impl Aws {
     /// Starts a simulator of this scenario in the background, and uses that as the metadata service.
     pub fn simulated(scenario: &str) -> Result<Self> {
         let any_free_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
-        let endpoint = simulator::start(scenario, any_free_port, None, Duration::ZERO)?;
+        let user_data = None;
+        let reply_delay = Duration::ZERO;
+        let endpoint = simulator::start(scenario, any_free_port, user_data, reply_delay)?;
         Ok(Self { imds: Imds::new(Some(endpoint))?, is_simulated: true })
     }
 
@@ -59,7 +61,9 @@ impl Aws {
 #[async_trait(?Send)]
 impl Cloud for Aws {
     fn detect(&self, root: &Root) -> bool {
-        self.is_simulated || variable(ENDPOINT_VARIABLE).is_some() || machine::has_ec2_firmware(root)
+        // Being pointed at an EC2 metadata service counts as being on AWS, whatever the firmware says.
+        let has_chosen_endpoint = self.is_simulated || variable(ENDPOINT_VARIABLE).is_some();
+        has_chosen_endpoint || machine::has_ec2_firmware(root)
     }
 
     fn is_metadata_enabled(&self) -> bool {

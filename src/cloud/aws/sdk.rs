@@ -56,7 +56,8 @@ impl Sdk {
         Ok(chain.build().await)
     }
 
-    /// Requests for metadata never go through a proxy, which would see the role's credentials or answer with its own.
+    /// Requests for metadata never go through a proxy. It would see this instance's credentials, or answer with those
+    /// of the proxy's own machine.
     fn client_for(&self, uri: &str) -> Result<reqwest::Client> {
         if let Some(endpoint) = &self.imds_endpoint
             && uri.starts_with(&format!("{endpoint}/latest/"))

@@ -14,7 +14,7 @@ use nodestrap_core::model::{error::bad, text};
 use serde_json::{Value, json};
 use std::time::{Duration, SystemTime};
 
-/// The cluster honours a token for 15 minutes; one of those is kept in hand for clocks that differ.
+/// The cluster honours a token for 15 minutes; kubelet is told a minute less, in case their clocks differ.
 const TOKEN_LIFETIME: Duration = Duration::from_secs(14 * 60);
 /// The expiry that the signed URL states. EKS wants one, but goes by its own 15 minutes.
 const SIGNATURE_EXPIRY: Duration = Duration::from_secs(60);
@@ -34,7 +34,7 @@ pub struct Token {
 impl Token {
     /// The ExecCredential object to print, with a fresh token in it.
     pub async fn credential(self, loader: &ConfigLoader, gatherer: &FactGatherer) -> Result<Value> {
-        // kubelet names the cluster, so that its login never depends on the config being right at that moment.
+        // kubelet passes --cluster-name. The config is then not read, so a broken config cannot stop kubelet's login.
         let config =
             if self.cluster_name.is_some() { Config::default() } else { loader.load(Scope::WholeConfig).await? };
         let cluster = match self.cluster_name {

@@ -49,12 +49,14 @@ impl Staged {
 
     /// Puts the file in place so that it survives a power cut.
     pub fn commit(self) -> io::Result<()> {
+        // The parent of a bare file name is the empty path, which cannot be opened.
         let directory = match self.target.parent() {
             Some(parent) if parent != Path::new("") => parent.to_owned(),
             _ => PathBuf::from("."),
         };
         self.sync()?;
         self.rename()?;
+        // The rename is a change to the directory, which has to reach the disk too.
         File::open(directory)?.sync_all()
     }
 }

@@ -47,6 +47,7 @@ impl NodePatch {
             json::set(&mut body, &["metadata", "annotations", key.as_str()], value.clone());
         }
         if let Some(is_cordoned) = self.unschedulable {
+            // A null removes the field, which uncordons the node.
             let value = if is_cordoned { Value::Bool(true) } else { Value::Null };
             json::set(&mut body, &["spec", "unschedulable"], value);
         }
@@ -89,7 +90,8 @@ fn patch_labels(patch: &mut NodePatch, node: &Node, goal: &Goal<'_>) {
 
     let present = &node.metadata.labels;
     for key in list_annotation(node, LABELS_ANNOTATION) {
-        if present.contains_key(key) && !wanted.contains_key(key) && !label::is_reserved(key) {
+        let is_obsolete = present.contains_key(key) && !wanted.contains_key(key);
+        if is_obsolete && !label::is_reserved(key) {
             patch.labels.insert(key.to_owned(), None);
         }
     }

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 /// A grace period of 0 would remove the pod's record without waiting for the pod to stop.
 const SHORTEST_GRACE_SECONDS: i64 = 1;
-/// Kept in hand before a deadline, for kubelet to act on the last request.
+/// Grace periods end this long before a deadline, which leaves kubelet time to act on the last request.
 const MARGIN_SECONDS: i64 = 5;
 /// The most time that is saved for a pod to stop in while its PodDisruptionBudget forbids the eviction. Without this
 /// bound, a pod with a long grace period would leave the PodDisruptionBudget no time to allow it.

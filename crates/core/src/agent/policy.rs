@@ -86,7 +86,8 @@ fn memory_key(notice: &Notice) -> String {
     format!("{}/{}", notice.source.name(), notice.id)
 }
 
-/// Forgets the notices that their source no longer gives. A source that has not answered yet may still give its own.
+/// Forgets the notices that their source no longer gives. The notices of a source that has not answered since
+/// the agent started are kept, as they may still stand.
 fn forget_withdrawn_notices(memory: &mut Memory, want: &Want) {
     memory.first_seen.retain(|key, _| {
         let is_source_known = want.known.iter().any(|source| key.starts_with(source.name()));
@@ -98,6 +99,7 @@ fn forget_withdrawn_notices(memory: &mut Memory, want: &Want) {
 /// Whether the action configured for a notice applies at `now`. At other times the notice is only reported.
 fn is_action_due(settings: &Settings, notice: &Notice, first_seen: Timestamp, now: Timestamp) -> bool {
     match notice.source {
+        // A recommendation only warns of a risk, and the machine may run on, so its action ends after the hold.
         Source::Rebalance => now < saturating_add(first_seen, settings.rebalance_hold.duration),
         Source::Maintenance => {
             let horizon = saturating_add(now, settings.maintenance_lead.duration);

@@ -13,6 +13,7 @@ const FIRST_MINOR_WITH_WIDER_SKEW: u32 = 25;
 
 /// What a 401 means, which depends on the kind of credentials in the kubeconfig.
 pub fn unauthorized(kubeconfig: &Kubeconfig) -> Finding {
+    // A login by the machine's cloud identity, as on EKS, has a finding of its own.
     if let Some(finding) = cloud::login_not_admitted(kubeconfig) {
         return finding;
     }

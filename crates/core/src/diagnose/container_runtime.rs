@@ -17,7 +17,7 @@ pub fn cgroup_driver_mismatch(cri_settings: &Value, kubelet: &KubeletSetup) -> O
     if containerd.is_null() {
         return None;
     }
-    // containerd 2 answers kubelet's question for its driver. It is known by having no sandbox image in these settings.
+    // containerd 2 answers kubelet's question for its driver. Unlike containerd 1, it reports no sandbox image.
     let containerd_tells_driver = cri_settings["sandboxImage"].is_null();
     let kubelet_asks_for_driver =
         kubelet.runtime.kubelet_version.is_none_or(|version| version.minor >= FIRST_MINOR_THAT_ASKS_FOR_DRIVER);

@@ -2,11 +2,12 @@
 
 use crate::model::finding::{Code, Finding};
 
-/// A disk is full when it is below both of these, since 2% of a large disk is still room to work in.
+/// A disk is full when its free space is below both this share and `FULL_SPACE_MEBIBYTES`, since 2% of a large
+/// disk is still room to work in.
 const FULL_SPACE_PERCENT: f64 = 2.0;
 const FULL_SPACE_MEBIBYTES: u64 = 512;
 const FULL_INODES_PERCENT: f64 = 1.0;
-/// Below either of these, kubelet's default thresholds start to evict pods.
+/// With less free space or fewer free inodes than this, kubelet's default thresholds start to evict pods.
 const LOW_SPACE_PERCENT: f64 = 10.0;
 const LOW_INODES_PERCENT: f64 = 5.0;
 const MEBIBYTE: u64 = 1 << 20;

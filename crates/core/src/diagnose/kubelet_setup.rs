@@ -28,6 +28,7 @@ impl KubeletSetup {
         let settings = plan::effective_config(&args, &facts.files);
         let minor = version.map_or(plan::NEWEST, |version| version.minor);
         let mut runtime = Runtime::observe(service, &settings, &facts.files, minor);
+        // Unless it is given a name, kubelet names its Node after the host, in lower case.
         if runtime.name.is_empty() {
             runtime.name = facts.host.hostname.to_lowercase();
         }
@@ -73,6 +74,7 @@ pub fn default_proxies(manager_configs: &[String]) -> Environment {
             continue;
         }
         for word in unit::words::split(&line) {
+            // `%%` is systemd's escape for `%`.
             let variable = word.text.replace("%%", "%");
             if let Some((name, value)) = variable.split_once('=')
                 && is_proxy_variable(name)

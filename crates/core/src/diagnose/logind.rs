@@ -5,7 +5,7 @@ use crate::model::finding::{Code, Finding};
 use crate::unit::{self, service::Files};
 use serde_json::Value;
 
-/// Where logind's drop-ins lie. A file hides those of the same name in the directories after its own.
+/// Where logind's drop-ins lie. A drop-in overrides any of the same name in a later directory of this list.
 pub const DROP_IN_DIRECTORIES: [&str; 4] = [
     "/etc/systemd/logind.conf.d",
     "/run/systemd/logind.conf.d",
@@ -21,6 +21,7 @@ pub fn wanted_delay(kubelet_settings: &Value) -> Option<Span> {
 /// Reports that the drop-in which wins allows less than `wanted`, as logind will from its next start.
 pub fn configured_delay_too_short(wanted: Span, drop_ins: &Files) -> Option<Finding> {
     let directories = DROP_IN_DIRECTORIES.map(str::to_owned);
+    // The last assignment in the last drop-in wins, so both are searched from the end.
     for path in unit::in_order(drop_ins.keys(), &directories).into_iter().rev() {
         let settings = unit::assignments(&drop_ins[path], "Login");
         if let Some((_, value)) = settings.iter().rfind(|(key, _)| key == "InhibitDelayMaxSec") {

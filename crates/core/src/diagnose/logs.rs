@@ -33,6 +33,7 @@ pub fn fatal_in(log: &str) -> Vec<Finding> {
 fn fatal_errors(messages: &[String]) -> Vec<Finding> {
     let mut kubelet_failure: Option<Finding> = None;
     let mut containerd_failure: Option<Finding> = None;
+    // The latest line that a program printed itself, unless a failure has been recorded or an exit seen since.
     let mut last_output: Option<&str> = None;
     for message in messages {
         let lower_case = message.to_lowercase();
@@ -40,7 +41,8 @@ fn fatal_errors(messages: &[String]) -> Vec<Finding> {
         let program = if is_containerd { "containerd" } else { "kubelet" };
         let failure = if is_containerd { &mut containerd_failure } else { &mut kubelet_failure };
 
-        if has_klog_header(message, 'F') || patterns::has_fatal_wording(&lower_case) {
+        let is_logged_as_fatal = has_klog_header(message, 'F');
+        if is_logged_as_fatal || patterns::has_fatal_wording(&lower_case) {
             let summary = format!("{program} fails with: {}", quote(message));
             *failure = Some(patterns::fatal_cause(&lower_case).found(summary).evidence(message));
             last_output = None;

@@ -62,6 +62,7 @@ fn move_before_remote_timeouts(findings: &mut [Finding], local_timeout: &Finding
     let Some(place) = findings.iter().position(|finding| finding.summary == local_timeout.summary) else { return };
     let first_remote = findings[..place].iter().position(|finding| MAY_BE_TIMEOUTS.contains(&finding.code));
     if let Some(first_remote) = first_remote {
+        // This brings the local timeout, the last of the range, to its front, and keeps the order of the rest.
         findings[first_remote..=place].rotate_right(1);
     }
 }

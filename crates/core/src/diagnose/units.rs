@@ -45,7 +45,9 @@ fn may_be_crash_looping(state: &UnitState, now: Timestamp) -> bool {
 pub fn judge(name: &str, state: &UnitState, log: &str, now: Timestamp) -> Vec<Finding> {
     let mut findings = logs::fatal_in(log);
     let has_fatal_line = !findings.is_empty();
-    if state.has_crashed() || (has_fatal_line && may_be_crash_looping(state, now)) {
+    // A unit that is running again after a restart counts only if its log shows a fatal error too.
+    let is_between_crashes = has_fatal_line && may_be_crash_looping(state, now);
+    if state.has_crashed() || is_between_crashes {
         let summary = format!("{name} keeps exiting: it is {} after {} restarts", state.active, state.restarts);
         findings.push(Code::UnitCrashLoop.found(summary));
     } else if name == paths::KUBELET && state.active == "inactive" {

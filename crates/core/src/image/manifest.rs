@@ -145,7 +145,7 @@ impl<'a> Editor<'a> {
         if old.is_empty() || is_null {
             return Ok(());
         }
-        let new_name = self.new_name(old).map_err(|cause| Fault { line: node.line, cause })?;
+        let new_name = self.resolve_and_record(old).map_err(|cause| Fault { line: node.line, cause })?;
         if let Some(new) = new_name {
             self.replace(node, old, &new);
             self.result.changes.push((node.line, old.into(), new));
@@ -161,7 +161,7 @@ impl<'a> Editor<'a> {
     }
 
     /// What the rules make of `old`, or none if it stays. Either way the image is added to the result's list.
-    fn new_name(&mut self, old: &str) -> Result<Option<String>, String> {
+    fn resolve_and_record(&mut self, old: &str) -> Result<Option<String>, String> {
         if let Some(known) = self.new_names.get(old) {
             return Ok(known.clone());
         }

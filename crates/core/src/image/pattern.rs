@@ -7,14 +7,13 @@ use super::{Reference, reference::usual_name};
 pub fn covers(pattern: &str, image: &Reference) -> bool {
     let pattern = pattern.split_once("://").map_or(pattern, |(_, rest)| rest);
     let (registry, path) = pattern.split_once('/').unwrap_or((pattern, ""));
-    // Docker's old login keys end in the version of the API.
+    // Docker's old login keys, such as `https://index.docker.io/v1/`, hold an API version that is no part of the path.
     let path = path.strip_prefix("v1/").or(path.strip_prefix("v2/")).unwrap_or(path);
     let wanted = Registry::parse(usual_name(registry));
     let actual = Registry::parse(&image.registry);
-    wanted.port == actual.port
-        && wanted.labels.len() == actual.labels.len()
-        && wanted.labels.iter().zip(actual.labels).all(|(pattern, label)| label_matches(pattern, label))
-        && image.path.starts_with(path)
+    let host_matches = wanted.labels.len() == actual.labels.len()
+        && wanted.labels.iter().zip(&actual.labels).all(|(pattern, label)| label_matches(pattern, label));
+    host_matches && wanted.port == actual.port && image.path.starts_with(path)
 }
 
 /// A `host[:port]`, taken apart.

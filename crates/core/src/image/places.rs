@@ -63,8 +63,12 @@ pub fn image_nodes(nodes: &[Node], extra_keys: &[String]) -> BTreeSet<usize> {
         match &node.kind {
             Kind::Scalar { .. } => {}
             Kind::Alias(target) => {
-                // The anchored node is visited where it stands, so only an alias in a telling place adds anything.
-                if place != Place::Other && followed.insert((*target, place)) {
+                // The anchored node is visited where it stands. Visiting it again as `Other` would find nothing more.
+                if place == Place::Other {
+                    continue;
+                }
+                let is_first_visit = followed.insert((*target, place));
+                if is_first_visit {
                     to_visit.push((*target, place));
                 }
             }

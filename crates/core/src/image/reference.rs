@@ -73,7 +73,7 @@ fn parse(text: &str) -> Result<Reference, &'static str> {
     };
     // Docker Hub keeps its official images, which are named without an owner, below library/.
     let library = if registry == DOCKER_HUB && !path.contains('/') { "library/" } else { "" };
-    // The tools also let a dotted first part that is only a valid path component stand as the host.
+    // Container tools also accept a registry such as `a_b.io`, which is no host name but is a valid path component.
     if !is_host(registry) && !is_component(registry) {
         return Err("the registry must be a host name or address, with an optional port");
     }
@@ -100,6 +100,7 @@ fn parse(text: &str) -> Result<Reference, &'static str> {
 /// Whether the first part of a name is meant as a registry, as in `quay.io/a`, and not as an owner on Docker Hub, as in
 /// `calico/node`.
 pub fn looks_like_host(text: &str) -> bool {
+    // A capital marks a host too, because a path may hold none.
     text == "localhost" || text.contains(|c: char| c == '.' || c == ':' || c.is_ascii_uppercase())
 }
 

@@ -167,9 +167,11 @@ impl Resolver {
 
     /// Whether some rewrite leads to this name. Such a name is never rewritten, so that rules cannot chain.
     fn is_already_rewritten(&self, name: &str) -> bool {
-        self.rewrites
-            .iter()
-            .any(|rule| !rule.is_exemption() && (is_below(name, &rule.to) || without_arch(name) == rule.to))
+        self.rewrites.iter().any(|rule| {
+            // A rewrite of a whole name keeps the name's architecture suffix, so its result may be `TO-arm64`.
+            let is_result_of_rule = is_below(name, &rule.to) || without_arch(name) == rule.to;
+            is_result_of_rule && !rule.is_exemption()
+        })
     }
 }
 

@@ -96,7 +96,10 @@ fn checked_prefix(text: &str) -> Result<String, String> {
     let prefix = text.trim_end_matches('/');
     let mut parts = prefix.split('/');
     let host = parts.next().unwrap_or_default();
-    if !reference::looks_like_host(host) || !reference::is_host(host) || !parts.all(reference::is_component) {
+    // A word such as `calico` is a valid host name, but in a reference it would be read as an owner on Docker Hub.
+    let is_registry = reference::looks_like_host(host) && reference::is_host(host);
+    let is_path_valid = parts.all(reference::is_component);
+    if !is_registry || !is_path_valid {
         return Err(format!(
             "{text:?} must be a registry and an optional path, with no scheme or tag, such as \"docker.io/calico\""
         ));

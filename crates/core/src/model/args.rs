@@ -44,6 +44,7 @@ impl Args {
         let mut args = Self::default();
         let mut words = words.into_iter().enumerate().peekable();
         while let Some((index, word)) = words.next() {
+            // `-` and `--` alone name no flag.
             let is_flag = word.starts_with('-') && !word.trim_matches('-').is_empty();
             if !is_flag {
                 args.stray.push(index);
@@ -56,6 +57,7 @@ impl Args {
             };
             let name = name.replace('_', "-");
             if value.is_none() && !is_switch(&name) {
+                // The next word is this flag's value, unless it is a flag itself. One dash may start a value, as in -1.
                 let next_word = words.next_if(|(_, next)| !next.starts_with("--"));
                 value = next_word.map(|(_, next)| next);
             }

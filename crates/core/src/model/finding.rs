@@ -127,6 +127,7 @@ impl Finding {
 
 /// Puts the root cause first and drops repeats.
 pub fn rank(findings: &mut Vec<Finding>) {
+    // Codes are declared with causes before their symptoms, and sort in that order.
     findings.sort_by_key(|finding| (finding.severity, finding.code));
     findings.dedup_by(|next, previous| next.code == previous.code && next.summary == previous.summary);
 }

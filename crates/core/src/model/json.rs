@@ -113,7 +113,7 @@ fn is_past_yaml_limit(error: &serde_saphyr::Error) -> bool {
 
 /// Turns the YAML library's error about the text `source` into one for the user.
 fn explain_yaml_error(error: &serde_saphyr::Error, source: &str) -> anyhow::Error {
-    // This advice is for the library's caller.
+    // The library's message may end in advice for programmers, which a user cannot follow.
     let message = error.to_string().replace(", set DuplicateKeyPolicy in Options if acceptable", "");
     let cause = text::excerpt(&message, LONGEST_CAUSE);
     if is_past_yaml_limit(error) {

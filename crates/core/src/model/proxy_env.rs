@@ -62,7 +62,7 @@ impl Destination {
     /// domain, with or without a port. Names are never resolved, so a range covers no name.
     fn is_exempted_by(&self, entry: &str) -> bool {
         let entry = entry.trim().to_lowercase();
-        // An entry with another port keeps it, and so matches nothing below.
+        // Only this destination's port is taken off. An entry for another port thus fails every comparison below.
         let own_port = format!(":{}", self.port);
         let pattern = entry.strip_suffix(&own_port).unwrap_or(&entry);
         if entry == "*" || pattern == self.host {
@@ -72,6 +72,7 @@ impl Destination {
             let is_in_range = pattern.parse::<IpNet>().is_ok_and(|range| range.contains(&address));
             return is_in_range || pattern.parse() == Ok(address);
         }
+        // `example.test`, `.example.test` and `*.example.test` all cover the names below that domain.
         let domain = pattern.trim_start_matches(['*', '.']);
         !pattern.is_empty() && self.host.ends_with(&format!(".{domain}"))
     }

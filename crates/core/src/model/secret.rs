@@ -56,6 +56,8 @@ pub fn redact_file(text: &str) -> String {
 /// Whether this environment variable must stay out of files and properties that any user can read: its name says that
 /// it is a secret, or its value holds a login, as `https://user:password@host` does.
 pub fn is_secret_variable(name: &str, value: &str) -> bool {
+    // A proxy may be written without a scheme, so there any `@` counts. Elsewhere an `@` may be harmless, and counts
+    // only if `redact` also finds something to mask.
     let holds_login = value.contains('@') && (is_proxy_variable(name) || redact(value) != value);
     is_secret_name(name) || holds_login
 }

@@ -20,7 +20,7 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
     }
     if is_malformed {
         if encoding == UTF_8 {
-            // Only the standard library's decoder tells where the fault is.
+            // This fails, and is called for its error: unlike `UTF_8.decode`, it names the line of the fault.
             utf8(bytes)?;
         }
         return Err(bad!("it starts as UTF-16 but is not; save the file as UTF-8"));
@@ -37,7 +37,8 @@ fn with_unix_line_ends(text: &str) -> String {
 /// Whether the bytes start as UTF-16 does: with its byte order mark, or with two characters that each have a zero byte.
 pub fn is_utf16(bytes: &[u8]) -> bool {
     let has_mark = matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
-    has_mark || matches!(bytes, [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..])
+    let has_alternating_zeros = matches!(bytes, [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..]);
+    has_mark || has_alternating_zeros
 }
 
 /// The bytes as UTF-8, unchanged, or an error that names the first line that is not.

@@ -50,6 +50,7 @@ fn read_value(text: &str) -> (String, &str) {
             }
             (None, '"' | '\'') if !has_unquoted_text => open_quote = Some(c),
             (Some(quote), _) if quote == c => open_quote = None,
+            // Between single quotes a backslash is an ordinary character.
             (None | Some('"'), '\\') => match chars.next() {
                 // A backslash before a line end joins the two lines.
                 Some('\n') | None => {}

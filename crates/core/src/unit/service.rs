@@ -98,6 +98,7 @@ impl Service {
             if let Some((name, value)) = word.text.split_once('=')
                 && is_variable_name(name)
             {
+                // `%%` is systemd's escape for `%`.
                 let setting = Setting { value: value.replace("%%", "%"), file: file.into() };
                 self.environment.insert(name.into(), setting);
             }
@@ -172,6 +173,7 @@ impl Service {
     /// The arguments that one word of a command in `file` becomes. A whole word `$NAME` becomes the words of that
     /// variable, which may be none; any other word stays one argument.
     fn expand(&self, word: &str, file: &str) -> Vec<Setting> {
+        // `${NAME}` and the escape `$$` also start with `$`, but are not split into words.
         let bare_name = word.strip_prefix('$').filter(|name| !name.starts_with(['{', '$']));
         let Some(name) = bare_name else {
             return vec![Setting { value: self.substitute(word), file: file.to_owned() }];

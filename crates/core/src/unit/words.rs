@@ -83,6 +83,8 @@ fn unescape<'a>(rest: &'a str, syntax: Syntax, bytes: &mut Vec<u8>) -> &'a str {
 /// As `unescape`, for C's escapes alone: `n` and its like, `xNN`, octal `NNN`, `uNNNN` and `UNNNNNNNN`.
 fn decode_c_escape<'a>(rest: &'a str, bytes: &mut Vec<u8>) -> Option<&'a str> {
     let kind = rest.chars().next()?;
+    // Where in `rest` the digits stand, and their base. An octal escape has no letter before its digits, and starts
+    // with 3 at most because it must fit in a byte.
     let (digits, radix) = match kind {
         'x' => (1..3, 16),
         '0'..='3' => (0..3, 8),

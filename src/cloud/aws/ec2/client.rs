@@ -12,7 +12,8 @@ use nodestrap_core::model::finding::Code;
 
 /// The largest page that DescribeInstances gives.
 const PAGE_SIZE: i32 = 1000;
-/// Enough for one instance on each page. The bound keeps a server that always offers another page from holding a call.
+/// Enough for a batch that comes with one instance on each page, and an empty last page. Without a bound, a server that
+/// always offers another page would keep the call from ending.
 const MOST_PAGES: usize = BATCH_SIZE + 1;
 const TERMINATING_TRANSITION: &str = "autoscaling:EC2_INSTANCE_TERMINATING";
 /// Auto Scaling's own default, for a hook that names no timeout.
@@ -29,6 +30,7 @@ impl Ec2 {
         let loader = aws_config::defaults(BehaviorVersion::latest())
             .region(Region::new(region.to_owned()))
             .http_client(sdk.http_client())
+            // The callers retry, each until its own deadline.
             .retry_config(RetryConfig::disabled())
             .credentials_provider(sdk.credentials(region).await?);
         let settings = loader.load().await;
@@ -36,7 +38,7 @@ impl Ec2 {
         Ok(Self { settings, client })
     }
 
-    /// Those of up to `BATCH_SIZE` instances that EC2 knows.
+    /// Describes up to `BATCH_SIZE` instances. An ID that EC2 does not know is left out of the result.
     pub async fn instances(&self, ids: &[String]) -> Reply<Vec<DescribedInstance>> {
         // A filter, unlike a list of IDs, does not fail the whole call on an unknown one.
         let filter = Filter::builder().name("instance-id").set_values(Some(ids.to_vec())).build();
@@ -61,7 +63,7 @@ impl Ec2 {
         Ok(found)
     }
 
-    /// None if EC2's description of the type lacks them.
+    /// How many network interfaces and addresses an instance type may have. None if EC2 does not tell.
     pub async fn eni_limits(&self, instance_type: &str) -> Reply<Option<EniLimits>> {
         let request = self.client.describe_instance_types().instance_types(InstanceType::from(instance_type));
         let reply = request.send().await.map_err(|error| failure("DescribeInstanceTypes", error))?;
@@ -152,7 +154,7 @@ where
     E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
 {
     let code = error.code().unwrap_or_default();
-    // AWS reports throttling with a 4xx status too, but unlike other client errors it passes.
+    // AWS reports throttling with a 4xx status too, but unlike other client errors it is temporary.
     let is_throttled = code.contains("Throttl") || matches!(code, "RequestLimitExceeded" | "ResourceContention");
     let is_client_error = error.raw_response().is_some_and(|response| response.status().is_client_error());
     let cause = match error.message() {

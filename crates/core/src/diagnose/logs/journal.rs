@@ -58,7 +58,9 @@ fn without_prefix(line: &str) -> &str {
 fn is_journal_prefix(text: &str) -> bool {
     let Some((_, pid)) = text.rsplit_once('[') else { return false };
     let ends_in_pid = !pid.is_empty() && pid.bytes().all(|byte| byte.is_ascii_digit());
-    ends_in_pid && text.contains(' ') && text.len() < PREFIX_LIMIT && !text.contains(['"', '='])
+    let has_several_fields = text.contains(' ');
+    let looks_like_message = text.len() >= PREFIX_LIMIT || text.contains(['"', '=']);
+    ends_in_pid && has_several_fields && !looks_like_message
 }
 
 #[cfg(test)]

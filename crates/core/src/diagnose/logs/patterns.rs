@@ -69,6 +69,7 @@ pub struct RequestFailure {
 
 /// The first of these that is logged often enough wins.
 pub const REQUEST_FAILURES: [RequestFailure; 10] = [
+    // Go says "certificate has expired or is not yet valid" for both cases, and adds "is before" for the second.
     RequestFailure { phrase: "is before", code: Code::ClockWrong, min_count: 1 },
     RequestFailure { phrase: "certificate has expired", code: Code::ApiCertExpired, min_count: 1 },
     RequestFailure { phrase: "certificate signed by unknown authority", code: Code::ApiWrongCa, min_count: 1 },
@@ -101,7 +102,7 @@ pub fn fatal_cause(lower_case: &str) -> Code {
     known.map_or(Code::UnitFatal, |(_, code)| *code)
 }
 
-/// containerd's lines start with a `time=` field or its name. So do systemd's lines about its unit.
+/// containerd's own lines start with `time=` or "containerd", and systemd's lines about it with "containerd.service".
 pub fn is_about_containerd(lower_case: &str) -> bool {
     lower_case.starts_with("containerd") || lower_case.starts_with("time=\"")
 }
@@ -113,7 +114,8 @@ pub fn is_fresh_start(lower_case: &str) -> bool {
         || lower_case.contains("msg=\"starting containerd\"")
 }
 
-/// Whether systemd says that a program exited with an error. Status 143 is none: it answers the SIGTERM of a stop.
+/// Whether systemd says that a program exited with an error. Status 143 is no error: it is 128 plus the number of
+/// SIGTERM, which systemd sends to stop a unit.
 pub fn is_failed_exit(lower_case: &str) -> bool {
     lower_case.contains(".service: main process exited, code=exited")
         && !lower_case.contains("status=0/")
@@ -122,5 +124,6 @@ pub fn is_failed_exit(lower_case: &str) -> bool {
 
 /// Whether a line is systemd's about a unit, and not the program's own.
 pub fn is_from_systemd(lower_case: &str) -> bool {
+    // "stop" covers both "Stopping ..." and "Stopped ...".
     lower_case.contains(".service") || lower_case.starts_with("started ") || lower_case.starts_with("stop")
 }

@@ -56,6 +56,7 @@ impl Secrets {
 
     /// Adds the secrets in free-form data: values under a secret's name or after its flag, and proxies' passwords.
     pub fn add_from_json(&mut self, value: &Value) {
+        // Redacting adds each secret that it finds. The redacted copy is not needed.
         self.redact_json(&mut value.clone());
     }
 
@@ -89,7 +90,7 @@ impl Secrets {
     }
 
     /// `redact` for a line of a finding, which was masked by shape, joined and cut short without knowing these
-    /// secrets. Those steps may have changed a secret, so what they leave of one is masked too.
+    /// secrets. A secret may thus be partly masked, on one line or cut off, so those forms of it are masked too.
     pub(crate) fn redact_excerpt(&self, line: &str) -> String {
         let mut masked = line.to_owned();
         for value in &self.values {
@@ -133,6 +134,7 @@ impl Secrets {
     }
 
     fn redact_entry(&mut self, key: &str, item: &mut Value) {
+        // A proxy's URL is not masked whole, but the password in it is added to the secrets.
         if is_proxy_variable(key)
             && let Some(proxy) = item.as_str()
         {
@@ -184,9 +186,11 @@ fn is_secret_argument(previous_word: &str, word: &str) -> bool {
 
 /// Whether YAML or JSON text holds an object of `kind: Secret`.
 fn holds_secret_manifest(text: &str) -> bool {
+    /// What may surround the two words on their line: quotes, indentation, JSON's comma, a list's dash, and CRLF's CR.
     const PUNCTUATION: [char; 6] = ['"', '\'', ' ', ',', '-', '\r'];
     let is_kind_line = |line: &str| line.contains("Secret") && line.replace(PUNCTUATION, "") == "kind:Secret";
-    text.lines().any(is_kind_line) || text.contains("\"kind\":\"Secret\"")
+    let is_in_compact_json = text.contains("\"kind\":\"Secret\"");
+    is_in_compact_json || text.lines().any(is_kind_line)
 }
 
 /// Masks the start of `secret` at the end of a line that was cut short in the middle of it.
