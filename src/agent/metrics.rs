@@ -87,7 +87,7 @@ mod tests {
         metrics.count_poll(Source::Spot);
         metrics.count_eviction();
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &metrics.registry()).unwrap();
+        prometheus_client::encoding::prometheus_text::encode(&mut text, &metrics.registry()).unwrap();
         let samples: Vec<&str> = text.lines().filter(|line| !line.starts_with('#')).collect();
         assert_eq!(samples, ["nodestrap_agent_polls_total{source=\"spot\"} 1", "nodestrap_agent_evictions_total 1"]);
     }

@@ -3,11 +3,8 @@
 use crate::net::serve::{self, Reply, reply};
 use anyhow::Result;
 use hyper::StatusCode;
-use hyper::header::{CONTENT_TYPE, HeaderValue};
-use prometheus_client::{encoding::text, metrics::family::Family, registry::Registry};
+use prometheus_client::{encoding::prometheus_text, metrics::family::Family, registry::Registry};
 use std::net::SocketAddr;
-
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// A metric with one label. A sample is chosen by `&[(LABEL, VALUE)]`.
 pub type Labelled<Value, Metric> = Family<[(&'static str, Value); 1], Metric>;
@@ -27,10 +24,8 @@ pub fn spawn_server(address: SocketAddr, collect: impl Fn() -> Registry + 'stati
 
 fn encode(registry: &Registry) -> Reply {
     let mut body = String::new();
-    if text::encode(&mut body, registry).is_err() {
+    if prometheus_text::encode(&mut body, registry).is_err() {
         return reply(StatusCode::INTERNAL_SERVER_ERROR, "cannot encode the metrics\n");
     }
-    let mut response = reply(StatusCode::OK, body);
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(OPEN_METRICS));
-    response
+    reply(StatusCode::OK, body)
 }

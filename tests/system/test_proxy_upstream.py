@@ -152,7 +152,4 @@ def test_metrics_are_on_their_own_listener(bed):
         'upstream_healthy{path="/livez"}': 0,
         'certificate_expiry_seconds{role="ca"}': end,
     }
-    # OpenMetrics names a counter's family without the `_total` that its samples carry.
-    types = dict(line.split()[2:] for line in lines if line.startswith("# TYPE"))
-    kinds = {family.removesuffix("_total"): kind for family, kind in types.items()}
-    assert (kinds["requests"], kinds["upstream_healthy"]) == ("counter", "gauge")
+    assert {"# TYPE requests_total counter", "# TYPE upstream_healthy gauge"} <= set(lines)

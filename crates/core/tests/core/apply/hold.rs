@@ -1,7 +1,7 @@
 //! The hold file, and what is left of it when a change is undone.
 
 use super::{pending, seeded, state_of};
-use nodestrap_core::state::hold::{Hold, Holds, parse, render};
+use nodestrap_core::state::hold::{Hold, Holds, after_writing, parse, render};
 use nodestrap_core::state::{Entries, Outcome, State};
 
 const REASONS: [Hold; 5] = [Hold::ClonedDisk, Hold::WarmPool, Hold::Storage, Hold::Undoing, Hold::Unexplained];
@@ -71,4 +71,23 @@ fn the_warm_pools_hold_goes_by_the_generation_that_is_back() {
 fn a_kubelet_that_was_held_before_the_change_is_held_again() {
     let left = changing(Outcome::Good, true).holds_after_undoing(Holds::from([Hold::Undoing, Hold::WarmPool]));
     assert_eq!(left, Holds::from([Hold::Unexplained]));
+}
+
+#[test]
+fn the_hold_for_storage_does_not_stand_in_for_one_that_the_change_lifted() {
+    let left = changing(Outcome::Good, true).holds_after_undoing(Holds::from([Hold::Undoing, Hold::Storage]));
+    assert_eq!(left, Holds::from([Hold::Storage, Hold::Unexplained]));
+}
+
+#[test]
+fn the_empty_file_of_an_undo_that_the_first_release_began_goes_with_that_undo() {
+    assert_eq!(changing(Outcome::Good, false).holds_after_undoing(parse("")), Holds::new());
+    assert_eq!(changing(Outcome::Good, true).holds_after_undoing(parse("")), Holds::from([Hold::Unexplained]));
+}
+
+#[test]
+fn once_a_plan_is_written_only_a_warm_pool_holds_kubelet() {
+    assert_eq!(after_writing(Holds::from(REASONS), false), Holds::new());
+    assert_eq!(after_writing(Holds::from(REASONS), true), Holds::from([Hold::WarmPool]));
+    assert_eq!(after_writing(Holds::new(), true), Holds::from([Hold::WarmPool]));
 }
