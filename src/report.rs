@@ -36,12 +36,6 @@ pub fn known_secrets() -> Secrets {
     lock_secrets().clone()
 }
 
-/// Masks only the remembered secrets. A log goes through this before the core quotes from it, since a quote may cut a
-/// secret in two; the core then masks its quotes by shape.
-pub fn mask_known(log: &str) -> String {
-    known_secrets().mask_values(log)
-}
-
 /// Masks the remembered secrets in a whole file, and whatever else has the shape of one. Nothing is kept of a file
 /// that holds a Kubernetes Secret.
 pub fn redact_file(text: &str) -> String {

@@ -65,7 +65,9 @@ impl ConfigLoader {
         let uses_standard_input = sources.iter().any(|source| source == STANDARD_INPUT);
         let standard_input =
             if uses_standard_input { read_input(STANDARD_INPUT, &limits::CONFIG)? } else { Vec::new() };
-        let settings = settings.iter().map(|setting| Layer::from_setting(setting)).collect::<Result<_>>()?;
+        let settings: Vec<Layer> =
+            settings.iter().map(|setting| Layer::from_setting(setting)).collect::<Result<_>>()?;
+        remember_secrets(&settings);
         Ok(Self { root, clouds, time_limit: None, sources, settings, standard_input, has_recorded_facts })
     }
 
@@ -94,8 +96,6 @@ impl ConfigLoader {
         }
 
         let mut config = merge::merge(&layers)?;
-        // From here on, the config's secrets are removed from all that this process prints.
-        report::remember_all(&config.secrets());
         self.cap(&mut config.cloud.timeout);
         self.cap(&mut config.cloud.api_timeout);
         self.cap(&mut config.apply.discovery_timeout);
@@ -107,7 +107,7 @@ impl ConfigLoader {
         let mut layers = Vec::new();
         for source in &self.sources {
             let found = match source.as_str() {
-                STANDARD_INPUT => user_data::layers("standard input", &self.standard_input, Untyped::IsConfig)?,
+                STANDARD_INPUT => read_layers("standard input", &self.standard_input, Untyped::IsConfig)?,
                 // The [apply] table alone is read before taking the lock, which must not wait on the network.
                 USER_DATA if scope == Scope::LocalTables(&["apply"]) => continue,
                 USER_DATA => self.user_data_layers(&self.cloud_settings(&layers)?, scope, Untyped::IsConfig).await?,
@@ -165,7 +165,7 @@ impl ConfigLoader {
         let cloud = self.clouds.assumed(settings.provider);
         let (fetched, ()) = tokio::join!(cloud.user_data(deadline), prefetch_facts);
         match fetched? {
-            Some(bytes) => user_data::layers(USER_DATA, &bytes, untyped),
+            Some(bytes) => read_layers(USER_DATA, &bytes, untyped),
             None => Ok(Vec::new()),
         }
     }
@@ -181,7 +181,7 @@ impl ConfigLoader {
         let mut layers = Vec::new();
         for path in paths.iter().filter(|path| has_ending(path, endings)) {
             if let Some(bytes) = pass_over_if_denied(self.root.bytes(path, &limits::CONFIG), scope)? {
-                layers.extend(user_data::layers(path, &bytes, Untyped::IsConfig)?);
+                layers.extend(read_layers(path, &bytes, Untyped::IsConfig)?);
             }
         }
         Ok(layers)
@@ -210,7 +210,7 @@ fn layers_at_given_path(path: &str) -> Result<Vec<Layer>> {
     let mut layers = Vec::new();
     for file in &files {
         let bytes = read_input(file, &limits::CONFIG)?;
-        layers.extend(user_data::layers(file, &bytes, Untyped::IsConfig)?);
+        layers.extend(read_layers(file, &bytes, Untyped::IsConfig)?);
     }
     Ok(layers)
 }
@@ -233,4 +233,19 @@ fn pass_over_if_denied<T: Default>(result: Result<T>, scope: Scope) -> Result<T>
 fn has_ending(path: &str, endings: &[&str]) -> bool {
     let path = path.to_lowercase();
     endings.iter().any(|ending| path.ends_with(ending))
+}
+
+/// The layers in the bytes of one source.
+fn read_layers(source: &str, bytes: &[u8], untyped: Untyped) -> Result<Vec<Layer>> {
+    let layers = user_data::layers(source, bytes, untyped)?;
+    remember_secrets(&layers);
+    Ok(layers)
+}
+
+/// Has the layers' secrets masked in all later output. This cannot wait for the merged config: `doctor` and `bundle`
+/// go on to quote logs when a later source is wrong or cannot be read.
+fn remember_secrets(layers: &[Layer]) {
+    for layer in layers {
+        report::remember_all(&layer.secrets());
+    }
 }

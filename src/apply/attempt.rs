@@ -102,7 +102,7 @@ impl<'a> Attempt<'a> {
 
     /// Logs the notes of an admitted proposal. An error among them did not block it, so it is only a warning.
     fn log_notes(&self, proposal: &Proposal) {
-        if !self.progress.is_logged() {
+        if !self.progress.logs_waits() {
             return;
         }
         for note in &proposal.notes {

@@ -24,7 +24,7 @@ const NOT_FOUND: u16 = 404;
 
 /// Waits up to `limit` for the Node to be registered or Ready, as `goal` says.
 ///
-/// For the goal `healthy` it takes one look, and returns what is in the way without failing.
+/// For a lesser goal it takes one look, and returns what is in the way without failing.
 pub async fn follow(
     root: &Root,
     runtime: &Runtime,
@@ -99,7 +99,8 @@ impl Follower<'_> {
         Some(without_secrets)
     }
 
-    /// Polls until the node reaches `target`. While it is stuck, each new cause is logged once.
+    /// Polls until the node reaches `target`. While it is stuck, the first try at `apply` logs each new cause
+    /// once; a retry logs nothing.
     async fn wait_for(&self, target: Step, limit: Duration) -> Result<()> {
         let state = if target == Step::Ready { "Ready" } else { "registered" };
         self.progress.waiting_for(&format!("the Node {} to be {state}", self.runtime.name));
@@ -110,11 +111,10 @@ impl Follower<'_> {
             if started.elapsed() >= limit {
                 return Err(self.why_timed_out(target, limit).await.into());
             }
-            if Instant::now() >= diagnose_at {
+            if self.progress.logs_waits() && Instant::now() >= diagnose_at {
                 diagnose_at = Instant::now() + DIAGNOSE_AFTER;
                 let obstacle = self.obstacle().await;
                 if let Some(finding) = obstacle
-                    && self.progress.is_logged()
                     && last_logged != Some(finding.code)
                 {
                     last_logged = Some(finding.code);

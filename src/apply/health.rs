@@ -109,9 +109,7 @@ impl<'a> UnitWatch<'a> {
         for pause in JOURNAL_PAUSES {
             sleep(pause).await;
             let log = journal::read(&[self.unit], self.since, MESSAGES_ONLY).await.ok()?;
-            // Secrets are removed first, since a finding's quote from the log may cut one in two.
-            let log_without_secrets = report::mask_known(&log);
-            let fatal_errors = logs::fatal_in(&log_without_secrets);
+            let fatal_errors = logs::fatal_in(&log);
             if let Some(finding) = fatal_errors.into_iter().next() {
                 return Some(finding);
             }

@@ -8,27 +8,27 @@ use std::time::Instant;
 pub struct Progress {
     steps: RefCell<Vec<TimedStep>>,
     last_step_at: Cell<Instant>,
-    is_logged: bool,
+    logs_waits: bool,
 }
 
 impl Progress {
     /// Progress whose waits are logged and shown in `systemctl status`.
     pub fn logged() -> Self {
-        Self { steps: RefCell::default(), last_step_at: Instant::now().into(), is_logged: true }
+        Self { steps: RefCell::default(), last_step_at: Instant::now().into(), logs_waits: true }
     }
 
     /// Progress for a retry, which logs no waits so that the journal grows only when something changes.
     pub fn silent() -> Self {
-        Self { is_logged: false, ..Self::logged() }
+        Self { logs_waits: false, ..Self::logged() }
     }
 
-    pub fn is_logged(&self) -> bool {
-        self.is_logged
+    pub fn logs_waits(&self) -> bool {
+        self.logs_waits
     }
 
     /// Says what the run is about to wait for.
     pub fn waiting_for(&self, what: &str) {
-        if self.is_logged {
+        if self.logs_waits {
             tracing::info!("waiting for {what}");
             supervisor::status(&format!("Waiting for {what}"));
         }

@@ -4,7 +4,7 @@
 use crate::facts::host::dmi_uuid;
 use crate::host::files::Root;
 use crate::kube::{self, Kube, Source, connection_failure};
-use crate::net::{NoAnswer, within};
+use crate::net::{NoAnswer, http::ReplyTooLarge, within};
 use crate::report;
 use jiff::Timestamp;
 use nodestrap_core::diagnose::api as rules;
@@ -153,7 +153,8 @@ impl ApiProbe<'_> {
         // The version is asked first, and the server needs no etcd to tell it. So a server that hangs on any other path
         // has answered once, and is reachable but unwell.
         let has_answered_before = path != VERSION_PATH;
-        if error.is::<NoAnswer>() && has_answered_before {
+        let is_unusable_answer = error.is::<NoAnswer>() || error.is::<ReplyTooLarge>();
+        if is_unusable_answer && has_answered_before {
             return Code::ApiUnwell.found(format!("{server} is up, but gave {error} for {path}"));
         }
         connection_failure::explain(error, server, &self.runtime.proxies)

@@ -7,7 +7,7 @@ use crate::net::within;
 use crate::preview::Preview;
 use crate::sources::{ConfigLoader, Scope};
 use crate::{report, state};
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use nodestrap_core::config::{show, user_data::gzip};
 use nodestrap_core::model::{json, paths};
 use nodestrap_core::state::State;
@@ -30,7 +30,7 @@ pub async fn gather(loader: &ConfigLoader, gatherer: &FactGatherer) -> Result<(V
             state
         }
         Err(error) => {
-            bundle.add_json("history", Err(anyhow!(report::describe(&error))));
+            bundle.add_json("history", Err(error));
             State::default()
         }
     };
@@ -41,6 +41,7 @@ pub async fn gather(loader: &ConfigLoader, gatherer: &FactGatherer) -> Result<(V
     bundle.add_json("status", status.map(|status| json!(status)));
     bundle.add_units(root, &state);
     bundle.add_containerd_config(root);
+    // Below `--root` there are no logs: the journal is that of the running machine.
     if root.is_live() {
         bundle.add_logs().await;
     }
@@ -53,7 +54,7 @@ pub async fn gather(loader: &ConfigLoader, gatherer: &FactGatherer) -> Result<(V
     Ok((names, archive))
 }
 
-/// What has been gathered so far, or the reason why it could not be. Nothing in it is masked yet.
+/// What has been gathered so far, or the reason why it could not be. It may still hold secrets.
 #[derive(Default)]
 struct Bundle {
     /// By file name.
@@ -81,7 +82,9 @@ impl Bundle {
             }
         };
         self.add_text("config.toml", Ok(show::as_toml(&config)));
-        let facts = within(CHECK_LIMIT, gatherer.facts(&config, &state.originals())).await;
+        // Facts show the node's files as they were before nodestrap changed them, and the state has those versions.
+        let originals = state.originals();
+        let facts = within(CHECK_LIMIT, gatherer.facts(&config, &originals)).await;
         self.add_json("facts", facts.map(|facts| facts.public(&report::known_secrets())));
         let preview = within(CHECK_LIMIT, Preview::make(gatherer, &config)).await;
         self.add_json("plan", preview.map(|preview| json!(preview)));
@@ -115,6 +118,7 @@ impl Bundle {
         self.add_text("containerd-config.toml", root.required(paths::CONTAINERD_CONFIG));
     }
 
+    /// Adds the last lines that each unit has logged in this boot.
     async fn add_logs(&mut self) {
         for unit in LOGGED_UNITS {
             let log = journal::read(&[unit], None, "short-iso").await;
@@ -124,18 +128,21 @@ impl Bundle {
 
     /// The files of the archive, in its order and with secrets masked.
     fn into_masked_files(self) -> Vec<BundleFile> {
-        let mut files = Vec::new();
-        for (name, text) in self.texts {
-            let masked = text.map(|text| report::redact_file(&text));
-            files.push(BundleFile::new(name, masked));
-        }
+        // Masking a document also learns the secrets that its keys reveal, so the documents go before the texts.
+        let mut documents = Vec::new();
         for (name, document) in self.documents {
             let masked = document.map(|mut document| {
                 report::redact_json(&mut document);
                 json::pretty(&document)
             });
-            files.push(BundleFile::new(format!("{name}.json"), masked));
+            documents.push(BundleFile::new(format!("{name}.json"), masked));
         }
+        let mut files = Vec::new();
+        for (name, text) in self.texts {
+            let masked = text.map(|text| report::redact_file(&text));
+            files.push(BundleFile::new(name, masked));
+        }
+        files.extend(documents);
         files
     }
 }
@@ -168,7 +175,7 @@ struct BundleFile {
 }
 
 impl BundleFile {
-    /// What could not be gathered becomes `NAME.error`, which holds the reason.
+    /// What could not be gathered becomes `NAME.error`, which holds the reason, with secrets masked by `describe`.
     fn new(name: String, gathered: Result<String>) -> Self {
         match gathered {
             Ok(text) => Self { name, text },

@@ -64,9 +64,7 @@ async fn check_unit(systemd: &Systemd, name: &str) -> Result<CheckedUnit> {
         LogRange::Since(start) => journal::read(&[name], Some(start), MESSAGES_ONLY).await,
         LogRange::WholeBoot => journal::read(&[name], None, MESSAGES_ONLY).await,
     };
-    // Secrets are masked before the rules quote from the log, since a quote may cut a secret in two.
-    let masked_log = report::mask_known(log.as_deref().unwrap_or_default());
-    let mut findings = rules::judge(name, &state, &masked_log, now);
+    let mut findings = rules::judge(name, &state, log.as_deref().unwrap_or_default(), now);
     if let Err(error) = log {
         findings.push(summary::incomplete(&format!("the log of {name}"), &report::describe(&error)));
     }

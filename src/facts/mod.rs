@@ -13,6 +13,7 @@ use node_files::Reader;
 use nodestrap_core::cloud::Instance;
 use nodestrap_core::config::{Config, Provider};
 use nodestrap_core::facts::{Facts, Originals};
+use nodestrap_core::model::kubeconfig::Kubeconfig;
 use nodestrap_core::model::{error::bad, limits};
 use nodestrap_core::plan::{self, Plan};
 use std::rc::Rc;
@@ -71,6 +72,7 @@ impl FactGatherer {
             let services = reader.all_files(config)?;
             programs::find(&self.root, config, &services, &mut facts).await;
         }
+        remember_tokens(config, &facts);
         Ok(facts)
     }
 
@@ -98,14 +100,22 @@ impl FactGatherer {
         plan::check_without_facts(config, plan::VersionChecks::LeftToPlan)?;
         let mut facts = self.facts(config, originals).await?;
         self.discover_ca(&mut facts, config).await?;
-        // `remember` and `remember_all` have secrets masked in all later output. The token goes first, because a plan
-        // that fails returns no list of secrets, and its error must not show a token that was read from a file.
-        if let Ok(Some(token)) = facts.bootstrap_token(config) {
-            report::remember(&token);
-        }
         let plan = plan::plan(config, &facts)?;
         report::remember_all(&plan.secrets);
         Ok((facts, plan))
+    }
+}
+
+/// Has the tokens in the files that the config names masked in all later output, even that of a plan that fails.
+fn remember_tokens(config: &Config, facts: &Facts) {
+    if let Ok(Some(token)) = facts.bootstrap_token(config) {
+        report::remember(&token);
+    }
+    if let Some(path) = config.cluster.as_ref().and_then(|cluster| cluster.kubeconfig())
+        && let Some(text) = facts.files.get(path)
+        && let Ok(Kubeconfig { token: Some(token), .. }) = Kubeconfig::parse(text, path)
+    {
+        report::remember(token.expose());
     }
 }
 

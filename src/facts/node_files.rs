@@ -153,10 +153,11 @@ impl Reader<'_> {
     fn addon_manifests(&mut self, source: &str) -> Result<()> {
         for path in self.unless_denied(source, self.root.manifests(source))? {
             let Some(bytes) = self.bytes(&path)? else { continue };
-            if !self.facts.files.contains_key(&path) {
-                let manifest = text::utf8(&bytes).with_context(|| path.clone())?;
-                self.facts.files.insert(path, manifest.into());
+            if self.facts.files.contains_key(&path) {
+                continue;
             }
+            let manifest = text::utf8(&bytes).with_context(|| path.clone())?;
+            self.facts.files.insert(path, manifest.into());
         }
         Ok(())
     }
@@ -244,6 +245,10 @@ fn kubelet_credentials(root: &Root, config: &Config, args: &Args) -> Credentials
     let kubeconfig = if config.cluster.is_some() { Some(paths::KUBECONFIG) } else { args.last("kubeconfig") };
     let bootstrap_kubeconfig = args.last("bootstrap-kubeconfig");
     let has_kubeconfig = [kubeconfig, bootstrap_kubeconfig].into_iter().flatten().any(|path| root.exists(path));
+    if let Some(path) = kubeconfig {
+        // Loading a kubeconfig has its token masked in all later output. One that does not load has none to mask.
+        let _ = crate::kube::load(root, path);
+    }
     let contents_of = |path: &str| root.text(path).ok().flatten();
     Credentials { kubeconfig: has_kubeconfig, ..Credentials::read(contents_of, kubeconfig, &args.cert_dir()) }
 }

@@ -46,12 +46,17 @@ pub fn own_environment(overrides: Option<&Environment>) -> Environment {
     environment
 }
 
+/// A reply that is past its limit. It holds the words for that limit.
+#[derive(Debug, thiserror::Error)]
+#[error("the reply is {0}")]
+pub struct ReplyTooLarge(String);
+
 /// Reads a reply's body, and fails as soon as it passes the limit.
 pub async fn body(mut response: Response, limit: &Limit) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         if bytes.len() + chunk.len() > limit.bytes {
-            bail!("the reply is {}", limit.message());
+            return Err(ReplyTooLarge(limit.message()).into());
         }
         bytes.extend_from_slice(&chunk);
     }

@@ -162,6 +162,13 @@ def test_a_bundle_is_made_despite_a_config_that_does_not_parse(applied):
     assert_clean((name, text) for name, text in files.items() if not name.startswith("logs/"))
 
 
+def test_the_secrets_of_a_good_source_are_masked_in_logs_when_a_later_one_does_not_parse(applied):
+    files = bundle(applied, "--config /etc/nodestrap/config.toml --config /root/typo.toml")
+    assert "typo.toml" in files["config.toml.error"]
+    assert "joining with zyxwvu.<redacted>" in files["logs/kubelet.service.log"]
+    assert_clean(files.items())
+
+
 def test_the_journal_and_the_verdict_hold_none(applied):
     applied.run("systemd-run --wait -u second nodestrap --config /root/exec.toml --set apply.count=1 apply")
     journal = applied.out("journalctl --sync; journalctl -o export _COMM=nodestrap")

@@ -1,7 +1,7 @@
 //! Merges layers into one config, and keeps where each value was set.
 
 use super::layer::{Layer, join};
-use super::{Config, keys, nodeconfig, secrets};
+use super::{Config, keys, nodeconfig};
 use crate::model::error::bad;
 use anyhow::Result;
 use serde::Deserialize;
@@ -17,22 +17,21 @@ const REPLACED_LISTS: [&str; 6] =
 /// Merges layers, given in rising priority, and parses the result.
 pub fn merge<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Result<Config> {
     let raw = merge_partial(layers)?;
-    let secrets = raw.secrets();
+    let secrets = raw.origins.secrets.clone();
     // On an error the caller gets no config to learn the secrets from, so the message is masked here.
     Config::parse(raw).map_err(|error| bad!("{}", secrets.redact(&error.to_string())))
 }
 
 /// Merges without checking that the whole makes sense, since further layers may follow.
 pub fn merge_partial<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Result<keys::Config> {
-    let layers: Vec<&Layer> = layers.into_iter().collect();
     let mut origins = Origins { merged: Map::new().into(), ..Origins::default() };
-    for layer in &layers {
+    for layer in layers {
         add_layer(&mut origins, layer);
+        origins.secrets.extend(&layer.secrets());
     }
     nodeconfig::settle(&mut origins)?;
 
     let raw = keys::Config::deserialize(&origins.merged).map_err(|error| bad!("the merged config: {error}"))?;
-    origins.secrets = secrets::collect(&raw, &layers);
     Ok(keys::Config { origins, ..raw })
 }
 

@@ -14,7 +14,7 @@ pub struct Origins {
     /// The sources that are NodeConfig documents.
     pub(super) nodeconfigs: BTreeSet<String>,
     /// The secrets in the config, which no output may show.
-    pub(super) secrets: Secrets,
+    pub secrets: Secrets,
     /// The sources that were merged, in rising priority.
     pub sources: Vec<String>,
     /// The values that the sources set, without defaults.

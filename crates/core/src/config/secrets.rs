@@ -1,44 +1,37 @@
 //! Finds the secrets in a config, so that output can be masked wherever it quotes one.
 
-use super::keys;
 use super::layer::Layer;
+use crate::model::json;
 use crate::model::secret::Secrets;
 use serde_json::Value;
 
-impl keys::Config {
-    /// The secrets in the layers that were merged into these tables.
+impl Layer {
+    /// The secrets in this layer. They count even if the layer is overridden, or the merged config is refused: a value
+    /// that is not used may still be valid, and appear in a log.
     pub fn secrets(&self) -> Secrets {
-        self.origins.secrets.clone()
+        let tables = &self.value;
+        let mut secrets = Secrets::new();
+
+        let token = &tables["cluster"]["bootstrap-token"];
+        let passwords = json::items(&tables["images"]["auth"]).iter().map(|login| &login["password"]);
+        let hook_urls = json::items(&tables["agent"]["hook"]).iter().map(|hook| &hook["url"]);
+        for secret in [token].into_iter().chain(passwords).chain(hook_urls).filter_map(Value::as_str) {
+            secrets.add(secret);
+        }
+
+        // Variables and free-form tables have no key that is always a secret, so their names must tell.
+        let of_services = entries(&tables["environment"]).map(|(_service, variables)| variables);
+        let of_kubelet = [&tables["kubelet"]["environment"], &tables["cluster"]["exec"]["env"]];
+        for (name, value) in of_services.chain(of_kubelet).flat_map(entries) {
+            secrets.add_variable(name, value.as_str().unwrap_or_default());
+        }
+        secrets.add_from_json(&tables["kubelet"]["config"]);
+        secrets.add_from_json(&tables["containerd"]["config"]);
+        secrets
     }
 }
 
-/// The secrets in `merged`, which is the result of merging `layers`.
-pub(super) fn collect(merged: &keys::Config, layers: &[&Layer]) -> Secrets {
-    let mut secrets = Secrets::new();
-
-    // A bootstrap token that a later layer replaces may still be valid, so each layer's token counts.
-    for layer in layers {
-        if let Some(token) = layer.value["cluster"]["bootstrap-token"].as_str() {
-            secrets.add(token);
-        }
-    }
-    for login in &merged.images.auth {
-        secrets.add(login.password.expose());
-    }
-    for hook in &merged.agent.hook {
-        if let Some(url) = &hook.url {
-            secrets.add(url.expose());
-        }
-    }
-
-    // Variables and free-form tables have no type that marks a secret, so their names must tell.
-    for (_, variables) in super::parsed::environment::raw_tables(merged) {
-        for (name, value) in variables {
-            secrets.add_variable(name, value);
-        }
-    }
-    for table in [&merged.kubelet.config, &merged.containerd.config] {
-        secrets.add_from_json(&Value::Object(table.clone()));
-    }
-    secrets
+/// The keys and values of a table; none for anything else.
+fn entries(table: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    table.as_object().into_iter().flatten()
 }

@@ -8,7 +8,8 @@ const LONGEST_WORD: usize = 63;
 /// The label that tells spot from on-demand nodes.
 pub const LIFECYCLE: &str = "node.kubernetes.io/lifecycle";
 
-/// The role label that goes with a lifecycle. On-demand nodes have none.
+/// The role label that goes with a lifecycle. "scheduled" is capacity that is reserved for
+/// recurring hours. On-demand nodes have no role label.
 pub const ROLES: [(&str, &str); 2] =
     [("spot", "node-role.kubernetes.io/spot-worker"), ("scheduled", "node-role.kubernetes.io/scheduled-worker")];
 

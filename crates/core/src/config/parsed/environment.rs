@@ -25,7 +25,7 @@ pub fn tables<'a>(
 }
 
 /// Every table of variables in a config that is not parsed yet, with its key.
-pub fn raw_tables(raw: &keys::Config) -> Vec<(String, &Environment)> {
+fn raw_tables(raw: &keys::Config) -> Vec<(String, &Environment)> {
     let exec = raw.cluster.as_ref().and_then(|cluster| cluster.exec.as_ref());
     tables(&raw.environment, exec, &raw.kubelet.environment)
 }

@@ -68,16 +68,11 @@ impl Secrets {
 
     /// Masks these secrets, and whatever else has the shape of one.
     pub fn redact(&self, text: &str) -> String {
-        shapes::redact(&self.mask_values(text))
-    }
-
-    /// Masks these secrets and nothing else, which is cheap even for a long text.
-    pub fn mask_values(&self, text: &str) -> String {
         let mut masked = text.to_owned();
         for value in &self.values {
             masked = masked.replace(value, MASK);
         }
-        masked
+        shapes::redact(&masked)
     }
 
     /// `redact` for a whole file. Any value in the manifest of a Kubernetes Secret may be a secret, so nothing of such
@@ -99,6 +94,7 @@ impl Secrets {
                 let on_one_line = text::excerpt(form, usize::MAX);
                 masked = masked.replace(&on_one_line, MASK);
                 masked = mask_cut_off_secret(masked, &on_one_line);
+                masked = mask_rest_of_secret(masked, &on_one_line);
             }
         }
         masked
@@ -202,6 +198,20 @@ fn mask_cut_off_secret(line: String, secret: &str) -> String {
             && let Some(before) = kept.strip_suffix(start_of_secret)
         {
             return format!("{before}{MASK}{ELLIPSIS}");
+        }
+    }
+    line
+}
+
+/// Masks what follows a mask that covers only the start of `secret`. A shape such as `password=...` ends at a space, a
+/// quote or `&`, even if the secret goes on.
+fn mask_rest_of_secret(mut line: String, secret: &str) -> String {
+    let separators = secret.match_indices(|c: char| !c.is_alphanumeric());
+    for (start, separator) in separators {
+        let rest = &secret[start..];
+        // A separator alone gives nothing away, and may as well belong to the line.
+        if rest != separator {
+            line = line.replace(&format!("{MASK}{rest}"), MASK);
         }
     }
     line

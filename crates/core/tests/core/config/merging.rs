@@ -124,7 +124,7 @@ fn a_config_knows_its_secrets_wherever_they_are_quoted() {
         agent.hook = [{ url = 'planted8' }]";
     let layers =
         [Layer::from_toml("a", text).unwrap(), Layer::from_setting("cluster.bootstrap-token=planted9").unwrap()];
-    let secrets = merge_partial(&layers).unwrap().secrets();
+    let secrets = merge_partial(&layers).unwrap().origins.secrets;
     for number in 1..=9 {
         assert_eq!(secrets.redact(&format!("planted{number}")), "<redacted>", "{number}");
     }

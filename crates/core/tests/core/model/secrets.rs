@@ -1,5 +1,6 @@
 //! Masking by value, by shape and by name.
 
+use nodestrap_core::model::finding::Code;
 use nodestrap_core::model::secret::{MASK, Secret, Secrets, is_secret_name, is_secret_variable, redact, redact_file};
 use serde_json::json;
 
@@ -107,4 +108,14 @@ fn secrets_found_in_data_are_masked_elsewhere() {
     let mut secrets = Secrets::new();
     secrets.add_from_json(&json!({"password": "first-one", "HTTP_PROXY": "a:second-one@p.test", "name": "third-one"}));
     assert_eq!(secrets.redact("first-one second-one third-one"), "<redacted> <redacted> third-one");
+}
+
+#[test]
+fn a_known_secret_is_masked_whole_where_a_shape_has_masked_only_its_start() {
+    for secret in ["abc&defghi", "two words more"] {
+        let mut secrets = Secrets::new();
+        secrets.add(secret);
+        let finding = Code::UnitFatal.found(format!("login with password={secret} failed"));
+        assert_eq!(finding.masked(&secrets).summary, "login with password=<redacted> failed");
+    }
 }
