@@ -7,14 +7,17 @@ pub use staged::{Staged, staging_path};
 use anyhow::{Context, Result};
 use nodestrap_core::model::limits::{self, Limit};
 use nodestrap_core::model::{error::bad, text};
-use std::fs::{self, File};
+use std::fs::{self, File, FileType};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
 
 /// How many symbolic links one path may lead through, as in Linux.
 const MOST_LINKS: u32 = 40;
 const READABLE_BY_ALL: u32 = 0o644;
 const MANIFEST_ENDINGS: [&str; 3] = [".yaml", ".yml", ".json"];
+/// How the paths begin by which a shell hands a pipe to a command.
+const HANDED_PIPES: [&str; 3] = ["/dev/stdin", "/dev/fd/", "/proc/self/fd/"];
 
 /// The directory that stands for the node's `/`, or none for the running machine. Its methods take paths as the node
 /// sees them.
@@ -66,6 +69,12 @@ impl Root {
         directory.join(path.file_name().unwrap_or_default())
     }
 
+    /// As `place`, but on the running machine too the answer is free of links, so that it tells files apart.
+    pub fn locate(&self, path: &str) -> PathBuf {
+        let root = self.0.clone().unwrap_or_else(|| "/".into());
+        Self(Some(root)).place(path)
+    }
+
     pub fn exists(&self, path: &str) -> bool {
         self.follow(path).exists()
     }
@@ -78,7 +87,7 @@ impl Root {
             return Ok(Some(Vec::new()));
         }
         let cannot_read = || format!("cannot read {path}");
-        let file = match File::open(self.follow(path)) {
+        let file = match open_regular(&self.follow(path)) {
             Err(error) if is_absent(&error) => return Ok(None),
             opened => opened.with_context(cannot_read)?,
         };
@@ -133,6 +142,9 @@ impl Root {
             if fs::symlink_metadata(self.place(&entry)).is_ok_and(|metadata| metadata.is_dir()) {
                 found.extend(self.manifests(&entry)?);
             } else if MANIFEST_ENDINGS.iter().any(|ending| entry.to_lowercase().ends_with(ending)) {
+                if let Ok(metadata) = fs::metadata(self.follow(&entry)) {
+                    require_regular(metadata.file_type()).map_err(|error| bad!("cannot read {entry}: {error}"))?;
+                }
                 found.push(entry);
             }
         }
@@ -150,6 +162,44 @@ impl Root {
         };
         write().with_context(|| format!("cannot write {path}"))
     }
+}
+
+/// Opens a file for reading. A named pipe, which would block until someone writes to it, is refused at once, as is
+/// anything else that has no contents to read.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let is_handed_pipe = HANDED_PIPES.iter().any(|start| path.starts_with(start));
+    if is_handed_pipe {
+        return File::open(path);
+    }
+    require_regular(fs::metadata(path)?.file_type())?;
+    // With these flags not even a terminal, or a pipe that has just taken the file's place, can block the reader.
+    File::options().read(true).custom_flags(nix::libc::O_NONBLOCK | nix::libc::O_NOCTTY).open(path)
+}
+
+/// Says what a path is, if it cannot be read as a file. A character device passes, since /dev/null is one.
+pub fn require_regular(kind: FileType) -> io::Result<()> {
+    let name = if kind.is_dir() {
+        "directory"
+    } else if kind.is_fifo() {
+        "named pipe (FIFO)"
+    } else if kind.is_socket() {
+        "socket"
+    } else if kind.is_block_device() {
+        "block device"
+    } else {
+        return Ok(());
+    };
+    Err(io::Error::other(format!("it is a {name}, where a regular file should be")))
+}
+
+/// Opens a directory. Anything else at the path is an error, and a named pipe does not block.
+pub fn open_directory(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(nix::libc::O_DIRECTORY).open(path)
+}
+
+/// Waits until the names in a directory are on the disk.
+pub fn sync_directory(path: &Path) -> io::Result<()> {
+    open_directory(path)?.sync_all()
 }
 
 /// Whether an error says only that there is nothing at a path.

@@ -3,19 +3,20 @@
 use super::tree;
 use crate::host::files::{Root, is_denied};
 use anyhow::Result;
-use nodestrap_core::apply::changes::{self, Changes};
+use nodestrap_core::apply::changes;
 use nodestrap_core::apply::proposal::Proposal;
 use nodestrap_core::config::Config;
 use nodestrap_core::facts::Facts;
 use nodestrap_core::model::finding::Finding;
 use nodestrap_core::plan::Plan;
-use nodestrap_core::state::{Entries, Entry, ManagedFile, State};
-use std::collections::BTreeMap;
+use nodestrap_core::state::{Entry, State};
 
 /// The generation that a plan would become on this node, and the changes that lead to it.
 pub fn propose(root: &Root, state: &State, config: &Config, facts: &Facts, plan: &Plan) -> Result<Proposal> {
     let mut proposal =
-        Proposal::new(state, config, facts, plan, super::now(root), &|path| read_if_allowed(root, path))?;
+        Proposal::new(state, config, facts, plan, super::now(root), &|path| read_if_allowed(root, path), &|path| {
+            root.locate(path)
+        })?;
     // This note goes first, because nothing else matters while another program would overwrite the files.
     if let Some(rival) = crate::cloud::rival_bootstrapper(root) {
         proposal.notes.insert(0, rival);
@@ -23,19 +24,17 @@ pub fn propose(root: &Root, state: &State, config: &Config, facts: &Facts, plan:
     Ok(proposal)
 }
 
-/// The changes that put the `wanted` files in place, with one-time changes to kubelet's `credentials`.
-pub fn towards(
-    root: &Root,
-    state: &State,
-    wanted: &BTreeMap<String, ManagedFile>,
-    credentials: &Entries,
-) -> Result<Changes> {
-    Changes::between(state, wanted, credentials, &|path| read_if_allowed(root, path))
-}
-
 /// A finding for each file of the current generation that someone has edited or removed.
 pub fn drift(root: &Root, state: &State) -> Vec<Finding> {
     changes::drift(state, &|path| read_if_allowed(root, path))
+}
+
+/// As `read_if_allowed`, but as the path will be once the pending change, if there is one, has been undone.
+pub fn read_as_recovered(root: &Root, state: &State, path: &str) -> Result<Option<Entry>> {
+    match state.before_pending(path) {
+        Some(before) => Ok(Some(before.clone())),
+        None => read_if_allowed(root, path),
+    }
 }
 
 /// What a path holds, or none if this user may not read it.

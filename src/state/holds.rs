@@ -5,6 +5,14 @@ use anyhow::Result;
 use nodestrap_core::model::{limits, paths};
 use nodestrap_core::state::hold::{self, Hold, Holds};
 
+/// The reasons that hold kubelet. There are none if it may start.
+pub fn in_force(root: &Root) -> Result<Holds> {
+    Ok(match root.bytes(paths::HOLD, &limits::HOST_FILE)? {
+        Some(bytes) => hold::parse(&String::from_utf8_lossy(&bytes)),
+        None => Holds::new(),
+    })
+}
+
 /// Adds reasons to those that hold kubelet.
 pub fn place(root: &Root, reasons: impl IntoIterator<Item = Hold>) -> Result<()> {
     update(root, |mut holds| {
@@ -25,10 +33,7 @@ pub fn lift(root: &Root, reasons: impl IntoIterator<Item = Hold>) -> Result<()> 
 
 /// Replaces the reasons in force with what `change` makes of them.
 pub fn update(root: &Root, change: impl FnOnce(Holds) -> Holds) -> Result<()> {
-    let before = match root.bytes(paths::HOLD, &limits::HOST_FILE)? {
-        Some(bytes) => hold::parse(&String::from_utf8_lossy(&bytes)),
-        None => Holds::new(),
-    };
+    let before = in_force(root)?;
     let after = change(before.clone());
     if after == before {
         return Ok(());

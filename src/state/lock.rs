@@ -1,7 +1,7 @@
 //! The lock that lets only one nodestrap change the node at a time. It is an `flock` on the state's directory.
 
 use super::tree::write_failure;
-use crate::host::files::Root;
+use crate::host::files::{self, Root};
 use anyhow::{Context, Result};
 use nodestrap_core::model::{finding::Code, paths};
 use std::fs::{self, File, TryLockError};
@@ -49,9 +49,9 @@ pub fn open_directory(root: &Root) -> std::io::Result<File> {
         let parent = path.parent().unwrap_or(&path);
         fs::DirBuilder::new().recursive(true).mode(0o755).create(parent)?;
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
-        File::open(parent)?.sync_all()?;
+        files::sync_directory(parent)?;
     }
-    let directory = File::open(path)?;
+    let directory = files::open_directory(&path)?;
     let is_open_to_others = directory.metadata()?.permissions().mode() & 0o077 != 0;
     if is_open_to_others {
         directory.set_permissions(fs::Permissions::from_mode(0o700))?;

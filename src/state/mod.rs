@@ -1,15 +1,17 @@
 //! nodestrap's own files on the node: the state, its lock, the hold on kubelet and the last verdict.
 
 pub mod changes;
+pub mod edited;
 pub mod holds;
 mod lock;
+mod reserve;
 pub mod store;
 pub mod tree;
 
 pub use lock::open_directory;
 
 use crate::facts::host;
-use crate::host::files::{Root, Staged, is_denied};
+use crate::host::files::{Root, Staged, is_denied, sync_directory};
 use anyhow::Result;
 use nodestrap_core::apply::{proposal::Moment, verdict::Verdict};
 use nodestrap_core::model::{json, limits, paths};
@@ -31,14 +33,19 @@ pub fn peek(root: &Root) -> Result<Option<State>> {
     }
 }
 
-/// Replaces the stored state so that a power cut leaves the old one or the new one, whole.
-fn save(root: &Root, state: &State) -> Result<()> {
-    let bytes = serde_json::to_vec(state)?;
+/// Replaces the stored state in one step, and returns its size. Until `sync`, a power cut may bring the old one back.
+fn replace(root: &Root, state: &State) -> Result<usize> {
+    let bytes = state.to_bytes()?;
     anyhow::ensure!(bytes.len() <= limits::STATE.bytes, "the state would be {}", limits::STATE.message());
     // The state holds keys, so only its owner may read it.
-    let staged = Staged::write(&root.place(FILE), &bytes, 0o600, None);
-    let written = staged.and_then(Staged::commit);
-    written.map_err(|error| tree::write_failure(FILE, error))
+    let staged = Staged::write_synced(&root.place(FILE), &bytes, 0o600, None);
+    staged.and_then(Staged::rename).map_err(|error| tree::write_failure(FILE, error))?;
+    Ok(bytes.len())
+}
+
+/// Waits until the replacement or the removal of the stored state is on the disk.
+fn sync(root: &Root) -> Result<()> {
+    sync_directory(&root.follow(paths::STATE_DIR)).map_err(|error| tree::write_failure(FILE, error))
 }
 
 /// This machine as its firmware tells it, which takes no network.

@@ -1,20 +1,22 @@
 //! Changes files all or nothing: what they hold is saved durably before the first write, and put back unless the
 //! change is committed.
 
-use super::{holds, lock::Lock, tree};
+use super::{edited, holds, lock::Lock, reserve::Reserve, tree};
 use crate::host::files::{Root, remove_if_present, staging_path};
 use crate::report;
 use crate::service::supervisor;
 use anyhow::Result;
-use nodestrap_core::apply::changes::{Change, Changes};
-use nodestrap_core::model::{finding::Code, paths, sha256};
-use nodestrap_core::state::{Entries, Entry, FILE as STATE_FILE, Generation, State, hold::Hold};
+use nodestrap_core::apply::changes::{Changes, is_edit_of_pending};
+use nodestrap_core::model::{finding::Code, paths};
+use nodestrap_core::state::{Entries, FILE as STATE_FILE, Generation, State, hold::Hold};
 use std::{path::Path, time::Duration};
 
 /// The state, under its lock.
 pub struct Store {
     pub root: Root,
     pub state: State,
+    /// Disk space for ending the pending change.
+    reserve: Reserve,
     _lock: Lock,
 }
 
@@ -31,11 +33,14 @@ impl Store {
         let lock = Lock::take(root, limit, on_wait).await?;
         let mut state = super::load(root)?;
         state.directories.extend(new_directories);
-        Ok(Self { root: root.clone(), state, _lock: lock })
+        Ok(Self { root: root.clone(), state, reserve: Reserve::default(), _lock: lock })
     }
 
+    /// Stores the state so that a power cut leaves the old one or the new one, whole.
     pub fn save(&self) -> Result<()> {
-        super::save(&self.root, &self.state)
+        self.reserve.release();
+        super::replace(&self.root, &self.state)?;
+        super::sync(&self.root)
     }
 
     /// Records how to undo the changes, and then writes them. They stay pending until `commit` or `end_pending`.
@@ -49,7 +54,7 @@ impl Store {
             return Ok(());
         }
         for change in changes.list.iter().filter(|change| change.drifted) {
-            self.keep_edited_file(change)?;
+            edited::keep(&self.root, &change.path, &change.before)?;
         }
 
         let writes = changes.writes();
@@ -58,48 +63,40 @@ impl Store {
         // Whether kubelet is kept from starting now goes on record, so that undoing can restore that too.
         let is_held = self.root.exists(paths::HOLD);
         self.state.pending = Some(changes.undo_record(is_held));
-        self.save()?;
+        let state_size = super::replace(&self.root, &self.state)?;
+        super::sync(&self.root)?;
 
-        let written = tree::write(&self.root, &writes);
-        if written.is_err() {
+        if let Err(error) = tree::write(&self.root, &writes) {
             let undone = self.restore_files().and_then(|()| self.end_pending());
-            if let Err(error) = undone {
-                tracing::warn!("the next run will finish undoing this: {}", report::describe(&error));
+            if let Err(undo_error) = undone {
+                tracing::warn!("the next run will finish undoing this: {}", report::describe(&undo_error));
             }
+            return Err(error);
         }
-        written
-    }
-
-    /// Reports a file that someone else has changed, and copies their version away before it is overwritten.
-    fn keep_edited_file(&self, change: &Change) -> Result<()> {
-        let path = &change.path;
-        let Entry::File { contents, .. } = &change.before else {
-            // A removed file leaves no edit to move into the config, so the finding has no remedy.
-            report::log(&Code::Drift.found(format!("{path} was removed")).remedy(""));
-            return Ok(());
-        };
-        // The hash in the name keeps different edits of one file apart.
-        let copy_path = format!("{}/edited/{}{path}", paths::STATE_DIR, &sha256(&contents.0)[..12]);
-        let copy = Entry::File { contents: contents.clone(), mode: 0o600, owner: None };
-        tree::write(&self.root, &Entries::from([(copy_path.clone(), copy)]))?;
-        let finding = Code::Drift.found(format!("{path} was edited; a copy is kept at {copy_path}"));
-        report::log(&finding.remedy("Move the change into the config."));
+        self.reserve = Reserve::take(&self.root, state_size);
         Ok(())
     }
 
-    /// Puts back the files from before the pending change. It stays pending, as its units have yet to restart.
+    /// Puts back the files from before the pending change, and keeps a copy of any that someone has edited since. The
+    /// change stays pending, as its units have yet to restart.
     pub fn restore_files(&self) -> Result<()> {
         let Some(pending) = &self.state.pending else { return Ok(()) };
+        self.reserve.release();
         // kubelet must not start while only some of the files are back.
         holds::place(&self.root, [Hold::Undoing])?;
         let mut differing = Entries::new();
         for (path, entry) in &pending.before {
             // A run that was killed may have left its new contents beside the path.
             remove_if_present(&staging_path(&self.root.place(path)))?;
-            let is_unchanged = tree::read(&self.root, path).is_ok_and(|actual| actual == *entry);
-            if !is_unchanged {
-                differing.insert(path.clone(), entry.clone());
+            match tree::read(&self.root, path) {
+                Ok(actual) if actual == *entry => continue,
+                Ok(actual) if is_edit_of_pending(&self.state, path, &actual) => {
+                    edited::keep(&self.root, path, &actual)?
+                }
+                // What cannot be read is replaced too, since the node needs its files back.
+                _ => {}
             }
+            differing.insert(path.clone(), entry.clone());
         }
         tree::write(&self.root, &differing)?;
         holds::update(&self.root, |holds| self.state.holds_after_undoing(holds))?;
@@ -113,13 +110,32 @@ impl Store {
         self.save()
     }
 
-    /// Ends the pending change by making its generation the current one.
+    /// Ends the pending change by making its generation the current one. After an error it is still pending.
     pub fn commit(&mut self, generation: Generation, changes: &Changes) -> Result<()> {
         let next = self.state.committed(generation, &changes.found);
-        super::save(&self.root, &next)?;
+        self.reserve.release();
+        super::replace(&self.root, &next)?;
         self.state = next;
+        self.sync_ended_change();
         self.remove_unused_directories();
         Ok(())
+    }
+
+    /// Ends the pending change by removing the state. After an error it is still pending.
+    pub fn remove(&self) -> Result<()> {
+        let place = self.root.place(STATE_FILE);
+        let removed = remove_if_present(&staging_path(&place)).and_then(|()| remove_if_present(&place));
+        removed.map_err(|error| tree::write_failure(STATE_FILE, error))?;
+        self.sync_ended_change();
+        Ok(())
+    }
+
+    /// Makes the end of a change durable. A failure only warns: every later run sees the change as ended already, and
+    /// if a power cut makes it pending again, it is undone as a whole.
+    fn sync_ended_change(&self) {
+        if let Err(error) = super::sync(&self.root) {
+            tracing::warn!("a power cut may undo this change: {}", report::describe(&error));
+        }
     }
 
     /// Saves what a run that changed no file has seen of the current generation, unless that is nothing new.

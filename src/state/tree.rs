@@ -1,6 +1,6 @@
 //! Reads what a path holds, and makes paths hold something else so that it survives a power cut.
 
-use crate::host::files::{Root, Staged, is_absent, remove_if_present, staging_path};
+use crate::host::files::{Root, Staged, is_absent, remove_if_present, require_regular, staging_path, sync_directory};
 use anyhow::{Context, Result};
 use nodestrap_core::model::{finding::Code, limits, paths};
 use nodestrap_core::state::{Contents, Entries, Entry};
@@ -28,10 +28,11 @@ fn read_place(place: &Path) -> Result<Entry> {
         return Ok(Entry::Link { target });
     }
     if !metadata.is_file() {
-        let summary = "it is a directory or a special file, where a regular file should be";
-        return Err(Code::WriteFailed.found(summary).into());
+        let refusal = require_regular(metadata.file_type()).err();
+        let why = refusal.map_or("it is a device, where a regular file should be".into(), |error| error.to_string());
+        return Err(Code::WriteFailed.found(why).into());
     }
-    let contents = Contents(limits::HOST_FILE.read(File::open(place)?)?);
+    let contents = Contents::new(limits::HOST_FILE.read(File::open(place)?)?);
     Ok(Entry::File { contents, mode: metadata.mode() & PERMISSION_BITS, owner: Some((metadata.uid(), metadata.gid())) })
 }
 
@@ -81,9 +82,8 @@ pub fn write(root: &Root, entries: &Entries) -> Result<()> {
     // A new name is on the disk only once the directory that holds it has been synced.
     let changed_paths = entries.keys().chain(&made_directories);
     let parents: BTreeSet<&str> = changed_paths.map(|path| paths::parent(path)).collect();
-    for directory in parents.into_iter().filter(|directory| root.exists(directory)) {
-        let synced = File::open(root.follow(directory)).and_then(|file| file.sync_all());
-        synced.map_err(|error| write_failure(directory, error))?;
+    for directory in parents.into_iter().filter(|directory| root.follow(directory).is_dir()) {
+        sync_directory(&root.follow(directory)).map_err(|error| write_failure(directory, error))?;
     }
     Ok(())
 }
@@ -108,12 +108,9 @@ fn write_files(root: &Root, entries: &Entries) -> Result<()> {
     let mut staged = Vec::new();
     for (path, entry) in entries {
         if let Entry::File { contents, mode, owner } = entry {
-            let file = Staged::write(&root.place(path), &contents.0, *mode, *owner);
+            let file = Staged::write_synced(&root.place(path), contents.bytes(), *mode, *owner);
             staged.push((path, file.map_err(|error| write_failure(path, error))?));
         }
-    }
-    for (path, file) in &staged {
-        file.sync().map_err(|error| write_failure(path, error))?;
     }
     for (path, file) in staged {
         file.rename().map_err(|error| write_failure(path, error))?;

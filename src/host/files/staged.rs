@@ -1,6 +1,6 @@
 //! Replaces a file in one step, so that no reader ever sees half of it.
 
-use super::remove_if_present;
+use super::{remove_if_present, sync_directory};
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
@@ -14,7 +14,8 @@ pub fn staging_path(target: &Path) -> PathBuf {
 
 /// New contents beside their target, removed again unless they are renamed into place.
 pub struct Staged {
-    file: File,
+    /// None once the contents are on the disk and the file is closed.
+    file: Option<File>,
     target: PathBuf,
     renamed: bool,
 }
@@ -25,19 +26,29 @@ impl Staged {
         let path = staging_path(target);
         remove_if_present(&path)?;
         // The contents may be secret, so nobody else can open the file until it has its owner and mode.
-        let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
-        let mut staged = Self { file, target: target.into(), renamed: false };
-        staged.file.write_all(contents)?;
+        let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
+        // This exists from here on, so that a failure below removes the file.
+        let mut staged = Self { file: None, target: target.into(), renamed: false };
+        file.write_all(contents)?;
         if let Some((user, group)) = owner {
-            std::os::unix::fs::fchown(&staged.file, Some(user), Some(group))?;
+            std::os::unix::fs::fchown(&file, Some(user), Some(group))?;
         }
-        staged.file.set_permissions(Permissions::from_mode(mode))?;
+        file.set_permissions(Permissions::from_mode(mode))?;
+        staged.file = Some(file);
+        Ok(staged)
+    }
+
+    /// As `write`, and then waits for the disk and closes the file, so that any number can await their rename.
+    pub fn write_synced(target: &Path, contents: &[u8], mode: u32, owner: Option<(u32, u32)>) -> io::Result<Self> {
+        let mut staged = Self::write(target, contents, mode, owner)?;
+        staged.sync()?;
+        staged.file = None;
         Ok(staged)
     }
 
     /// Waits until the contents are on the disk.
     pub fn sync(&self) -> io::Result<()> {
-        self.file.sync_all()
+        self.file.as_ref().map_or(Ok(()), File::sync_all)
     }
 
     /// Puts the file in place, without waiting for the disk.
@@ -57,7 +68,7 @@ impl Staged {
         self.sync()?;
         self.rename()?;
         // The rename is a change to the directory, which has to reach the disk too.
-        File::open(directory)?.sync_all()
+        sync_directory(&directory)
     }
 }
 

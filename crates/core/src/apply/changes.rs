@@ -2,12 +2,17 @@
 
 use crate::model::finding::{Code, Finding};
 use crate::model::paths;
+use crate::plan::Runtime;
 use crate::state::{Entries, Entry, ManagedFile, Pending, State};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 /// Tells what a path holds now, or none if this user may not read it.
 pub type ReadEntry<'a> = &'a dyn Fn(&str) -> Result<Option<Entry>>;
+
+/// Tells where a path leads, following the links among its directories. Two paths of one file give the same answer.
+pub type Locate<'a> = &'a dyn Fn(&str) -> PathBuf;
 
 #[derive(Debug)]
 pub struct Change {
@@ -16,6 +21,13 @@ pub struct Change {
     pub after: Entry,
     /// Someone else has edited or removed this file since nodestrap wrote it.
     pub drifted: bool,
+}
+
+impl Change {
+    /// Whether the file keeps its contents, so that no unit has anything new to read.
+    fn is_of_mode_or_owner(&self) -> bool {
+        self.before.contents().is_some() && self.before.contents() == self.after.contents()
+    }
 }
 
 #[derive(Debug, Default)]
@@ -69,16 +81,21 @@ impl Changes {
                 changes.not_compared.insert(path.clone());
                 continue;
             };
+            let is_as_written = managed.get(path).map(|file| file.entry.is_met_by(&before));
             if let Entry::Link { target: link_target } = &before
-                && wanted.contains_key(path)
+                && wanted.get(path).is_some_and(|file| file.entry.contents().is_some())
+                && is_as_written != Some(true)
             {
                 return Err(link_in_the_way(path, link_target).into());
             }
             if !target.entry.is_met_by(&before) {
-                let drifted = managed.get(path).is_some_and(|file| !file.entry.is_met_by(&before));
-                let after = target.entry.clone();
-                changes.list.push(Change { path: path.clone(), before: before.clone(), after, drifted });
-                changes.restarts.extend(target.restarts.iter().cloned());
+                let after = with_kept_owner(target.entry, &before, state.original(path));
+                let drifted = is_as_written == Some(false);
+                let change = Change { path: path.clone(), before: before.clone(), after, drifted };
+                if !change.is_of_mode_or_owner() {
+                    changes.restarts.extend(target.restarts.iter().cloned());
+                }
+                changes.list.push(change);
             }
             if credentials.contains_key(path) {
                 changes.credentials.insert(path.clone(), before.clone());
@@ -107,7 +124,9 @@ impl Changes {
     pub fn undo_record(&self, held: bool) -> Pending {
         let mut before: Entries = self.list.iter().map(|change| (change.path.clone(), change.before.clone())).collect();
         before.extend(self.credentials.clone());
-        Pending { before, restarts: self.restarts.clone(), held }
+        let mut written = self.writes();
+        written.retain(|path, _| !self.credentials.contains_key(path));
+        Pending { before, written: Some(written), restarts: self.restarts.clone(), held }
     }
 
     /// Whether a unit file or a setting of systemd itself changes, which systemd sees only after a reload.
@@ -125,6 +144,20 @@ impl Changes {
     }
 }
 
+/// The entry to write for `wanted`. A file that names no owner gets that of the file that it replaces, or of the
+/// machine's `original` if that file has been removed.
+fn with_kept_owner(wanted: &Entry, replaced: &Entry, original: &Entry) -> Entry {
+    let mut entry = wanted.clone();
+    let kept = replaced.owner().or(original.owner());
+    // Root owns what it writes anyway, and another user who fills a `--root` could not give a file to root.
+    if let Entry::File { owner: owner @ None, .. } = &mut entry
+        && kept != Some((0, 0))
+    {
+        *owner = kept;
+    }
+    entry
+}
+
 /// The refusal to write a file where a symbolic link stands: someone put it there on purpose.
 fn link_in_the_way(path: &str, link_target: &str) -> Finding {
     if path == paths::KUBELET_UNIT && link_target == "/dev/null" {
@@ -135,12 +168,34 @@ fn link_in_the_way(path: &str, link_target: &str) -> Finding {
     Code::WriteFailed.found(summary).remedy("Put a regular file in its place, or remove it, and apply again.")
 }
 
-/// A finding for each file of the current generation that is no longer as nodestrap wrote it.
+/// Whether `actual`, read from a path of the pending change, is someone's edit, which undoing the change would lose.
+///
+/// Credentials that kubelet has made meanwhile are no edit. A pending change of format 1 does not tell what it wrote,
+/// so there every other difference counts as one.
+pub fn is_edit_of_pending(state: &State, path: &str, actual: &Entry) -> bool {
+    let Some(pending) = &state.pending else { return false };
+    if pending.before.get(path).is_none_or(|before| before == actual) {
+        return false;
+    }
+    match &pending.written {
+        Some(written) => written.get(path).is_some_and(|entry| !entry.is_met_by(actual)),
+        None => {
+            let runtime = state.current().map_or_else(Runtime::default, |current| current.runtime.clone());
+            let is_credential = path == paths::KUBECONFIG || runtime.identity().iter().any(|own| own == path);
+            !is_credential
+        }
+    }
+}
+
+/// A finding for each file of the current generation that is no longer as nodestrap wrote it, be that in this
+/// generation or in a change that is pending.
 pub fn drift(state: &State, read: ReadEntry) -> Vec<Finding> {
     let Some(current) = state.current() else { return Vec::new() };
     let mut findings = Vec::new();
     for (path, file) in &current.files {
+        let pending_entry = state.pending.as_ref().and_then(|pending| pending.written.as_ref()?.get(path));
         match read(path) {
+            Ok(Some(actual)) if pending_entry.is_some_and(|entry| entry.is_met_by(&actual)) => {}
             Ok(Some(Entry::Absent)) => findings.push(Code::Drift.found(format!("{path} was removed"))),
             Ok(Some(actual)) if file.entry.is_met_by(&actual) => {}
             _ => findings.push(Code::Drift.found(format!("{path} was edited"))),

@@ -4,7 +4,7 @@ use super::changes::Changes;
 use super::proposal::Moment;
 use crate::facts::Credentials;
 use crate::model::{cert::Cert, error::bad, kubeconfig::Kubeconfig, paths, text};
-use crate::state::{Entries, Entry, Generation, Machine, Outcome, State};
+use crate::state::{Entries, Entry, Generation, Machine, Outcome, RELEASE, State};
 use anyhow::Result;
 use std::path::Path;
 
@@ -14,18 +14,25 @@ pub type ReadText<'a> = &'a dyn Fn(&str) -> Option<String>;
 /// The generation that `rollback` returns to: the one with `number`, or else the last that worked before the current.
 pub fn choose_target<'a>(state: &'a State, number: Option<u64>, here: &Machine) -> Result<&'a Generation> {
     let current = state.current().ok_or_else(|| bad!("there is no generation to roll back from"))?;
-    // Comparing origins makes each further `rollback` go further back, not to and fro between two generations.
-    let is_usable = |old: &&Generation| {
-        old.origin() < current.origin()
-            && old.files != current.files
-            && matches!(old.outcome, Outcome::Good | Outcome::Written)
+    // A generation that nobody saw working may be the very mistake that a later one corrected. So it is taken only
+    // where nothing had been seen working before it, as below `--root`.
+    let first_good =
+        state.generations.iter().find(|old| old.outcome == Outcome::Good && !old.machine.differs_from(here));
+    let has_worked = |old: &Generation| match old.outcome {
+        Outcome::Good => true,
+        Outcome::Written => first_good.is_none_or(|good| old.number < good.number),
+        _ => false,
     };
+    // Comparing origins makes each further `rollback` go further back, not to and fro between two generations.
+    let is_usable =
+        |old: &&Generation| old.origin() < current.origin() && old.files != current.files && has_worked(old);
     let target = match number {
-        Some(number) => state
-            .generation(number)
-            .ok_or_else(|| bad!("there is no generation {number}; `nodestrap history` lists those that are kept"))?,
+        Some(number) => state.require_generation(number)?,
         None => state.generations.iter().rfind(is_usable).ok_or_else(|| {
-            bad!("there is no earlier generation that worked; `nodestrap reset` removes all that was written")
+            bad!(
+                "there is no earlier generation that worked; give the number of one in `nodestrap history`, or remove \
+                 all that was written with `nodestrap reset`"
+            )
         })?,
     };
     if target.machine.differs_from(&current.machine) || target.machine.differs_from(here) {
@@ -48,18 +55,8 @@ pub fn repeat(state: &State, target: &Generation, changes: &Changes, now: Moment
         outcome: Outcome::Written,
         reason: None,
         restores: Some(target.origin()),
+        nodestrap_version: Some(RELEASE.into()),
         ..target.clone()
-    }
-}
-
-/// Marks the current generation as left for `target`, so that nodestrap.service does not apply its config again.
-/// One that is marked as having broken the node keeps that stronger mark.
-pub fn withdraw_current(state: &mut State, target: &Generation) {
-    if let Some(current) = state.current_mut()
-        && current.files != target.files
-        && current.outcome != Outcome::RolledBack
-    {
-        current.outcome = Outcome::Withdrawn;
     }
 }
 
@@ -75,12 +72,30 @@ pub fn credentials_for(state: &State, target: &Generation, read: ReadText) -> En
         match (fit, newest_first.next()) {
             (Fit::Suits, _) | (Fit::Unknown, None) => return restored,
             (Fit::Foreign, None) => {
-                return target.runtime.identity().into_iter().map(|path| (path, Entry::Absent)).collect();
+                return earlier_credentials(state, target, read).unwrap_or_else(|| no_credentials(target));
             }
             // Bringing back what a later generation set aside goes one step further into the past.
             (_, Some(later)) => restored.extend(later.set_aside.clone()),
         }
     }
+}
+
+/// The one-time changes that bring back the newest set-aside credentials that suit `wanted`, if any do.
+/// This also finds those whose generation is no longer kept.
+fn earlier_credentials(state: &State, wanted: &Generation, read: ReadText) -> Option<Entries> {
+    let suits = |restored: &Entries| matches!(judge_fit(state, wanted, restored, read), Fit::Suits);
+    let mut whole_sets = state.set_aside_credentials(&wanted.machine).map(|set_aside| {
+        // What the set lacks must go, so that no file of another cluster stays beside it.
+        let mut restored = no_credentials(wanted);
+        restored.extend(set_aside.clone());
+        restored
+    });
+    whole_sets.find(suits)
+}
+
+/// The one-time changes that leave the kubelet of `generation` without credentials.
+fn no_credentials(generation: &Generation) -> Entries {
+    generation.runtime.identity().into_iter().map(|path| (path, Entry::Absent)).collect()
 }
 
 /// How kubelet's credentials suit a generation.
@@ -130,5 +145,9 @@ fn entry_afterwards<'a>(
     if let Some(entry) = restored.get(path) {
         return Some(entry);
     }
-    state.manages(path).then(|| state.original(path))
+    if state.manages(path) {
+        return Some(state.original(path));
+    }
+    // Only a dry run meets a pending change, which the real one would undo first.
+    state.before_pending(path)
 }

@@ -29,6 +29,8 @@ pub struct Generation {
     pub reason: Option<String>,
     /// For a generation made by a rollback: the generation that it repeats.
     pub restores: Option<u64>,
+    /// The version of the nodestrap that made it. Format 1 lacks this.
+    pub nodestrap_version: Option<String>,
 }
 
 /// A file that nodestrap writes and keeps as it is.
@@ -64,6 +66,23 @@ impl Generation {
         self.restores.unwrap_or(self.number)
     }
 
+    /// Marks this generation as left for `target` by a rollback. One that is marked as having broken the node keeps that
+    /// stronger mark.
+    pub fn withdraw_for(&mut self, target: &Self) {
+        if self.files != target.files && self.outcome != Outcome::RolledBack {
+            self.outcome = Outcome::Withdrawn;
+        }
+    }
+
+    /// The version of the nodestrap that made it, and those of the programs that it was planned for, where known.
+    pub fn versions(&self) -> [(&'static str, Option<String>); 3] {
+        [
+            ("nodestrap", self.nodestrap_version.clone()),
+            ("kubelet", self.runtime.kubelet_version.map(String::from)),
+            ("containerd", self.runtime.containerd_version.map(String::from)),
+        ]
+    }
+
     /// The generation as `history` prints it: without its files, which hold secrets.
     pub fn summary(&self, is_current: bool) -> Value {
         json!({
@@ -76,6 +95,7 @@ impl Generation {
             "verdict": self.outcome,
             "reason": self.reason,
             "restores": self.restores,
+            "versions": BTreeMap::from(self.versions()),
         })
     }
 }

@@ -1,21 +1,27 @@
 //! What nodestrap remembers between runs. docs/state.md describes the format, which later releases must keep reading.
 
+mod contents;
 mod entry;
 mod generation;
 pub mod hold;
+mod stored;
 
-pub use entry::{Contents, Entries, Entry};
+pub use contents::Contents;
+pub use entry::{Entries, Entry};
 pub use generation::{Generation, Machine, ManagedFile, Outcome};
+pub use stored::names_only_other_machines;
 
 use crate::facts::Originals;
-use crate::model::finding::Code;
+use crate::model::error::bad;
 use anyhow::Result;
 use hold::{Hold, Holds};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
-pub const FORMAT: u64 = 1;
+pub const FORMAT: u64 = 2;
+/// The version of this nodestrap, which each new generation records.
+pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 pub const KEPT_GENERATIONS: usize = 10;
 pub const FILE: &str = "/var/lib/nodestrap/state.json";
 
@@ -35,6 +41,16 @@ pub struct State {
     pub started: BTreeSet<String>,
     /// A change that has begun and not ended.
     pub pending: Option<Pending>,
+    /// The credentials that generations which are no longer kept had set aside. Oldest first.
+    #[serde(default)]
+    pub older_credentials: Vec<OlderCredentials>,
+}
+
+/// kubelet's credentials for a cluster that the config may yet return to, however many generations later.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OlderCredentials {
+    pub machine: Machine,
+    pub files: Entries,
 }
 
 /// All that is needed to undo a change. It is saved before the change's first write.
@@ -43,6 +59,8 @@ pub struct State {
 pub struct Pending {
     /// What each path held before the change, be it one that nodestrap writes or a credential that kubelet may make.
     pub before: Entries,
+    /// What the change writes, but for credentials, so that a later edit can be told from it. Format 1 lacks this.
+    pub written: Option<Entries>,
     pub restarts: BTreeSet<String>,
     /// kubelet was held back before the change, and must be again if it is undone.
     #[serde(default)]
@@ -55,32 +73,17 @@ impl State {
         Self { format: FORMAT, ..Self::default() }
     }
 
-    /// Reads the bytes of the state file. The error holds the finding `state-damaged` or `state-newer`.
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Header {
-            format: u64,
-        }
-        let damaged = |why: String| Code::StateDamaged.found(format!("{FILE} is damaged: {why}"));
-
-        // The format is read alone first, since a newer one may not parse as ours and is not damage.
-        let Header { format } = serde_json::from_slice(bytes).map_err(|why| damaged(why.to_string()))?;
-        if format > FORMAT {
-            let summary = format!("{FILE} has format {format}, which is newer than this nodestrap's {FORMAT}");
-            return Err(Code::StateNewer.found(summary).into());
-        }
-        let state: Self = serde_json::from_slice(bytes).map_err(|why| damaged(why.to_string()))?;
-        if state.current.is_some() && state.current().is_none() {
-            return Err(damaged("its current generation is missing".into()).into());
-        }
-        Ok(state)
-    }
-
-    /// The history as `history` prints it.
+    /// The history without the generations' files, which hold secrets.
     pub fn summary(&self) -> Value {
         let summarise = |generation: &Generation| generation.summary(Some(generation.number) == self.current);
         let generations: Vec<Value> = self.generations.iter().map(summarise).collect();
         json!({"generations": generations})
+    }
+
+    /// The generation that the operator has named.
+    pub fn require_generation(&self, number: u64) -> Result<&Generation> {
+        let missing = || bad!("there is no generation {number}; `nodestrap history` lists those that are kept");
+        self.generation(number).ok_or_else(missing)
     }
 
     pub fn generation(&self, number: u64) -> Option<&Generation> {
@@ -115,6 +118,11 @@ impl State {
         self.originals.get(path).unwrap_or(&Entry::Absent)
     }
 
+    /// What a path held before the pending change, if there is one and it touches that path.
+    pub fn before_pending(&self, path: &str) -> Option<&Entry> {
+        self.pending.as_ref()?.before.get(path)
+    }
+
     /// What the planner should see in place of the files that nodestrap wrote, or was writing when it was cut short.
     pub fn originals(&self) -> Originals {
         let before_pending = self.pending.iter().flat_map(|pending| &pending.before);
@@ -141,9 +149,24 @@ impl State {
         }
         let last_good = self.last_good(&machine).map(|good| good.number);
         let needed = [self.current, last_good];
-        if let Some(oldest) = self.generations.iter().position(|old| !needed.contains(&Some(old.number))) {
-            self.generations.remove(oldest);
+        let Some(oldest) = self.generations.iter().position(|old| !needed.contains(&Some(old.number))) else { return };
+        let pruned = self.generations.remove(oldest);
+        if !pruned.set_aside.is_empty() {
+            self.older_credentials.push(OlderCredentials { machine: pruned.machine, files: pruned.set_aside });
         }
+        if self.older_credentials.len() > KEPT_GENERATIONS {
+            self.older_credentials.remove(0);
+        }
+    }
+
+    /// Each set of kubelet's credentials that was set aside on this machine, the newest first.
+    pub fn set_aside_credentials<'a>(&'a self, here: &'a Machine) -> impl Iterator<Item = &'a Entries> {
+        let older = self.older_credentials.iter().map(|older| (&older.machine, &older.files));
+        let newer = self.generations.iter().map(|generation| (&generation.machine, &generation.set_aside));
+        let newest_first = older.chain(newer).rev();
+        newest_first
+            .filter(move |(machine, files)| !files.is_empty() && !machine.differs_from(here))
+            .map(|(_, files)| files)
     }
 
     /// The state in which the pending change has ended and `generation` is current.
@@ -162,6 +185,12 @@ impl State {
             self.manages(path) && !generation.files.contains_key(path) && !generation.set_aside.contains_key(path)
         };
         next.originals.retain(|path, _| !is_given_back(path));
+        // A rollback marks the generation that it leaves, so that nodestrap.service does not apply its config again.
+        if generation.restores.is_some()
+            && let Some(left) = next.current_mut()
+        {
+            left.withdraw_for(&generation);
+        }
         next.current = Some(generation.number);
         next.pending = None;
         next.record(generation);
@@ -203,12 +232,4 @@ impl State {
         }
         holds
     }
-}
-
-/// Whether the bytes of a state file that does not parse still name machines, and `machine` is none of them.
-pub fn names_only_other_machines(bytes: &[u8], machine: &Machine) -> bool {
-    let text = String::from_utf8_lossy(bytes);
-    let leading_machine = |json: &str| serde_json::Deserializer::from_str(json).into_iter().next()?.ok();
-    let named: Vec<Machine> = text.split("\"machine\":").skip(1).filter_map(leading_machine).collect();
-    !named.is_empty() && named.iter().all(|other| other.differs_from(machine))
 }

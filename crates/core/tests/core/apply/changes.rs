@@ -4,10 +4,10 @@ use super::{
     CLIENT_CERT, DROP_IN, Files, changes_on, drop_in, entries, file, file_with, finding_in, link, managed, state_of,
 };
 use anyhow::anyhow;
-use nodestrap_core::apply::changes::{Changes, drift};
+use nodestrap_core::apply::changes::{Changes, drift, is_edit_of_pending};
 use nodestrap_core::model::finding::Code;
 use nodestrap_core::model::paths::{CONTAINERD, CONTAINERD_CONFIG, KUBECONFIG, KUBELET, KUBELET_UNIT};
-use nodestrap_core::state::{Entries, Entry, Outcome, State};
+use nodestrap_core::state::{Entries, Entry, ManagedFile, Outcome, State};
 use std::collections::BTreeSet;
 
 /// A state whose current generation wrote "one" to the drop-in.
@@ -218,4 +218,78 @@ fn a_file_that_cannot_be_read_counts_as_edited() {
 fn there_is_no_drift_in_untouched_files_or_before_the_first_apply() {
     assert!(drift(&applied(), &|_| Ok(Some(file_with("one", 0o644, Some((0, 0)))))).is_empty());
     assert!(drift(&State::empty(), &|_| Ok(Some(Entry::Absent))).is_empty());
+}
+
+#[test]
+fn a_replaced_file_keeps_its_owner_and_a_removed_one_gets_that_of_the_original() {
+    let mut state = applied();
+    state.originals = entries([(DROP_IN, file_with("theirs", 0o644, Some((0, 4))))]);
+    let cases = [
+        (file_with("one", 0o644, Some((12, 34))), Some((12, 34))),
+        (file_with("one", 0o644, Some((0, 0))), None),
+        (Entry::Absent, Some((0, 4))),
+    ];
+    for (actual, owner) in cases {
+        assert_eq!(drop_in_changes(&state, actual, "two").list[0].after, file_with("two", 0o644, owner));
+    }
+}
+
+#[test]
+fn a_change_of_mode_alone_is_written_and_restarts_nothing() {
+    let changes = drop_in_changes(&applied(), file_with("one", 0o666, None), "one");
+    assert_eq!(changes.writes(), entries([(DROP_IN, file("one"))]));
+    assert!(changes.restarts.is_empty());
+}
+
+#[test]
+fn a_link_can_be_managed_switched_and_replaced_by_a_file() {
+    let linked =
+        |target| Files::from([(DROP_IN.to_owned(), ManagedFile { entry: link(target), ..managed("", KUBELET) })]);
+    let mut state = applied();
+    state.generations[0].files = linked("/opt/a");
+    let disk = entries([(DROP_IN, link("/opt/a"))]);
+    assert!(changes_on(&disk, &state, &linked("/opt/a"), &Entries::new()).list.is_empty());
+
+    let switch = changes_on(&disk, &state, &linked("/opt/b"), &Entries::new());
+    assert_eq!(switch.writes(), entries([(DROP_IN, link("/opt/b"))]));
+    assert_eq!(switch.restarts, only(KUBELET));
+    assert_eq!(changes_on(&disk, &state, &drop_in("two"), &Entries::new()).paths(), [DROP_IN]);
+}
+
+/// A state in which a change of the drop-in from "one" to "two" is pending, with the client certificate set aside.
+fn cut_short() -> State {
+    let disk = entries([(DROP_IN, file("one")), (CLIENT_CERT, link("old.pem"))]);
+    let changes = changes_on(&disk, &applied(), &drop_in("two"), &entries([(CLIENT_CERT, Entry::Absent)]));
+    State { pending: Some(changes.undo_record(false)), ..applied() }
+}
+
+#[test]
+fn only_what_is_neither_the_old_nor_the_new_file_is_an_edit_of_a_pending_change() {
+    let cases = [
+        (DROP_IN, file("one"), false),
+        (DROP_IN, file_with("two", 0o644, Some((0, 0))), false),
+        (DROP_IN, file("edited"), true),
+        (DROP_IN, Entry::Absent, true),
+        (CLIENT_CERT, link("made-by-kubelet.pem"), false),
+        (CONTAINERD_CONFIG, file("not in the change"), false),
+    ];
+    for (path, actual, is_edit) in cases {
+        assert_eq!(is_edit_of_pending(&cut_short(), path, &actual), is_edit, "{path}: {actual:?}");
+    }
+}
+
+#[test]
+fn a_pending_change_of_format_1_takes_every_difference_but_credentials_for_an_edit() {
+    let mut state = cut_short();
+    state.pending.as_mut().unwrap().written = None;
+    assert!(is_edit_of_pending(&state, DROP_IN, &file("two")));
+    assert!(!is_edit_of_pending(&state, DROP_IN, &file("one")));
+    assert!(!is_edit_of_pending(&state, CLIENT_CERT, &link("made-by-kubelet.pem")));
+}
+
+#[test]
+fn the_files_of_a_pending_change_are_no_drift() {
+    for (text, count) in [("one", 0), ("two", 0), ("edited", 1)] {
+        assert_eq!(drift(&cut_short(), &|_| Ok(Some(file(text)))).len(), count, "{text}");
+    }
 }

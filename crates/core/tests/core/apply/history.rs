@@ -3,8 +3,10 @@
 use super::{
     CLIENT_CERT, DROP_IN, Files, OUTCOMES, elsewhere, entries, file, generation, here, link, machine, pending, state_of,
 };
+use nodestrap_core::apply::history::{differences, predecessor};
 use nodestrap_core::facts::Originals;
 use nodestrap_core::model::paths::{CONTAINERD_CONFIG, KUBECONFIG};
+use nodestrap_core::model::version::Version;
 use nodestrap_core::state::Outcome::{Failed, Good, Held, RolledBack, Written};
 use nodestrap_core::state::{Entries, Entry, Generation, State};
 use serde_json::json;
@@ -205,6 +207,8 @@ fn the_summary_marks_the_current_generation_and_shows_no_file() {
     state.generations[1].changed = vec![DROP_IN.into()];
     state.generations[1].reason = Some("kubelet exits".into());
     state.generations[1].restores = Some(1);
+    state.generations[1].nodestrap_version = Some("0.1.0".into());
+    state.generations[1].runtime.kubelet_version = Some(Version::new(1, 34, 3));
     let second = json!({
         "number": 2,
         "current": false,
@@ -215,8 +219,62 @@ fn the_summary_marks_the_current_generation_and_shows_no_file() {
         "verdict": "rolled-back",
         "reason": "kubelet exits",
         "restores": 1,
+        "versions": {"nodestrap": "0.1.0", "kubelet": "1.34.3", "containerd": null},
     });
     let summary = state.summary();
     assert_eq!(summary["generations"][0]["current"], true);
     assert_eq!(summary["generations"][1], second);
+}
+
+#[test]
+fn credentials_that_were_set_aside_outlive_their_generation_and_are_listed_newest_first() {
+    let named = |text: &str| entries([(CLIENT_CERT, file(text))]);
+    let mut state = state_of(&[("one", Written), ("two", Written), ("three", Written)]);
+    state.generations[0].set_aside = named("oldest");
+    state.generations[1].set_aside = named("another machine's");
+    state.generations[1].machine = elsewhere();
+    for number in 4..30 {
+        state = state.committed(generation(number, "later", Written), &Entries::new());
+    }
+    state =
+        state.committed(Generation { set_aside: named("newest"), ..generation(30, "moved", Written) }, &Entries::new());
+
+    assert_eq!(numbers(&state)[0], 21);
+    let listed: Vec<Entries> = state.set_aside_credentials(&here()).cloned().collect();
+    assert_eq!(listed, [named("newest"), named("oldest")]);
+}
+
+#[test]
+fn no_more_than_ten_sets_of_credentials_outlive_their_generation() {
+    let mut state = State::empty();
+    for number in 1..=25 {
+        let set_aside = entries([(CLIENT_CERT, file(&number.to_string()))]);
+        state = state.committed(Generation { set_aside, ..generation(number, "any", Written) }, &Entries::new());
+    }
+    assert_eq!(state.older_credentials.len(), 10);
+    assert_eq!(state.older_credentials[0].files[CLIENT_CERT], file("6"));
+}
+
+#[test]
+fn a_generation_is_compared_with_the_last_one_that_stayed() {
+    let state = state_of(&[("one", Good), ("two", RolledBack), ("three", Failed), ("four", Good)]);
+    let compared_with = |generation| predecessor(&state, generation).map(|earlier| earlier.number);
+    let numbers: Vec<Option<u64>> = state.generations.iter().map(compared_with).collect();
+    assert_eq!(numbers, [None, Some(1), Some(1), Some(3)]);
+}
+
+#[test]
+fn a_diff_runs_from_the_earlier_file_or_the_machines_own_to_the_later_one() {
+    let mut state = state_of(&[("one", Good), ("two", Good), ("two", Good), ("unused", Good)]);
+    state.originals = entries([(DROP_IN, file("theirs"))]);
+    state.generations[3].files = Files::new();
+    state.generations[3].set_aside = entries([(CLIENT_CERT, file("key"))]);
+    let diff = |number: u64| -> Vec<(Entry, Entry)> {
+        let changes = differences(&state, state.generation(number - 1), state.generation(number).unwrap());
+        changes.into_iter().map(|change| (change.before, change.after)).collect()
+    };
+    assert_eq!(diff(1), [(file("theirs"), file("one"))]);
+    assert_eq!(diff(2), [(file("one"), file("two"))]);
+    assert_eq!(diff(3), []);
+    assert_eq!(diff(4), [(file("two"), file("theirs"))]);
 }

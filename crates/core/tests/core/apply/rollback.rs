@@ -4,10 +4,10 @@ use super::{
     CLIENT_CERT, DROP_IN, OUTCOMES, changes_on, elsewhere, entries, file, generation, here, machine, now, state_of,
 };
 use nodestrap_core::apply::changes::Changes;
-use nodestrap_core::apply::rollback::{choose_target, repeat, withdraw_current};
+use nodestrap_core::apply::rollback::{choose_target, repeat};
 use nodestrap_core::model::error::is_bad_input;
 use nodestrap_core::state::Outcome::{Failed, Good, RolledBack, Withdrawn, Written};
-use nodestrap_core::state::{Entry, Generation, Machine, State};
+use nodestrap_core::state::{Entries, Entry, Generation, Machine, State};
 
 /// The number of the generation that is chosen on the machine `here()`, if any is.
 fn chosen(state: &State, number: Option<u64>) -> Option<u64> {
@@ -22,12 +22,30 @@ fn assert_refused(state: &State, number: Option<u64>, on: &Machine, said: &str) 
 }
 
 #[test]
-fn a_rollback_takes_the_newest_earlier_generation_that_is_good_or_untried() {
+fn a_rollback_takes_the_newest_earlier_generation_that_is_good() {
     for outcome in OUTCOMES {
         let state = state_of(&[("one", Good), ("two", outcome), ("three", Good)]);
-        let expected = if matches!(outcome, Good | Written) { 2 } else { 1 };
+        let expected = if outcome == Good { 2 } else { 1 };
         assert_eq!(chosen(&state, None), Some(expected), "{outcome:?}");
     }
+}
+
+#[test]
+fn a_rollback_does_not_return_to_an_unproven_mistake_that_was_corrected() {
+    let state = state_of(&[("zero", Good), ("right", Good), ("typo", Written), ("right", Good)]);
+    assert_eq!(chosen(&state, None), Some(1));
+    let state = state_of(&[("right", Good), ("typo", Written), ("right", Good)]);
+    assert_refused(&state, None, &here(), "give the number of one");
+}
+
+#[test]
+fn an_untried_generation_is_taken_where_nothing_worked_before_it() {
+    assert_eq!(chosen(&state_of(&[("one", Written), ("two", Written), ("three", Written)]), None), Some(2));
+    assert_eq!(chosen(&state_of(&[("one", Written), ("two", Good)]), None), Some(1));
+
+    let mut cloned = state_of(&[("one", Good), ("two", Written), ("three", Written)]);
+    cloned.generations[0].machine = elsewhere();
+    assert_eq!(chosen(&cloned, None), Some(2));
 }
 
 #[test]
@@ -105,6 +123,7 @@ fn a_repeat_has_the_targets_files_with_a_number_time_and_changes_of_its_own() {
     assert_eq!(repeated.outcome, Written);
     assert_eq!(repeated.reason, None);
     assert_eq!(repeated.restores, Some(1));
+    assert_eq!(repeated.nodestrap_version.as_deref(), Some(env!("CARGO_PKG_VERSION")));
 }
 
 #[test]
@@ -114,11 +133,15 @@ fn a_repeat_of_a_repeat_names_the_first_generation() {
     assert_eq!(repeated.restores, Some(1));
 }
 
+fn rolled_back_to_first(state: &State) -> State {
+    let repeated = repeat(state, &state.generations[0], &Changes::default(), now());
+    state.committed(repeated, &Entries::new())
+}
+
 #[test]
 fn the_generation_that_is_left_is_withdrawn_unless_it_broke_the_node() {
     for outcome in OUTCOMES {
-        let mut state = state_of(&[("one", Good), ("two", outcome)]);
-        withdraw_current(&mut state, &generation(1, "one", Good));
+        let state = rolled_back_to_first(&state_of(&[("one", Good), ("two", outcome)]));
         let expected = if outcome == RolledBack { RolledBack } else { Withdrawn };
         assert_eq!(state.generations[1].outcome, expected, "{outcome:?}");
         assert_eq!(state.generations[0].outcome, Good);
@@ -127,7 +150,6 @@ fn the_generation_that_is_left_is_withdrawn_unless_it_broke_the_node() {
 
 #[test]
 fn a_rollback_to_the_same_files_withdraws_nothing() {
-    let mut state = state_of(&[("one", Good), ("one", Good)]);
-    withdraw_current(&mut state, &generation(1, "one", Good));
+    let state = rolled_back_to_first(&state_of(&[("one", Good), ("one", Good)]));
     assert_eq!(state.generations[1].outcome, Good);
 }

@@ -1,9 +1,15 @@
 //! The state file, as docs/state.md describes it.
 
-use super::{OUTCOMES, elsewhere, file_with, finding_in, here, link, machine, seeded, state_of};
+use super::{
+    DROP_IN, OUTCOMES, elsewhere, entries, file, file_with, finding_in, generation, here, link, machine, pending,
+    seeded, state_of,
+};
 use nodestrap_core::model::finding::Code;
-use nodestrap_core::state::{Contents, Entry, Outcome, State, names_only_other_machines};
+use nodestrap_core::state::{
+    Contents, Entries, Entry, OlderCredentials, Outcome, Pending, State, names_only_other_machines,
+};
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
 const FORMAT_1: &str = include_str!("../../../../../tests/state/format-1/root/var/lib/nodestrap/state.json");
 /// The SHA-256 of "abc", from FIPS 180.
@@ -23,23 +29,113 @@ fn refusal(text: &str) -> Code {
     finding_in(State::parse(text.as_bytes()).unwrap_err()).code
 }
 
-#[test]
-fn the_stored_state_of_format_1_is_written_back_as_it_was_read() {
-    let mut expected = format_1();
-    // The sample is older than this optional field, which is written as null where it was missing.
-    for generation in expected["generations"].as_array_mut().unwrap() {
-        let runtime = generation["runtime"].as_object_mut().unwrap();
-        runtime.entry("cert-dir").or_insert(Value::Null);
+#[track_caller]
+fn stored(state: &State) -> Value {
+    serde_json::from_slice(&state.to_bytes().unwrap()).unwrap()
+}
+
+/// Moves the bytes of every file below `value` into `found`, by hash.
+fn take_contents(value: &mut Value, found: &mut BTreeMap<String, Value>) {
+    if let Some(hash) = value["sha256"].as_str().map(String::from) {
+        found.insert(hash, value.clone());
+        value.as_object_mut().unwrap().remove("base64");
     }
-    let state = State::parse(FORMAT_1.as_bytes()).unwrap();
-    assert_eq!(json!(state), expected);
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(|field| take_contents(field, found)),
+        Value::Array(items) => items.iter_mut().for_each(|item| take_contents(item, found)),
+        _ => {}
+    }
+}
+
+/// Asserts that `actual` has all that `expected` has. It may have more fields.
+#[track_caller]
+fn assert_includes(actual: &Value, expected: &Value, at: &str) {
+    match expected {
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                assert_includes(&actual[name], field, &format!("{at}.{name}"));
+            }
+        }
+        Value::Array(items) => {
+            assert_eq!(actual.as_array().map(Vec::len), Some(items.len()), "{at}");
+            for (index, item) in items.iter().enumerate() {
+                assert_includes(&actual[index], item, &format!("{at}[{index}]"));
+            }
+        }
+        _ => assert_eq!(actual, expected, "{at}"),
+    }
 }
 
 #[test]
-fn an_empty_state_has_format_1_and_can_be_read() {
-    let state = parsed(&json!(State::empty()));
-    assert_eq!(state.format, 1);
+fn the_stored_state_of_format_1_is_written_back_whole_with_its_contents_in_one_table() {
+    let mut expected = format_1();
+    let mut contents = BTreeMap::new();
+    take_contents(&mut expected, &mut contents);
+    expected["format"] = json!(2);
+    expected["contents"] = contents.into_values().collect();
+
+    let written = stored(&State::parse(FORMAT_1.as_bytes()).unwrap());
+    assert_includes(&written, &expected, "");
+    assert_eq!(written.to_string().matches("base64").count(), expected["contents"].as_array().unwrap().len());
+}
+
+#[test]
+fn an_empty_state_has_format_2_and_can_be_read() {
+    let state = parsed(&stored(&State::empty()));
+    assert_eq!(state.format, 2);
     assert_eq!(state.current, None);
+}
+
+#[test]
+fn equal_contents_are_stored_once_and_share_their_memory_when_read() {
+    let mut state = state_of(&[("abc", Outcome::Good); 10]);
+    state.originals = entries([(DROP_IN, file("abc"))]);
+    let written = stored(&state);
+    assert_eq!(written["contents"], json!([{"base64": "YWJj", "sha256": ABC_HASH}]));
+
+    let read = parsed(&written);
+    let original = read.original(DROP_IN).contents().unwrap();
+    assert_eq!(original, b"abc");
+    for generation in &read.generations {
+        assert!(std::ptr::eq(generation.files[DROP_IN].entry.contents().unwrap(), original));
+    }
+}
+
+#[test]
+fn contents_go_with_the_last_generation_that_has_them() {
+    let mut state = state_of(&[("abc", Outcome::Written)]);
+    for number in 2..=11 {
+        assert!(stored(&state).to_string().contains(ABC_HASH), "before {number}");
+        state = state.committed(generation(number, "later", Outcome::Written), &Entries::new());
+    }
+    assert!(!stored(&state).to_string().contains(ABC_HASH));
+}
+
+#[test]
+fn every_part_of_the_state_keeps_its_bytes() {
+    let holding = |text: &str| entries([(DROP_IN, file(text))]);
+    let mut state = state_of(&[("managed", Outcome::Good)]);
+    state.originals = holding("original");
+    state.generations[0].set_aside = holding("set aside");
+    state.older_credentials.push(OlderCredentials { machine: here(), files: holding("older") });
+    let written = Some(holding("written"));
+    state.pending = Some(Pending { written, ..pending(holding("before"), false).unwrap() });
+
+    // The debug form shows each file's bytes, whereas equality goes by their hash.
+    let read = format!("{:?}", parsed(&stored(&state)));
+    assert_eq!(read, format!("{state:?}"));
+    assert!(read.contains("contents: \"set aside\""), "{read}");
+}
+
+#[test]
+fn a_state_whose_table_lacks_or_alters_a_file_is_damaged() {
+    let written = stored(&state_of(&[("abc", Outcome::Good)]));
+    let altered = json!([{"base64": "YWJk", "sha256": ABC_HASH}]);
+    for table in [json!([]), json!([{"sha256": ABC_HASH}]), altered] {
+        let mut spoilt = written.clone();
+        spoilt["contents"] = table;
+        assert_eq!(refusal(&spoilt.to_string()), Code::StateDamaged, "{spoilt}");
+    }
 }
 
 #[test]
@@ -68,13 +164,13 @@ fn a_state_that_is_cut_altered_or_without_its_current_generation_is_damaged() {
 
 #[test]
 fn a_higher_format_is_newer_whether_or_not_it_would_parse() {
-    assert_eq!(refusal(r#"{"format":2,"all":"different"}"#), Code::StateNewer);
-    assert_eq!(refusal(&FORMAT_1.replacen(r#""format":1"#, r#""format":2"#, 1)), Code::StateNewer);
+    assert_eq!(refusal(r#"{"format":3,"all":"different"}"#), Code::StateNewer);
+    assert_eq!(refusal(&FORMAT_1.replacen(r#""format":1"#, r#""format":3"#, 1)), Code::StateNewer);
 }
 
 #[test]
 fn entries_and_outcomes_have_their_documented_names() {
-    let contents = json!({"base64": "YWJj", "sha256": ABC_HASH});
+    let contents = json!({"sha256": ABC_HASH});
     let owned = file_with("abc", 0o644, Some((12, 34)));
     assert_eq!(json!(owned), json!({"kind": "file", "contents": contents, "mode": 420, "owner": [12, 34]}));
     assert_eq!(json!(Entry::Absent), json!({"kind": "absent"}));
@@ -85,7 +181,7 @@ fn entries_and_outcomes_have_their_documented_names() {
 #[test]
 fn contents_are_read_only_if_they_match_their_hash() {
     let read = |base64: &str| serde_json::from_value::<Contents>(json!({"base64": base64, "sha256": ABC_HASH}));
-    assert_eq!(read("YWJj").unwrap(), Contents(b"abc".to_vec()));
+    assert_eq!(read("YWJj").unwrap().bytes(), b"abc");
     for spoilt in ["YWJk", "", "!!!!"] {
         assert_eq!(read(spoilt).unwrap_err().to_string(), "a saved file does not match its hash", "{spoilt}");
     }
@@ -96,9 +192,10 @@ proptest::proptest! {
 
     #[test]
     fn any_bytes_are_read_as_they_were_stored(bytes in proptest::collection::vec(0..=u8::MAX, 0..100)) {
-        let contents = Contents(bytes);
-        let read: Contents = serde_json::from_value(json!(contents)).unwrap();
-        assert_eq!(read, contents);
+        let entry = Entry::File { contents: Contents::new(bytes.clone()), mode: 0o600, owner: None };
+        let state = State { originals: entries([(DROP_IN, entry)]), ..State::empty() };
+        let read = parsed(&stored(&state));
+        assert_eq!(read.original(DROP_IN).contents(), Some(bytes.as_slice()));
     }
 }
 
@@ -106,7 +203,7 @@ proptest::proptest! {
 fn a_damaged_state_tells_a_clone_if_none_of_its_machines_is_this_one() {
     let mut state = state_of(&[("one", Outcome::Good), ("two", Outcome::Good)]);
     state.generations[0].machine = elsewhere();
-    let mut bytes = serde_json::to_vec(&state).unwrap();
+    let mut bytes = state.to_bytes().unwrap();
     bytes.truncate(bytes.len() - 20);
     bytes.push(0xff);
 
