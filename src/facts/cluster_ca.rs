@@ -8,6 +8,7 @@ use anyhow::Result;
 use nodestrap_core::config::{Config, Trust};
 use nodestrap_core::facts::Facts;
 use nodestrap_core::model::{cert::Cert, error::bad, paths, secret::MASK};
+use nodestrap_core::plan;
 use tokio::time::Instant;
 
 /// The CA as PEM, or none if the config does not name it by its hash.
@@ -21,7 +22,7 @@ pub async fn discover(root: &Root, facts: &Facts, config: &Config) -> Result<Opt
 
     let token = readable_token(facts, config)?;
     // The API server is reached through the HTTP proxy that kubelet is to use.
-    let environment = http::own_environment(Some(&config.kubelet.environment));
+    let environment = http::own_environment(Some(&plan::environment::of_kubelet(config, facts)));
     let deadline = Instant::now() + config.apply.discovery_timeout.duration;
     let outcome = retry(deadline, || discovery::find_ca(server, hash, &token, &environment)).await;
     let ca = outcome.map_err(|error| connection_failure::explain(&error, server, &environment))?;

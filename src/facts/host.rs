@@ -2,9 +2,11 @@
 
 use crate::cloud;
 use crate::host::{files::Root, process};
+use anyhow::{Context, Result};
 use nix::sys::socket::SockaddrStorage;
 use nodestrap_core::facts::Host;
-use nodestrap_core::{image, model::version::Version};
+use nodestrap_core::image;
+use nodestrap_core::model::version::Version;
 use std::{net::IpAddr, time::Duration};
 
 const NVIDIA_PCI_VENDOR: &str = "0x10de";
@@ -13,11 +15,15 @@ const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Everything but the versions of kubelet and containerd, which depend on the programs that the config chooses.
 pub fn read(root: &Root) -> Host {
+    let addresses = interface_addresses();
     Host {
         hostname: hostname(root).unwrap_or_default(),
         arch: arch(),
         cpus: cpus(root),
-        address: first_reachable_address(),
+        // IPv4 comes before IPv6.
+        address: addresses.iter().copied().filter(is_reachable).min_by_key(IpAddr::is_ipv6),
+        // A tree given with `--root` may be meant for another machine.
+        addresses: if root.is_live() { addresses } else { Vec::new() },
         dmi_uuid: dmi_uuid(root),
         cgroup_v1: uses_cgroup_v1(root),
         swap: has_swap(root),
@@ -30,7 +36,7 @@ pub fn read(root: &Root) -> Host {
 }
 
 /// The kernel's host name. A tree given with `--root` has no kernel of its own, so there its /etc/hostname comes first.
-fn hostname(root: &Root) -> Option<String> {
+pub fn hostname(root: &Root) -> Option<String> {
     if !root.is_live()
         && let Some(name) = root.value("/etc/hostname")
     {
@@ -68,11 +74,9 @@ fn kernel_value(root: &Root, path: &str) -> String {
     root.value(path).or_else(|| running_machine.value(path)).unwrap_or_default()
 }
 
-/// The first address that other machines could reach, with IPv4 before IPv6.
-fn first_reachable_address() -> Option<IpAddr> {
-    let interfaces = nix::ifaddrs::getifaddrs().ok()?;
-    let addresses = interfaces.filter_map(|interface| ip_address(&interface.address?));
-    addresses.filter(is_reachable).min_by_key(IpAddr::is_ipv6)
+fn interface_addresses() -> Vec<IpAddr> {
+    let interfaces = nix::ifaddrs::getifaddrs().into_iter().flatten();
+    interfaces.filter_map(|interface| ip_address(&interface.address?)).collect()
 }
 
 fn ip_address(address: &SockaddrStorage) -> Option<IpAddr> {
@@ -82,6 +86,7 @@ fn ip_address(address: &SockaddrStorage) -> Option<IpAddr> {
     address.as_sockaddr_in6().map(|ipv6| IpAddr::V6(ipv6.ip()))
 }
 
+/// Whether other machines could reach this address.
 fn is_reachable(address: &IpAddr) -> bool {
     let is_link_local = match address {
         IpAddr::V4(address) => address.is_link_local(),
@@ -132,12 +137,20 @@ pub fn boot_id(root: &Root) -> String {
     kernel_value(root, "/proc/sys/kernel/random/boot_id")
 }
 
-/// The version of the program `name`: from the machine image's record of it, else by running `program --version`.
+/// As `ask_version`, for a caller who has no use for the cause of a failure.
 pub async fn version(root: &Root, name: &str, program: Option<&String>) -> Option<Version> {
+    ask_version(root, name, program).await.ok().flatten()
+}
+
+/// The version of the program `name`: from the machine image's record of it, else by running `program --version`.
+/// None if there is neither a record nor a program.
+pub async fn ask_version(root: &Root, name: &str, program: Option<&String>) -> Result<Option<Version>> {
     if let Some(version) = cloud::version_in_image(root, name) {
-        return Some(version);
+        return Ok(Some(version));
     }
-    let mut command = tokio::process::Command::new(root.follow(program?));
-    let output = process::run(command.arg("--version"), VERSION_TIMEOUT).await.ok()?;
-    Version::find(&output)
+    let Some(program) = program else { return Ok(None) };
+    let mut command = tokio::process::Command::new(root.follow(program));
+    let output = process::run(command.arg("--version"), VERSION_TIMEOUT).await?;
+    let version = Version::find(&output).with_context(|| format!("{program} printed no version"))?;
+    Ok(Some(version))
 }

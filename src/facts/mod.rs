@@ -1,7 +1,9 @@
 //! Asks the host and the cloud. The result is all that the planner may know.
 
+mod applied;
 mod cluster_ca;
 pub mod host;
+mod kubelet_files;
 pub mod node_files;
 mod programs;
 
@@ -12,10 +14,11 @@ use anyhow::Result;
 use node_files::Reader;
 use nodestrap_core::cloud::Instance;
 use nodestrap_core::config::{Config, Provider};
-use nodestrap_core::facts::{Facts, Originals};
+use nodestrap_core::facts::Facts;
 use nodestrap_core::model::kubeconfig::Kubeconfig;
 use nodestrap_core::model::{error::bad, limits};
 use nodestrap_core::plan::{self, Plan};
+use nodestrap_core::state::State;
 use std::rc::Rc;
 use tokio::time::Instant;
 
@@ -57,32 +60,37 @@ impl FactGatherer {
         Ok(Some(instance))
     }
 
-    /// The facts of this machine alone, or the recorded ones. No network is used.
-    pub async fn local_facts(&self, config: &Config, originals: &Originals) -> Result<Facts> {
+    /// The facts of this machine alone, or the recorded ones. No network is used. Files are read as they were before
+    /// the generations in `state` changed them.
+    pub async fn local_facts(&self, config: &Config, state: &State) -> Result<Facts> {
         let mut facts = match &self.recorded {
             Some(recorded) => recorded.clone(),
             None => Facts { host: host::read(&self.root), ..Facts::default() },
         };
         // Facts that were recorded without any file, or written by hand, leave the files to this machine.
         let has_files = !facts.files.is_empty();
-        let mut reader = Reader { root: &self.root, originals, facts: &mut facts };
+        let originals = state.originals();
+        let mut reader = Reader { root: &self.root, originals: &originals, facts: &mut facts };
         if has_files {
             reader.files_named_in_config(config)?;
         } else {
             let services = reader.all_files(config)?;
             programs::find(&self.root, config, &services, &mut facts).await;
         }
+        if let Some(current) = state.current() {
+            facts.applied = Some(applied::read(&self.root, &current.runtime));
+        }
         remember_tokens(config, &facts);
         Ok(facts)
     }
 
     /// All the facts but the cluster's CA, which only planning needs.
-    pub async fn facts(&self, config: &Config, originals: &Originals) -> Result<Facts> {
+    pub async fn facts(&self, config: &Config, state: &State) -> Result<Facts> {
         let from_cloud = async {
             let instance = self.instance(config).await?;
             self.cloud_facts(config, instance).await
         };
-        let (instance, local) = tokio::try_join!(from_cloud, self.local_facts(config, originals))?;
+        let (instance, local) = tokio::try_join!(from_cloud, self.local_facts(config, state))?;
         Ok(Facts { instance, ..local })
     }
 
@@ -95,10 +103,10 @@ impl FactGatherer {
     }
 
     /// Gathers every fact, and plans with them.
-    pub async fn plan(&self, config: &Config, originals: &Originals) -> Result<(Facts, Plan)> {
+    pub async fn plan(&self, config: &Config, state: &State) -> Result<(Facts, Plan)> {
         // Mistakes in the config are refused before any wait on the network.
         plan::check_without_facts(config, plan::VersionChecks::LeftToPlan)?;
-        let mut facts = self.facts(config, originals).await?;
+        let mut facts = self.facts(config, state).await?;
         self.discover_ca(&mut facts, config).await?;
         let plan = plan::plan(config, &facts)?;
         report::remember_all(&plan.secrets);

@@ -5,7 +5,8 @@ use anyhow::{Context, Result};
 use nodestrap_core::config::{Config, Login, Trust};
 use nodestrap_core::facts::{Credentials, Facts, Originals};
 use nodestrap_core::model::{args::Args, error::bad, limits, paths, secret::MASK, text};
-use nodestrap_core::unit::{self, service::Service};
+use nodestrap_core::plan::environment;
+use nodestrap_core::unit::{self, manager, service::Service};
 
 const UTF8_BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -37,6 +38,7 @@ impl Reader<'_> {
     pub fn all_files(&mut self, config: &Config) -> Result<Services> {
         let mut kubelet = self.service(paths::KUBELET)?;
         let containerd = self.service(paths::CONTAINERD)?;
+        self.other_environments(config)?;
         // If nodestrap's state file is lost there are no originals, so the units and drop-ins that nodestrap wrote have
         // just been read like any others. They are known by their header, and dropped.
         self.facts.files.retain(|path, text| {
@@ -45,12 +47,13 @@ impl Reader<'_> {
         });
         let was_merged_with_dropped_file = kubelet.files.iter().any(|path| !self.facts.files.contains_key(path));
         if was_merged_with_dropped_file {
-            kubelet = Service::merge(paths::KUBELET, &self.facts.files);
+            kubelet = self.merged(paths::KUBELET);
         }
 
         let unit_arguments = kubelet.arguments().into_iter().map(|argument| argument.value);
         let args = Args::parse(unit_arguments.chain(config.kubelet.args.clone()));
         self.kubelet_config(&args)?;
+        self.kubelet_surroundings(&args)?;
         self.read(paths::CONTAINERD_CONFIG)?;
         self.files_named_in_config(config)?;
         self.facts.credentials = kubelet_credentials(self.root, config, &args);
@@ -72,10 +75,31 @@ impl Reader<'_> {
             }
         }
         // Only the merged unit tells which environment files there are, and they must then be merged in too.
-        for setting in Service::merge(name, &self.facts.files).environment_files {
+        for setting in self.merged(name).environment_files {
             self.environment_files(&setting)?;
         }
-        Ok(Service::merge(name, &self.facts.files))
+        Ok(self.merged(name))
+    }
+
+    /// The unit `name` as the files read so far make it.
+    fn merged(&self, name: &str) -> Service {
+        Service::merge_on_host(name, &self.facts.files, &self.facts.host.hostname)
+    }
+
+    /// Reads the files that may set the same variables as the config's `[environment]`.
+    fn other_environments(&mut self, config: &Config) -> Result<()> {
+        for table in config.environment.keys() {
+            if let Some(unit) = environment::unit_of(table) {
+                self.service(&unit)?;
+                continue;
+            }
+            for directory in manager::DROP_IN_DIRECTORIES {
+                for path in self.drop_ins(directory)? {
+                    self.read_for_systemd(&path, SystemdFile::Unit)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Reads the files that one `EnvironmentFile=` names: a path or a glob, after a `-` if it may be absent.
@@ -90,21 +114,6 @@ impl Reader<'_> {
             if unit::matches(pattern, path) {
                 self.read_for_systemd(path, SystemdFile::Environment)?;
             }
-        }
-        Ok(())
-    }
-
-    /// Reads the config files that kubelet's arguments name.
-    pub fn kubelet_config(&mut self, args: &Args) -> Result<()> {
-        let drop_ins = match args.last("config-dir") {
-            Some(directory) => self.drop_ins(directory)?,
-            None => Vec::new(),
-        };
-        if let Some(path) = args.last("config") {
-            self.read(path)?;
-        }
-        for path in &drop_ins {
-            self.read(path)?;
         }
         Ok(())
     }
@@ -170,7 +179,7 @@ impl Reader<'_> {
     }
 
     /// Adds a file's text to the facts, if the file exists.
-    fn read(&mut self, path: &str) -> Result<()> {
+    pub fn read(&mut self, path: &str) -> Result<()> {
         if let Some(bytes) = self.bytes(path)? {
             let text = text::decode(&bytes).with_context(|| path.to_owned())?;
             self.facts.files.insert(path.into(), text);
@@ -198,7 +207,7 @@ impl Reader<'_> {
     }
 
     /// A file's contents before nodestrap changed it. None if it did not exist, or this user may not read it.
-    fn bytes(&mut self, path: &str) -> Result<Option<Vec<u8>>> {
+    pub fn bytes(&mut self, path: &str) -> Result<Option<Vec<u8>>> {
         match self.originals.get(path) {
             Some(original) => Ok(original.clone()),
             None => self.unless_denied(path, self.root.bytes(path, &limits::HOST_FILE)),
@@ -207,7 +216,7 @@ impl Reader<'_> {
 
     /// Passes on the result of reading `path`. If this user may not read it, notes that in the facts and gives an empty
     /// result in place of failing, so that a preview works without root.
-    fn unless_denied<T: Default>(&mut self, path: &str, result: Result<T>) -> Result<T> {
+    pub fn unless_denied<T: Default>(&mut self, path: &str, result: Result<T>) -> Result<T> {
         match result {
             Err(error) if is_denied(&error) => {
                 self.facts.unreadable.insert(path.into());
@@ -255,6 +264,8 @@ fn kubelet_credentials(root: &Root, config: &Config, args: &Args) -> Credentials
 
 /// kubelet's unit as it is now, with nodestrap's own drop-in.
 pub fn current_kubelet_service(root: &Root) -> Result<Service> {
-    let mut reader = Reader { root, originals: &Originals::new(), facts: &mut Facts::default() };
+    let mut facts = Facts::default();
+    facts.host.hostname = super::host::hostname(root).unwrap_or_default();
+    let mut reader = Reader { root, originals: &Originals::new(), facts: &mut facts };
     reader.service(paths::KUBELET)
 }

@@ -2,9 +2,11 @@
 
 use super::{host, node_files::Services};
 use crate::host::files::Root;
+use crate::report;
+use anyhow::Result;
 use nodestrap_core::config::Config;
 use nodestrap_core::facts::Facts;
-use nodestrap_core::model::paths;
+use nodestrap_core::model::{paths, version::Version};
 use nodestrap_core::unit::service::{Service, program_of};
 
 /// Searched in this order.
@@ -20,15 +22,26 @@ pub async fn find(root: &Root, config: &Config, services: &Services, facts: &mut
 
     // A program is run for its version only if the plan needs that version and the config does not tell it.
     let must_ask_kubelet = config.kubelet_version().is_none() && config.kubelet.launcher.is_binary();
-    let must_ask_containerd = config.containerd.version.is_none() && config.manages_containerd();
+    let must_ask_containerd =
+        config.containerd.version.is_none() && (config.manages_containerd() || services.containerd.exists);
     let kubelet_to_run = if must_ask_kubelet { kubelet } else { None };
     let containerd_to_run = if must_ask_containerd { containerd } else { None };
     let (kubelet_version, containerd_version) = tokio::join!(
-        host::version(root, "kubelet", kubelet_to_run.as_ref()),
-        host::version(root, "containerd", containerd_to_run.as_ref()),
+        host::ask_version(root, "kubelet", kubelet_to_run.as_ref()),
+        host::ask_version(root, "containerd", containerd_to_run.as_ref()),
     );
+    let kubelet_version = unless_failed(facts, "kubelet", kubelet_version);
+    let containerd_version = unless_failed(facts, "containerd", containerd_version);
     facts.host.kubelet_version = facts.host.kubelet_version.or(kubelet_version);
     facts.host.containerd_version = facts.host.containerd_version.or(containerd_version);
+}
+
+/// The version that the program `name` told. If asking it failed, the cause goes into the facts for the plan to judge.
+fn unless_failed(facts: &mut Facts, name: &str, answer: Result<Option<Version>>) -> Option<Version> {
+    answer.unwrap_or_else(|error| {
+        facts.version_failures.insert(name.into(), report::describe(&error));
+        None
+    })
 }
 
 /// The programs that need no search, because their path is fixed or is given by the config or by kubelet's unit.
@@ -36,6 +49,7 @@ fn known_paths(config: &Config, kubelet: &Service) -> Vec<String> {
     let mut known: Vec<String> = vec![paths::WRAPPER.into(), paths::NVIDIA_RUNTIME.into()];
     known.extend(config.credential_provider().map(String::from));
     known.extend(config.kubelet.path.clone());
+    known.extend(kubelet.program());
     known.extend(kubelet.commands.iter().filter_map(|command| program_of(command)));
     known
 }

@@ -121,9 +121,11 @@ def test_a_kubelet_that_awaits_kubeadm_join_is_prepared_and_then_gets_our_argume
     assert received(machine)[0] == ["/usr/bin/kubelet", *KUBEADM_ARGS, joined, LABELS, "--v=2"]
 
 
-def test_with_no_unit_one_is_written_that_starts_at_boot(machine):
-    apply(machine, "")
-    assert received(machine)[0] == ["/usr/bin/kubelet", LABELS]
+def test_with_no_unit_one_is_written_that_is_closed_to_strangers_and_starts_at_boot(machine):
+    apply(machine, "kubelet.args = ['--kubeconfig=/etc/k']")
+    no_strangers = ["--anonymous-auth=false", "--read-only-port=0"]
+    webhooks = ["--authentication-token-webhook=true", "--authorization-mode=Webhook"]
+    assert received(machine)[0] == ["/usr/bin/kubelet", *no_strangers, *webhooks, LABELS, "--kubeconfig=/etc/k"]
     assert "kubelet.service" in machine.show("multi-user.target", "Wants").split()
 
 

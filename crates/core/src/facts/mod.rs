@@ -2,6 +2,7 @@
 //!
 //! `nodestrap facts --output json` prints these types and `--facts` reads them back, so their JSON is a stored format.
 
+mod applied;
 mod aws_object;
 mod credentials;
 
@@ -11,6 +12,7 @@ use crate::model::secret::{MASK, Secrets};
 use crate::model::version::Version;
 use crate::unit::service::Files;
 use anyhow::Result;
+pub use applied::Applied;
 pub use credentials::Credentials;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -37,6 +39,18 @@ pub struct Facts {
     pub credentials: Credentials,
     /// The CA that cluster.ca-hash names.
     pub discovered_ca: Option<String>,
+    /// What is known of containerd's config beyond its files.
+    #[serde(skip_serializing_if = "crate::containerd::Observed::is_empty")]
+    pub containerd: crate::containerd::Observed,
+    /// Directories that kubelet's arguments name, and that do not exist.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub missing_directories: BTreeSet<String>,
+    /// Why "kubelet" or "containerd", though installed, did not tell its version.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub version_failures: BTreeMap<String, String>,
+    /// None on a machine that has no generation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied: Option<Applied>,
 }
 
 /// What the machine tells about itself, without the network.
@@ -49,6 +63,9 @@ pub struct Host {
     pub cpus: u32,
     /// The first address that other machines could reach.
     pub address: Option<IpAddr>,
+    /// The addresses of all its interfaces. Empty where they are not known, as for a tree given with `--root`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<IpAddr>,
     /// The firmware's ID for the machine, which shows whether a disk has moved to another one.
     pub dmi_uuid: Option<String>,
     pub cgroup_v1: bool,

@@ -1,12 +1,11 @@
 //! Says who wins where nodestrap's drop-in and another of kubelet's unit files set the same thing.
 
-use super::Inputs;
+use super::{Inputs, labels};
 use crate::model::args::{self, Args};
 use crate::model::finding::{Code, Finding};
 use crate::model::paths;
 use crate::model::proxy_env::Environment;
 use crate::unit::service::Service;
-use std::collections::BTreeMap;
 
 /// Flags of which no value is lost: nodestrap merges the taints, and kubelet merges the feature gates.
 const MERGED_FLAGS: [&str; 2] = ["register-with-taints", "feature-gates"];
@@ -59,8 +58,7 @@ fn among_variables(before: &Service, after: &Service, planned: &Environment, dro
 
 /// The unit's flags and labels to which the planned arguments, which come later, give another value.
 fn among_flags(inputs: &Inputs, planned: &Args, drop_in: &str) -> Vec<String> {
-    let planned_labels: BTreeMap<&str, &str> =
-        planned.all("node-labels").flat_map(args::items).map(split_label).collect();
+    let planned_labels = labels::in_flags(planned);
     let unit_words = inputs.unit.arguments();
 
     let mut conflicts = Vec::new();
@@ -69,10 +67,10 @@ fn among_flags(inputs: &Inputs, planned: &Args, drop_in: &str) -> Vec<String> {
         // A flag without a value is a switch that is on.
         let unit_value = flag.value.as_deref().unwrap_or("true");
         let file = &unit_words[flag.index].file;
-        if name == "node-labels" {
+        if name == labels::FLAG {
             // kubelet merges the labels of all such flags, so only a key with two values is a conflict.
             for (key, value) in args::items(unit_value).map(split_label) {
-                if planned_labels.get(key).is_some_and(|planned_value| *planned_value != value) {
+                if planned_labels.get(key).is_some_and(|planned_value| planned_value != value) {
                     conflicts.push(format!("the label {key} is also set by {file}; nodestrap's {drop_in} wins"));
                 }
             }

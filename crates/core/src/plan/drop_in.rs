@@ -2,13 +2,17 @@
 
 use super::fragment::{KubeletAdditions, PUBLIC, with_header};
 use super::launcher::Launch;
-use super::{Fragment, Inputs, services};
+use super::{Fragment, Inputs, services, size};
 use crate::config::Config;
 use crate::model::finding::Code;
 use crate::model::paths;
 use crate::model::proxy_env::Environment;
 use crate::unit::service::prefix_of;
 use crate::unit::words;
+use anyhow::Result;
+
+/// What stands between the arguments in kubelet's command, so that each has a line of its own.
+pub const ARGUMENT_SEPARATOR: &str = " \\\n    ";
 
 /// kubelet's unit on a machine that has none. The drop-in gives it its command.
 const UNIT: &str = "[Unit]
@@ -29,7 +33,7 @@ pub struct DropIn {
 }
 
 /// Plans kubelet's drop-in, and what else systemd needs to start kubelet.
-pub fn plan(inputs: &Inputs, launch: &Launch, additions: &KubeletAdditions) -> DropIn {
+pub fn plan(inputs: &Inputs, launch: &Launch, additions: &KubeletAdditions) -> Result<DropIn> {
     let mut fragment = plan_unit(inputs);
     let environment = environment(inputs.config, launch, additions);
     let variables = services::plan_variables(paths::KUBELET, &environment);
@@ -49,10 +53,13 @@ pub fn plan(inputs: &Inputs, launch: &Launch, additions: &KubeletAdditions) -> D
     for line in &launch.service_lines {
         text += &format!("{line}\n");
     }
+    let command_line = format!("ExecStart={}", command(launch, &additions.args));
+    size::check_arguments(inputs.config, &additions.args)?;
+    size::check_command(&command_line)?;
     // The empty assignment clears the unit's command; systemd would otherwise refuse a second one.
-    text += &format!("ExecStart=\nExecStart={}\n", command(launch, &additions.args));
+    text += &format!("ExecStart=\n{command_line}\n");
     fragment.add_file(&paths::drop_in(paths::KUBELET), with_header(&text), PUBLIC, &[paths::KUBELET]);
-    DropIn { fragment, environment }
+    Ok(DropIn { fragment, environment })
 }
 
 /// Plans a unit for the drop-in to extend, if the machine has none. Makes kubelet start at boot where the unit or the
@@ -91,5 +98,5 @@ fn command(launch: &Launch, args: &[String]) -> String {
     let expands_variables = launch.command.first().is_none_or(|start| !prefix_of(start).contains(':'));
     let mut lines = launch.command.clone();
     lines.extend(args.iter().map(|argument| words::argument(argument, expands_variables)));
-    lines.join(" \\\n    ")
+    lines.join(ARGUMENT_SEPARATOR)
 }

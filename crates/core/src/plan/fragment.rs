@@ -4,6 +4,7 @@ use super::PlannedFile;
 use crate::model::finding::{Code, Finding};
 use crate::model::paths;
 use crate::model::proxy_env::Environment;
+use crate::unit::service::Files;
 use std::fmt::Display;
 
 /// The mode of a file that anyone may read.
@@ -44,6 +45,13 @@ impl Fragment {
     /// Adds a warning that has no code of its own.
     pub fn add_note(&mut self, text: impl AsRef<str>) {
         self.notes.push(Code::PlanNote.found(text));
+    }
+
+    /// The machine's `files` as they will be once this fragment's are written.
+    pub fn laid_over(&self, files: &Files) -> Files {
+        let mut files = files.clone();
+        files.extend(self.files.iter().map(|(path, file)| (path.clone(), file.contents.clone())));
+        files
     }
 
     /// Puts all that `later` holds after what this fragment holds.

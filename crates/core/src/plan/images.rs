@@ -18,7 +18,7 @@ pub fn needed(config: &Config, facts: &Facts, resolver: &Resolver) -> Result<BTr
         images.insert(kubelet_image(config, facts, resolver, settings)?);
     }
     if asks_for_sandbox(config) {
-        let minor = version::minor_or_newest(version::known(config, facts));
+        let minor = version::minor(config, facts);
         images.insert(sandbox(config, facts, resolver, minor)?);
     }
     // Rewriting a manifest is what finds and resolves its images. The rewritten text is not needed here.
@@ -97,7 +97,8 @@ fn pause_tag(minor: u32) -> &'static str {
         25 => "3.8",
         26..=30 => "3.9",
         31..=33 => "3.10",
-        34.. => "3.10.1",
+        34..=35 => "3.10.1",
+        36.. => "3.10.2",
     }
 }
 

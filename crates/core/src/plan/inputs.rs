@@ -1,7 +1,8 @@
 //! What every step of the planner reads, and the questions that several of them ask.
 
-use super::{runtime, version};
-use crate::config::Config;
+use super::{effective_config, kubeadm, runtime, setting, version};
+use crate::cloud;
+use crate::config::{Config, Launcher};
 use crate::facts::Facts;
 use crate::image::Resolver;
 use crate::model::args::Args;
@@ -9,6 +10,7 @@ use crate::model::finding::{Code, Finding};
 use crate::model::paths;
 use crate::model::version::Version;
 use crate::unit::service::Service;
+use crate::unit::specifiers;
 use anyhow::Result;
 use serde_json::Value;
 
@@ -22,32 +24,93 @@ pub struct Inputs<'a> {
     pub config: &'a Config,
     pub facts: &'a Facts,
     pub resolver: Resolver,
-    /// kubelet's version, where the config or the machine tells it.
+    /// kubelet's version, where the config, the machine or the current generation tells it.
     pub version: Option<Version>,
-    /// The minor version to plan for: kubelet's, or else the newest that nodestrap knows.
+    /// The minor version to plan for: kubelet's, or else an assumed one.
     pub minor: u32,
+    /// containerd's version, from the same sources as kubelet's.
+    pub containerd_version: Option<Version>,
     /// kubelet's unit as it is without nodestrap's files.
     pub unit: Service,
     /// The arguments that `unit` already gives.
     pub unit_args: Args,
     /// The arguments in `kubelet.args`.
     pub user_args: Args,
+    /// Whether kubelet lacks a config or credentials that `kubeadm join` will bring. No pod runs then.
+    pub awaits_kubeadm: bool,
+    /// The runtime's endpoint, where a flag, `kubelet.config` or a config file that kubelet will go on reading names one.
+    endpoint: Option<String>,
 }
 
 impl<'a> Inputs<'a> {
     pub fn new(config: &'a Config, facts: &'a Facts) -> Result<Self> {
-        let version = version::known(config, facts);
-        let unit = Service::merge(paths::KUBELET, &facts.files).on_host(&facts.host.hostname);
-        Ok(Self {
+        let unit = kubelet_unit(config, facts);
+        let mut inputs = Self {
             config,
             facts,
             resolver: config.resolver(facts.arch())?,
-            version,
-            minor: version::minor_or_newest(version),
+            version: version::known(config, facts),
+            minor: version::minor(config, facts),
+            containerd_version: version::containerd(config, facts),
             unit_args: unit.args(),
             user_args: Args::parse(config.kubelet.args.clone()),
             unit,
-        })
+            awaits_kubeadm: false,
+            endpoint: None,
+        };
+        inputs.awaits_kubeadm = kubeadm::is_awaited(config, facts, &inputs.args_with(&[]), |_| false);
+        inputs.endpoint = inputs.named_endpoint();
+        Ok(inputs)
+    }
+
+    fn named_endpoint(&self) -> Option<String> {
+        const FLAG: &str = "container-runtime-endpoint";
+        const FIELD: &str = "containerRuntimeEndpoint";
+        let from_config = self.config.kubelet.config.get(FIELD).and_then(Value::as_str);
+        if let Some(endpoint) = self.given_flag(FLAG).or(from_config) {
+            return Some(endpoint.to_owned());
+        }
+        let mut args = self.args_with(&[]);
+        if self.config.cluster.is_some() {
+            // nodestrap's file takes the place of the machine's, but the drop-ins still apply.
+            args.flags.retain(|flag| flag.name != "config");
+        }
+        setting(&args, &effective_config(&args, &self.facts.files), FLAG, FIELD)
+    }
+
+    /// kubelet's flags in the order of its command: the unit's, then these of nodestrap's, then the user's.
+    pub fn args_with(&self, planned: &[String]) -> Args {
+        let planned = Args::parse(planned.to_vec());
+        let flags = self.unit_args.flags.iter().chain(&planned.flags).chain(&self.user_args.flags);
+        Args { flags: flags.cloned().collect(), stray: Vec::new() }
+    }
+
+    /// Whether the unit's arguments may differ from what is known of them, through a specifier that only systemd can
+    /// fill in or an environment file that is made at boot.
+    pub fn is_unit_incomplete(&self) -> bool {
+        let has_specifier = self.unit.arguments().iter().any(|word| specifiers::has_unresolved(&word.value));
+        let is_unseen = |path: &String| {
+            // systemd's prefix `-` marks an environment file as optional.
+            let is_required = !path.starts_with('-');
+            specifiers::has_unresolved(path) || (is_required && !self.facts.files.contains_key(path))
+        };
+        let is_written_by_plan = self.config.cluster.is_some() && cloud::stock_environment_file(&self.unit).is_some();
+        has_specifier || (!is_written_by_plan && self.unit.environment_files.iter().any(is_unseen))
+    }
+
+    /// Whether the machine awaits `kubeadm join`, or was prepared for it. What the join needed must stay after it.
+    pub fn prepares_join(&self) -> bool {
+        let was_prepared = self.facts.applied.as_ref().is_some_and(|applied| applied.prepares_join);
+        self.awaits_kubeadm || (was_prepared && self.config.cluster.is_none())
+    }
+
+    /// Whether docker or podman starts kubelet.
+    pub fn runs_in_container(&self) -> bool {
+        matches!(self.config.kubelet.launcher, Launcher::Container(..))
+    }
+
+    pub fn has_containerd_unit(&self) -> bool {
+        Service::merge(paths::CONTAINERD, &self.facts.files).exists
     }
 
     /// A flag's value from the user's arguments, else from the unit's.
@@ -62,9 +125,7 @@ impl<'a> Inputs<'a> {
 
     /// Whether kubelet's container runtime will be containerd.
     pub fn uses_containerd(&self) -> bool {
-        let from_config = self.config.kubelet.config.get("containerRuntimeEndpoint").and_then(Value::as_str);
-        let endpoint = self.given_flag("container-runtime-endpoint").or(from_config);
-        if endpoint.is_some_and(|endpoint| !runtime::is_containerd(endpoint)) {
+        if self.endpoint.as_deref().is_some_and(|endpoint| !runtime::is_containerd(endpoint)) {
             return false;
         }
         if self.minor >= version::WITHOUT_DOCKERSHIM {
@@ -87,4 +148,18 @@ impl<'a> Inputs<'a> {
         let is_missing = path.starts_with('/') && !self.facts.programs.contains(path);
         is_missing.then(|| Code::ProgramMissing.found(format!("{path} is not installed")))
     }
+}
+
+/// kubelet's unit without nodestrap's drop-in. Where the plan replaces an environment file, the arguments that another
+/// bootstrapper has left in it are left out, since kubelet will not get them.
+fn kubelet_unit(config: &Config, facts: &Facts) -> Service {
+    let unit = Service::merge_on_host(paths::KUBELET, &facts.files, &facts.host.hostname);
+    if config.cluster.is_some()
+        && let Some(replacement) = cloud::stock_environment_file(&unit)
+    {
+        let mut files = facts.files.clone();
+        files.insert(replacement.path.to_owned(), replacement.contents);
+        return Service::merge_on_host(paths::KUBELET, &files, &facts.host.hostname);
+    }
+    unit
 }

@@ -28,7 +28,9 @@ const UPLINK_PREFIXES: [&str; 5] = ["eth", "eno", "enp", "ens", "enX"];
 pub fn plan(inputs: &Inputs, settings: &Value) -> Fragment {
     let mut fragment = Fragment::default();
     let mut sysctls = String::new();
-    if let Some(cluster) = &inputs.config.cluster {
+    let cluster = inputs.config.cluster.as_ref();
+    // `kubeadm join` checks these settings, but leaves it to the operator to make them.
+    if cluster.is_some() || inputs.prepares_join() {
         fragment.add_file(paths::MODULES_FILE, with_header(MODULES), PUBLIC, &[paths::MODULES]);
         sysctls += &network_sysctls(cluster);
     }
@@ -42,9 +44,9 @@ pub fn plan(inputs: &Inputs, settings: &Value) -> Fragment {
 }
 
 /// The settings that let the node route its pods' traffic.
-fn network_sysctls(cluster: &Cluster) -> String {
+fn network_sysctls(cluster: Option<&Cluster>) -> String {
     let mut sysctls = POD_NETWORK_SYSCTLS.to_owned();
-    if cluster.has_ipv6_services {
+    if cluster.is_some_and(|cluster| cluster.has_ipv6_services) {
         // Forwarding alone would make the uplink ignore the router advertisements that give it its route.
         // `accept_ra = 2` accepts advertisements despite forwarding. Only uplinks get it: on a pod's interface it would
         // let the pod become the host's router.

@@ -5,9 +5,8 @@ mod effective;
 
 use super::fragment::PUBLIC;
 use super::node::Node;
-use super::{Fragment, Inputs, fields, flags};
+use super::{Fragment, Inputs, fields, flags, kubeadm};
 use crate::cloud;
-use crate::model::args::Args;
 use crate::model::{json, paths};
 use anyhow::Result;
 pub use effective::{effective_config, setting};
@@ -62,6 +61,9 @@ pub fn plan(inputs: &Inputs, node: &Node) -> Result<KubeletConfig> {
     };
     fragment.append(base.fragment);
     let mut settings = base.settings;
+    if config.cluster.is_none() && !needs_first_file {
+        allow_parallel_pulls(&mut overrides, &settings);
+    }
     json::merge(&mut settings, &overrides);
     json::drop_nulls(&mut settings);
 
@@ -75,13 +77,35 @@ pub fn plan(inputs: &Inputs, node: &Node) -> Result<KubeletConfig> {
     } else if has_overrides {
         fragment.append(plan_config_drop_in(inputs, &overrides)?);
     }
+
+    if reads_config_file && (config.cluster.is_some() || has_overrides) {
+        // The machine's drop-ins apply to nodestrap's files too, and some may come after them.
+        let args = inputs.args_with(&fragment.kubelet.args);
+        settings = effective_config(&args, &fragment.laid_over(&inputs.facts.files));
+    }
+    if let Some(driver) = kubeadm::coming_cgroup_driver(inputs)
+        && settings["cgroupDriver"].is_null()
+    {
+        settings["cgroupDriver"] = driver.into();
+    }
     Ok(KubeletConfig { settings, fragment })
 }
 
 /// The settings in the config files that the unit's or the user's arguments name.
 fn existing_settings(inputs: &Inputs) -> Value {
-    let flags = inputs.unit_args.flags.iter().chain(&inputs.user_args.flags).cloned().collect();
-    effective_config(&Args { flags, stray: Vec::new() }, &inputs.facts.files)
+    effective_config(&inputs.args_with(&[]), &inputs.facts.files)
+}
+
+/// Makes a drop-in that asks for parallel image pulls mean what it would in kubelet's main file. kubelet derives
+/// `serializeImagePulls` from that file alone, and exits if a drop-in then asks for more than one pull.
+fn allow_parallel_pulls(overrides: &mut Value, existing: &Value) {
+    const LIMIT: &str = "maxParallelImagePulls";
+    const SERIAL: &str = "serializeImagePulls";
+    let asks_for_several = |settings: &Value| settings[LIMIT].as_i64().is_some_and(|limit| limit > 1);
+    let is_decided = !overrides[SERIAL].is_null() || !existing[SERIAL].is_null() || asks_for_several(existing);
+    if asks_for_several(overrides) && !is_decided {
+        overrides[SERIAL] = false.into();
+    }
 }
 
 /// Gives the settings as flags, to a kubelet that reads no config file.

@@ -9,7 +9,7 @@ use crate::config::Launcher;
 use crate::model::finding::Finding;
 use crate::model::paths;
 use crate::model::proxy_env::Environment;
-use crate::unit::service::{Service, prefix_of, program_of};
+use crate::unit::service::{Service, prefix_of};
 use crate::unit::words;
 use anyhow::Result;
 
@@ -73,7 +73,7 @@ fn launch_program(inputs: &Inputs, earlier_unit: &Service, default_program: &str
     launch.notes.extend(inputs.missing_program(program));
     match &earlier_unit.command {
         // The unit's whole command is kept, since a prefix such as `-` or `@` changes how systemd runs it.
-        Some(command) if program_of(&command.value).as_deref() == Some(program) => {
+        Some(command) if earlier_unit.program().as_deref() == Some(program) => {
             launch.command.push(raw_words(&command.value).join(" "));
         }
         _ => {

@@ -2,12 +2,15 @@
 //!
 //! Each module plans one subject and returns a [`Fragment`]. [`plan`] puts the fragments together.
 
+mod access;
 mod addons;
+mod address;
 mod command_line;
 mod conflicts;
 mod containerd;
 mod credential_provider;
 mod drop_in;
+pub mod environment;
 mod fields;
 mod flags;
 mod fragment;
@@ -15,7 +18,9 @@ pub mod images;
 mod inputs;
 mod join;
 mod kernel;
+mod kubeadm;
 mod kubelet_config;
+pub mod labels;
 mod launcher;
 mod mirrors;
 pub mod node;
@@ -23,20 +28,26 @@ mod outlook;
 pub mod runtime;
 mod services;
 mod shutdown;
-mod version;
+mod size;
+pub mod taints;
+pub mod version;
 
 use crate::cloud;
 use crate::config::Config;
 use crate::facts::Facts;
 use crate::model::error::bad;
+use crate::model::fault::Faults;
 use crate::model::finding::{self, Code, Finding};
+use crate::model::paths;
 use crate::model::secret::Secrets;
 use anyhow::Result;
 pub use containerd::sandbox_in;
-use fragment::Fragment;
+use fragment::{Fragment, PUBLIC, ROOT_ONLY};
 use inputs::Inputs;
 pub use kubelet_config::{effective_config, setting};
+use outlook::Outlook;
 pub use runtime::Runtime;
+use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 pub use version::NEWEST;
 
@@ -46,6 +57,16 @@ pub struct PlannedFile {
     pub mode: u32,
     /// The units that must take note when the file changes.
     pub restarts: Vec<String>,
+}
+
+impl PlannedFile {
+    /// The mode for this file where it replaces one of the machine's own: that file's, unless everyone could then read
+    /// a secret.
+    pub fn mode_over(&self, original_mode: u32) -> u32 {
+        const READABLE_BY_ALL: u32 = 0o004;
+        let would_expose = self.mode & READABLE_BY_ALL == 0 && original_mode & READABLE_BY_ALL != 0;
+        if would_expose { self.mode } else { original_mode }
+    }
 }
 
 /// How docker or podman fetches kubelet's own image.
@@ -65,6 +86,10 @@ pub struct Plan {
     pub foreign_credentials: Option<String>,
     /// The sandbox (pause) image, where nodestrap writes containerd's config.
     pub sandbox: Option<String>,
+    /// The settings that containerd will run with. None if kubelet does not use it, or its config does not load.
+    pub containerd: Option<crate::containerd::Settings>,
+    /// kubelet's whole configuration, with its defaults and flags. None where a part of it cannot be known yet.
+    pub kubelet_config: Option<Value>,
     /// The images to pull ahead of time.
     pub pulls: Vec<String>,
     /// kubelet's own image, where docker or podman starts it.
@@ -92,6 +117,21 @@ impl Plan {
         self.uncertain.extend(fragment.uncertain);
         Ok(())
     }
+
+    /// Keeps everyone but root from reading a file in which `plan` would mask something.
+    fn protect_secrets(&mut self) {
+        for (path, file) in &mut self.files {
+            if file.mode != PUBLIC || !self.secrets.would_mask(&file.contents) {
+                continue;
+            }
+            file.mode = ROOT_ONLY;
+            if *path == paths::drop_in(paths::KUBELET) {
+                let summary = "kubelet's command holds a secret, which `ps` and `systemctl show` print for any user";
+                let remedy = "Give the setting in kubelet.config or kubelet.environment instead.";
+                self.notes.push(Code::PlanNote.found(summary).remedy(remedy));
+            }
+        }
+    }
 }
 
 /// Plans a node. Of several faults in the config, the one that the earliest step meets is returned.
@@ -104,23 +144,35 @@ pub fn plan(config: &Config, facts: &Facts) -> Result<Plan> {
     plan.notes.extend(images::dead_rule_notes(&inputs.resolver));
     plan.include(addons::plan(&inputs)?)?;
     plan.include(mirrors::plan(config, facts)?)?;
-    plan.include(services::plan_environments(config))?;
+    plan.include(plan_environments(config, facts, &plan)?)?;
     plan.include(services::plan_dns(&config.dns))?;
+    plan.protect_secrets();
+    // These come after the secrets are protected, since services that are not root must read them.
+    plan.include(services::plan_settings(config)?)?;
+    plan.runtime.records_services = true;
 
     plan.notes.extend(loading_warnings(config));
     finding::rank(&mut plan.notes);
     Ok(plan)
 }
 
+/// Plans `[environment]`, and compares it with the machine's files and with those that `plan` holds so far.
+fn plan_environments(config: &Config, facts: &Facts, plan: &Plan) -> Result<Fragment> {
+    size::check_variables(config)?;
+    let mut fragment = services::plan_environments(config);
+    if !config.environment.is_empty() {
+        let mut files = fragment.laid_over(&facts.files);
+        files.extend(plan.files.iter().map(|(path, file)| (path.clone(), file.contents.clone())));
+        fragment.notes.extend(environment::check(config, &files));
+    }
+    Ok(fragment)
+}
+
 /// Plans all that has a say in kubelet's command line, and then the unit that runs that command.
 fn plan_kubelet_and_containerd(inputs: &Inputs) -> Result<Plan> {
-    let Inputs { config, facts, minor, .. } = *inputs;
-    let version_note = version::check(config, inputs.version)?;
-
-    let mut node = node::describe(config, facts, Some(minor))?;
-    if let Some(managed) = config.managed_cluster() {
-        node.labels.extend(managed.node_labels(&facts.host, minor));
-    }
+    let Inputs { config, facts, .. } = *inputs;
+    let version_notes = version::check(inputs)?;
+    let node = describe_node(inputs)?;
     let node_name = node::name_in_force(&node, &inputs.user_args, &inputs.unit_args, facts);
 
     let kubelet_config = kubelet_config::plan(inputs, &node)?;
@@ -131,9 +183,9 @@ fn plan_kubelet_and_containerd(inputs: &Inputs) -> Result<Plan> {
     let containerd = containerd::plan(inputs, settings, &secrets)?;
 
     // kubelet gets its arguments in the order of these fragments.
-    let mut combined = Fragment::default();
-    combined.notes.extend(version_note);
+    let mut combined = Fragment { notes: version_notes, ..Fragment::default() };
     combined.append(kubelet_config.fragment);
+    combined.append(access::plan(inputs, &combined.kubelet.args));
     combined.append(join.fragment);
     combined.append(containerd.fragment);
     combined.append(credential_provider::plan(inputs));
@@ -144,33 +196,48 @@ fn plan_kubelet_and_containerd(inputs: &Inputs) -> Result<Plan> {
     combined.append(command_line::plan_last_arguments(inputs, &node, settings));
 
     let launch = launcher::plan(inputs, &combined.kubelet)?;
-    let drop_in = drop_in::plan(inputs, &launch, &combined.kubelet);
+    let drop_in = drop_in::plan(inputs, &launch, &combined.kubelet)?;
     combined.notes.extend(launch.notes);
     combined.append(drop_in.fragment);
 
-    let service = outlook::kubelet_service(facts, &combined);
-    combined.notes.extend(conflicts::find(inputs, &service, &drop_in.environment, &combined.kubelet.args));
-    let runtime = outlook::runtime(inputs, &service, settings, &node, node_name);
-    let awaiting_join = outlook::is_awaiting_join(inputs, &service, &combined);
-    combined.notes.extend(outlook::proxy_warning(inputs, &runtime));
-    // Before a join, kubelet's settings are not final, so what it would refuse about the machine cannot be told yet.
-    if awaiting_join {
-        combined.notes.extend(outlook::later_join_note(&node));
-    } else {
-        combined.notes.extend(runtime::host_refusals(&facts.host, &service.args(), settings, minor));
+    let outlook = Outlook::new(inputs, &combined, settings);
+    let runtime = outlook.runtime(inputs, settings, &node, node_name);
+    combined.notes.extend(conflicts::find(inputs, &outlook.service, &drop_in.environment, &combined.kubelet.args));
+    combined.notes.extend(outlook.findings(inputs, settings, &node, &runtime));
+    if let Some(in_force) = &None {
+        combined.notes.extend(kubeadm::check_containerd(inputs, in_force, settings["cgroupDriver"].as_str()));
+    }
+    // Credentials that are set aside mean a new registration, which brings the planned taints.
+    if !outlook.awaits_join && join.foreign_credentials.is_none() {
+        combined.notes.extend(taints::change_warning(inputs, &runtime));
     }
 
     let mut plan = Plan {
         runtime,
         foreign_credentials: join.foreign_credentials,
         sandbox: containerd.sandbox,
+        containerd: None,
+        kubelet_config: None,
         kubelet_image: launch.pull,
-        awaiting_join,
+        awaiting_join: outlook.awaits_join || outlook.has_no_work,
         secrets,
         ..Plan::default()
     };
     plan.include(combined)?;
     Ok(plan)
+}
+
+/// The node with all its labels, each with the value that kubelet will register.
+fn describe_node(inputs: &Inputs) -> Result<node::Node> {
+    let Inputs { config, facts, minor, .. } = *inputs;
+    let mut node = node::describe(config, facts, Some(minor))?;
+    if let Some(managed) = config.managed_cluster() {
+        for (key, value) in managed.node_labels(&facts.host, minor) {
+            node.add_automatic_label(&key, &value);
+        }
+    }
+    labels::yield_to_flags(&mut node, &inputs.unit_args, &inputs.user_args);
+    Ok(node)
 }
 
 /// When to check kubelet's flags and reserved labels, which depend on its version, if the config does not name one.
@@ -188,21 +255,30 @@ pub fn check_without_facts(config: &Config, version_checks: VersionChecks) -> Re
     const LENIENT_MINOR: u32 = 0;
 
     let mut notes = loading_warnings(config);
+    let mut faults = Faults::default();
     let minor = config.kubelet_version().map(|version| version.minor);
     let judges_versions = version_checks == VersionChecks::Now || minor.is_some();
     if judges_versions {
-        let user_words = flags::user_words(config);
-        let flag_warnings = flags::check(&user_words, minor).map_err(flags::Refusal::into_error)?;
-        notes.extend(flag_warnings);
+        let (refusals, warnings) =
+            flags::check(&flags::user_words(config), minor).map_or_else(|e| (vec![e], vec![]), |w| (vec![], w));
+        refusals.into_iter().for_each(|refusal| faults.add(refusal.into_error()));
+        notes.extend(warnings);
     }
-    notes.extend(fields::check(config)?);
+    let (errors, warnings) = fields::check(config).map_or_else(|e| (vec![e], vec![]), |w| (vec![], w));
+    errors.into_iter().for_each(|error| faults.add(error));
+    notes.extend(warnings);
 
     let minor_for_labels = if judges_versions { minor } else { Some(LENIENT_MINOR) };
     // Describing a made-up node of each kind checks all of `[node]`: its placeholders, labels and taints.
     for lifecycle in ["spot", "on-demand"] {
-        node::describe(config, &node::example_facts(lifecycle), minor_for_labels)?;
+        if let Some(node) = faults.check(node::describe(config, &node::example_facts(lifecycle), minor_for_labels)) {
+            faults.check(size::check_node(config, &node));
+        }
     }
-    cloud::check_reservations(config)?;
+    faults.check(size::check_arguments(config, &config.kubelet.args));
+    faults.check(size::check_variables(config));
+    faults.check(cloud::check_reservations(config));
+    faults.into_result()?;
     Ok(notes)
 }
 

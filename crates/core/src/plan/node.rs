@@ -1,15 +1,17 @@
 //! Who the node is: its name, address, provider ID, labels and taints. kubelet, the agent and doctor all ask here.
 
+use super::taints;
 use crate::cloud::Instance;
 use crate::config::{Config, Marks, layer};
 use crate::facts::{Facts, Host};
 use crate::image;
 use crate::model::args::Args;
 use crate::model::error::nearest;
+use crate::model::fault::Faults;
 use crate::model::label::{self, Taint};
 use crate::unit::words;
 use anyhow::Result;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 /// What nodestrap tells kubelet about its Node. A value is none where it is left to kubelet, or to whoever joins it.
@@ -19,7 +21,19 @@ pub struct Node {
     pub ip: Option<String>,
     pub provider_id: Option<String>,
     pub labels: BTreeMap<String, String>,
+    /// The keys of those labels that nodestrap adds by itself.
+    pub automatic_labels: BTreeSet<String>,
     pub taints: Vec<Taint>,
+}
+
+impl Node {
+    /// Adds a label of nodestrap's own, unless the user has set that key.
+    pub fn add_automatic_label(&mut self, key: &str, value: &str) {
+        if !self.labels.contains_key(key) {
+            self.labels.insert(key.to_owned(), value.to_owned());
+            self.automatic_labels.insert(key.to_owned());
+        }
+    }
 }
 
 /// The first kubelet that exits on a reserved label.
@@ -45,28 +59,44 @@ pub const PLACEHOLDERS: [&str; 14] = [
 
 /// Works out the node from `[node]` and the machine. `minor` is kubelet's minor version, where it is known.
 pub fn describe(config: &Config, facts: &Facts, minor: Option<u32>) -> Result<Node> {
-    let mut node = identity(config, facts)?;
-    let common = Marks { labels: config.node.labels.clone(), taints: config.node.taints.clone() };
-    add_marks(&mut node, "node", &common, config, facts, minor)?;
+    let mut faults = Faults::default();
+    let mut node = identity(config, facts, &mut faults);
 
-    let Some(instance) = &facts.instance else { return Ok(node) };
-    match instance.lifecycle.as_str() {
-        "spot" => add_marks(&mut node, "node.spot", &config.node.spot, config, facts, minor)?,
-        "on-demand" => add_marks(&mut node, "node.on-demand", &config.node.on_demand, config, facts, minor)?,
+    let common = Marks { labels: config.node.labels.clone(), taints: config.node.taints.clone() };
+    let mut tables = vec![("node", &common)];
+    let lifecycle = facts.instance.as_ref().map(|instance| instance.lifecycle.as_str());
+    match lifecycle {
+        Some("spot") => tables.push(("node.spot", &config.node.spot)),
+        Some("on-demand") => tables.push(("node.on-demand", &config.node.on_demand)),
         _ => {}
     }
-    node.labels.insert(label::LIFECYCLE.into(), instance.lifecycle.clone());
+    let mut all_taints = Vec::new();
+    for (table, marks) in tables {
+        for (name, value) in &marks.labels {
+            let key = layer::join(&format!("{table}.labels"), name);
+            node.labels.extend(faults.check(parse_label(config, facts, &key, (name.as_str(), value.as_str()), minor)));
+        }
+        for (index, template) in marks.taints.iter().enumerate() {
+            all_taints.extend(faults.check(parse_taint(config, facts, &format!("{table}.taints[{index}]"), template)));
+        }
+    }
+    faults.into_result()?;
+    node.taints = taints::distinct(all_taints);
+
+    let Some(lifecycle) = lifecycle else { return Ok(node) };
+    node.add_automatic_label(label::LIFECYCLE, lifecycle);
     // From 1.16, kubelet exits if it is given a role label; `nodestrap labeler` sets that label instead.
     if minor.is_some_and(|minor| minor < STRICT_LABELS)
-        && let Some(role) = label::role_of(&instance.lifecycle)
+        && let Some(role) = label::role_of(lifecycle)
     {
-        node.labels.insert(role.into(), "true".into());
+        node.add_automatic_label(role, "true");
     }
     Ok(node)
 }
 
-/// A node with its name, address and provider ID, and as yet no labels or taints.
-fn identity(config: &Config, facts: &Facts) -> Result<Node> {
+/// A node with its name, address and provider ID, and as yet no labels or taints. A value that is wrong is left out,
+/// and added to `faults`.
+fn identity(config: &Config, facts: &Facts, faults: &mut Faults) -> Node {
     let mut ip_template = config.node.ip.as_deref();
     let mut provider_id_template = config.node.provider_id.as_deref();
     // Only a cloud instance that nodestrap itself joins to a cluster has a default address and provider ID.
@@ -77,28 +107,33 @@ fn identity(config: &Config, facts: &Facts) -> Result<Node> {
         ip_template = ip_template.or(Some(if is_ipv6 { "{ipv6}" } else { "{ip}" }));
         provider_id_template = provider_id_template.or(Some(instance.provider_id_template()));
     }
+    Node {
+        name: config.name_template().and_then(|template| faults.check(parse_name(config, facts, template))),
+        ip: ip_template.and_then(|template| faults.check(parse_ip(config, facts, template))),
+        provider_id: provider_id_template.and_then(|template| faults.check(parse_provider_id(config, facts, template))),
+        ..Node::default()
+    }
+}
 
-    let mut node = Node::default();
-    if let Some(template) = config.name_template() {
-        let name = expand(config, facts, "node.name", template)?;
-        node.name = Some(label::node_name(&name).map_err(|why| config.wrong("node.name", why))?);
-    }
-    if let Some(template) = ip_template {
-        node.ip = Some(expand(config, facts, "node.ip", template)?);
-    }
-    if let Some(template) = provider_id_template {
-        node.provider_id = Some(expand(config, facts, "node.provider-id", template)?);
-    }
+fn parse_name(config: &Config, facts: &Facts, template: &str) -> Result<String> {
+    let name = expand(config, facts, "node.name", template)?;
+    label::node_name(&name).map_err(|why| config.wrong("node.name", why))
+}
 
-    if let Some(ip) = &node.ip
-        && !is_one_or_two_addresses(ip)
-    {
+fn parse_ip(config: &Config, facts: &Facts, template: &str) -> Result<String> {
+    let ip = expand(config, facts, "node.ip", template)?;
+    if !is_one_or_two_addresses(&ip) {
         return Err(config.wrong("node.ip", format!("{ip:?} is not an address, or two joined by a comma")));
     }
-    if node.provider_id.as_ref().is_some_and(|id| !words::can_carry(id)) {
+    Ok(ip)
+}
+
+fn parse_provider_id(config: &Config, facts: &Facts, template: &str) -> Result<String> {
+    let id = expand(config, facts, "node.provider-id", template)?;
+    if !words::can_carry(&id) {
         return Err(config.wrong("node.provider-id", "it holds a character that systemd cannot pass on"));
     }
-    Ok(node)
+    Ok(id)
 }
 
 /// What `--node-ip` takes: one address, or two for a dual-stack node.
@@ -106,29 +141,24 @@ fn is_one_or_two_addresses(text: &str) -> bool {
     text.split(',').count() <= 2 && text.split(',').all(|address| address.parse::<IpAddr>().is_ok())
 }
 
-/// Adds the labels and taints that the config holds in `table`, with their placeholders filled in.
-fn add_marks(
-    node: &mut Node,
-    table: &str,
-    marks: &Marks,
+/// The name and value of the label at the config's `key`, with their placeholders filled in.
+fn parse_label(
     config: &Config,
     facts: &Facts,
+    key: &str,
+    (name, value): (&str, &str),
     minor: Option<u32>,
-) -> Result<()> {
-    for (name, value) in &marks.labels {
-        let key = layer::join(&format!("{table}.labels"), name);
-        let name = expand(config, facts, &key, name)?;
-        let value = expand(config, facts, &key, value)?;
-        check_label(&name, &value, minor).map_err(|why| config.wrong(&key, why))?;
-        node.labels.insert(name, value);
-    }
-    for (index, template) in marks.taints.iter().enumerate() {
-        let key = format!("{table}.taints[{index}]");
-        let text = expand(config, facts, &key, template)?;
-        let taint = text.parse::<Taint>().map_err(|why| config.wrong(&key, why))?;
-        add_taint(&mut node.taints, taint);
-    }
-    Ok(())
+) -> Result<(String, String)> {
+    let name = expand(config, facts, key, name)?;
+    let value = expand(config, facts, key, value)?;
+    check_label(&name, &value, minor).map_err(|why| config.wrong(key, why))?;
+    Ok((name, value))
+}
+
+/// The taint at the config's `key`, with its placeholders filled in.
+fn parse_taint(config: &Config, facts: &Facts, key: &str, template: &str) -> Result<Taint> {
+    let text = expand(config, facts, key, template)?;
+    text.parse::<Taint>().map_err(|why| config.wrong(key, why))
 }
 
 /// Fills in the `{placeholders}` of a template. `key` is the config key that errors are to name.
@@ -193,14 +223,6 @@ pub fn check_label(key: &str, value: &str, minor: Option<u32>) -> Result<(), Str
         ));
     }
     Ok(())
-}
-
-/// Adds a taint to a list, in which a pair of key and effect may stand only once; the later value wins.
-pub fn add_taint(taints: &mut Vec<Taint>, taint: Taint) {
-    match taints.iter_mut().find(|known| known.key == taint.key && known.effect == taint.effect) {
-        Some(known) => *known = taint,
-        None => taints.push(taint),
-    }
 }
 
 /// A machine that has a value for every placeholder, with which a config can be checked away from its node.

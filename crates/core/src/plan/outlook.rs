@@ -1,76 +1,122 @@
 //! What the node will be like once the planned files are in place.
 
+use super::flags::{self, Word};
 use super::node::Node;
-use super::{Fragment, Inputs, Runtime};
+use super::{Fragment, Inputs, Runtime, access, address, kubeadm, labels, runtime, taints};
 use crate::config::Cluster;
-use crate::facts::Facts;
-use crate::model::finding::{Code, Finding};
+use crate::model::args::Args;
+use crate::model::finding::Finding;
 use crate::model::{paths, proxy_env};
-use crate::unit::service::Service;
+use crate::unit::service::{Files, Service};
 use serde_json::Value;
 
-/// kubelet's service as systemd will see it, with the planned files laid over the machine's.
-pub fn kubelet_service(facts: &Facts, planned: &Fragment) -> Service {
-    let mut files = facts.files.clone();
-    for (path, file) in &planned.files {
-        files.insert(path.clone(), file.contents.clone());
-    }
-    Service::merge(paths::KUBELET, &files)
+/// How kubelet will be started.
+pub struct Outlook {
+    /// The machine's files, with the planned ones laid over them.
+    pub files: Files,
+    /// kubelet's service, with nodestrap's drop-in.
+    pub service: Service,
+    /// kubelet's own arguments, without those of a container engine before them.
+    pub words: Vec<Word>,
+    /// The same, parsed.
+    pub args: Args,
+    /// Whether kubelet lacks a config or credentials that `kubeadm join` will bring.
+    pub awaits_join: bool,
+    /// Whether kubelet has neither a cluster nor static pods, in a unit of nodestrap's.
+    pub has_no_work: bool,
 }
 
-/// What is stored with the generation, for those who later start, watch and diagnose the node.
-/// `settings` is the KubeletConfiguration that kubelet will end up with.
-pub fn runtime(inputs: &Inputs, service: &Service, settings: &Value, node: &Node, node_name: String) -> Runtime {
-    let Inputs { config, facts, .. } = *inputs;
-    let mut runtime = Runtime::observe(service, settings, &facts.files, inputs.minor);
-    runtime.name = node_name;
-    runtime.labels = node.labels.clone();
-    runtime.kubelet_version = inputs.version;
-    runtime.lifecycle = facts.instance.as_ref().map(|instance| instance.lifecycle.clone());
-    if config.storage.strategy.is_some() {
-        runtime.storage = Some(config.storage.clone());
+impl Outlook {
+    /// `settings` is the KubeletConfiguration that kubelet will end up with.
+    pub fn new(inputs: &Inputs, planned: &Fragment, settings: &Value) -> Self {
+        let Inputs { config, facts, .. } = *inputs;
+        let files = planned.laid_over(&facts.files);
+        let service = Service::merge_on_host(paths::KUBELET, &files, &facts.host.hostname);
+        let words = kubelet_words(inputs, &service, &planned.kubelet.args);
+        let args = Args::parse(words.iter().map(|word| word.text.clone()));
+        let awaits_join = kubeadm::is_awaited(config, facts, &args, |path| files.contains_key(path));
+        let has_no_work = !awaits_join && access::has_no_work(inputs, &args, settings);
+        Self { files, service, words, args, awaits_join, has_no_work }
     }
-    // systemd gives `[environment.default]` to every service, but the service's own variables win.
-    for (name, value) in config.environment.get("default").into_iter().flatten() {
-        if proxy_env::is_proxy_variable(name) {
-            runtime.proxies.entry(name.clone()).or_insert_with(|| value.clone());
+
+    /// What is stored with the generation, for those who later start, watch and diagnose the node.
+    pub fn runtime(&self, inputs: &Inputs, settings: &Value, node: &Node, node_name: String) -> Runtime {
+        let Inputs { config, facts, .. } = *inputs;
+        let mut runtime = Runtime::observe(&self.service, settings, &facts.files, inputs.minor);
+        runtime.name = node_name;
+        runtime.labels = node.labels.clone();
+        runtime.taints = Some(taints::in_force(&self.args, settings));
+        runtime.kubelet_version = inputs.version;
+        runtime.assumed_kubelet_minor = inputs.version.is_none().then_some(inputs.minor);
+        runtime.containerd_version = inputs.containerd_version;
+        runtime.prepares_join = inputs.prepares_join();
+        runtime.lifecycle = facts.instance.as_ref().map(|instance| instance.lifecycle.clone());
+        if config.storage.strategy.is_some() {
+            runtime.storage = Some(config.storage.clone());
         }
+        // systemd gives `[environment.default]` to every service, but the service's own variables win.
+        for (name, value) in config.environment.get("default").into_iter().flatten() {
+            if proxy_env::is_proxy_variable(name) {
+                runtime.proxies.entry(name.clone()).or_insert_with(|| value.clone());
+            }
+        }
+        runtime
     }
-    runtime
+
+    /// What about this machine will keep the planned kubelet from working as it is meant to.
+    pub fn findings(&self, inputs: &Inputs, settings: &Value, node: &Node, planned: &Runtime) -> Vec<Finding> {
+        let mut findings = address::check(inputs, node);
+        findings.extend(proxy_warning(inputs, planned));
+        if let Some(instance) = &inputs.facts.instance {
+            findings.extend(labels::lifecycle_note(node, &instance.lifecycle));
+        }
+        if self.has_no_work {
+            findings.push(access::no_work_warning());
+        } else if self.awaits_join {
+            // Before a join, kubelet's settings are not final, so what it would refuse cannot be told yet.
+            findings.extend(taints::later_join_warning(&node.taints));
+        } else {
+            findings.extend(runtime::host_refusals(&inputs.facts.host, &self.args, settings, inputs.minor));
+        }
+        findings
+    }
 }
 
-/// Whether kubelet's command names a config or credentials that only a later `kubeadm join` will bring.
-pub fn is_awaiting_join(inputs: &Inputs, service: &Service, planned: &Fragment) -> bool {
-    let Inputs { config, facts, .. } = *inputs;
-    // With `[cluster]`, nodestrap joins the node itself. Only the launcher "binary" is taken to await kubeadm.
-    if config.cluster.is_some() || !config.kubelet.launcher.is_binary() {
-        return false;
+/// The arguments that kubelet will get from `service`, each with the file or config key that it comes from.
+/// `planned_args` are those that nodestrap's drop-in adds to the unit's.
+fn kubelet_words(inputs: &Inputs, service: &Service, planned_args: &[String]) -> Vec<Word> {
+    let drop_in = paths::drop_in(paths::KUBELET);
+    let is_replaced = service.command.as_ref().is_some_and(|command| command.file != drop_in);
+    let mut unit_arguments = service.arguments();
+    if is_replaced {
+        return unit_arguments.iter().map(|argument| Word::new(&argument.value, &argument.file)).collect();
     }
-    let will_exist = |path: &str| {
-        facts.files.contains_key(path)
-            || facts.unreadable.contains(path)
-            || planned.files.iter().any(|(planned_path, _)| planned_path == path)
-    };
-    let args = service.args();
-    let lacks_config = args.last("config").is_some_and(|path| !will_exist(path));
-    let has_kubeconfig = facts.credentials.kubeconfig;
-    let lacks_login = args.last("bootstrap-kubeconfig").is_some() && !has_kubeconfig;
-    lacks_config || lacks_login
+    if inputs.runs_in_container() {
+        unit_arguments = if inputs.unit_args_reach_kubelet() { inputs.unit.arguments() } else { Vec::new() };
+    } else {
+        unit_arguments.truncate(unit_arguments.len().saturating_sub(planned_args.len()));
+    }
+
+    let mut words = Vec::new();
+    for argument in &unit_arguments {
+        // The drop-in holds a copy of the unit's command, but the place to edit that is the unit.
+        let origin = match &inputs.unit.command {
+            Some(command) if argument.file == drop_in => &command.file,
+            _ => &argument.file,
+        };
+        words.push(Word::new(&argument.value, origin));
+    }
+    let mut user_words = flags::user_words(inputs.config).into_iter().peekable();
+    for text in planned_args {
+        let user_word = user_words.next_if(|word| word.text == *text);
+        words.push(user_word.unwrap_or_else(|| Word::new(text, "nodestrap's own arguments")));
+    }
+    words
 }
 
 /// A warning if kubelet will reach its API server through an HTTP proxy.
-pub fn proxy_warning(inputs: &Inputs, runtime: &Runtime) -> Option<Finding> {
+fn proxy_warning(inputs: &Inputs, runtime: &Runtime) -> Option<Finding> {
     let configured = inputs.config.cluster.as_ref().and_then(Cluster::server);
     let server = configured.or(inputs.facts.credentials.server.as_deref())?;
     proxy_env::warning(&runtime.proxies, server)
-}
-
-/// A warning for a node with taints that is yet to be joined. nodestrap can merge only the taints that it sees now.
-pub fn later_join_note(node: &Node) -> Option<Finding> {
-    if node.taints.is_empty() {
-        return None;
-    }
-    Some(
-        Code::PlanNote.found("taints given to a later `kubeadm join` lose to nodestrap's; put them in node.taints too"),
-    )
 }

@@ -1,10 +1,11 @@
 //! What a kubelet unit and config mean for those who start, watch and diagnose the node.
 
-use super::{effective_config, node, setting, version};
+use super::{effective_config, labels, node, setting, version};
 use crate::config::{Config, Storage};
-use crate::facts::{Facts, Host};
+use crate::facts::{Applied, Facts, Host};
 use crate::model::args::Args;
 use crate::model::finding::{Code, Finding};
+use crate::model::label::Taint;
 use crate::model::paths;
 use crate::model::proxy_env::{Environment, is_proxy_variable};
 use crate::model::version::Version;
@@ -27,8 +28,14 @@ pub struct Runtime {
     pub name: String,
     pub provider_id: Option<String>,
     pub lifecycle: Option<String>,
+    /// The labels that nodestrap gives to kubelet, with the user's value wherever the user sets the same key.
     pub labels: BTreeMap<String, String>,
+    /// All the taints that kubelet registers with, whoever set them. None if they were not recorded.
+    pub taints: Option<Vec<Taint>>,
     pub kubelet_version: Option<Version>,
+    /// The minor version that kubelet was taken to have, where its version was not known.
+    pub assumed_kubelet_minor: Option<u32>,
+    pub containerd_version: Option<Version>,
     pub kubeconfig: Option<String>,
     pub bootstrap_kubeconfig: Option<String>,
     pub cert_dir: Option<String>,
@@ -39,11 +46,27 @@ pub struct Runtime {
     /// The variables that choose kubelet's HTTP proxy.
     pub proxies: Environment,
     pub storage: Option<Storage>,
+    /// Whether the generation's files include what `kubeadm join` needs of the machine.
+    pub prepares_join: bool,
+    /// Whether the generation's files hold the settings of nodestrap's own services, if there are any. The first
+    /// release kept none.
+    pub records_services: bool,
 }
 
 impl Runtime {
     pub fn cert_dir(&self) -> &str {
         self.cert_dir.as_deref().unwrap_or(paths::KUBELET_CERTS)
+    }
+
+    /// What a later plan takes over from the generation that has this runtime.
+    pub fn as_applied(&self) -> Applied {
+        Applied {
+            kubelet_version: self.kubelet_version,
+            containerd_version: self.containerd_version,
+            assumed_kubelet_minor: self.assumed_kubelet_minor,
+            taints: self.taints.clone(),
+            prepares_join: self.prepares_join,
+        }
     }
 
     /// The files that say who this node is, and that kubelet makes itself.
@@ -135,12 +158,13 @@ pub fn host_refusals(host: &Host, args: &Args, settings: &Value, minor: u32) -> 
 /// The node's name, labels and kubeconfig, for a machine on which nothing has been applied. It makes no full plan, so
 /// a fault in another part of the config does not get in the way.
 pub fn without_plan(config: &Config, facts: &Facts) -> Result<Runtime> {
-    let service = Service::merge(paths::KUBELET, &facts.files).on_host(&facts.host.hostname);
+    let service = Service::merge_on_host(paths::KUBELET, &facts.files, &facts.host.hostname);
     let unit_args = service.args();
     let user_args = Args::parse(config.kubelet.args.clone());
     let settings = effective_config(&unit_args, &facts.files);
     let minor = version::known(config, facts).map(|version| version.minor);
-    let node = node::describe(config, facts, minor)?;
+    let mut node = node::describe(config, facts, minor)?;
+    labels::yield_to_flags(&mut node, &unit_args, &user_args);
 
     let mut runtime = Runtime::observe(&service, &settings, &facts.files, version::NEWEST);
     runtime.name = node::name_in_force(&node, &user_args, &unit_args, facts);

@@ -1,7 +1,9 @@
 //! systemd's file syntax: reading, merging and quoting. Pure.
 
 pub mod env_file;
+pub mod manager;
 pub mod service;
+pub mod specifiers;
 pub mod words;
 
 use crate::model::paths::{file_name, parent};

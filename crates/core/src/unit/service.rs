@@ -1,5 +1,6 @@
 //! A service as systemd sees it once its unit file, drop-ins and environment files are merged.
 
+use super::specifiers::Specifiers;
 use super::{DIRECTORIES, assignments, drop_in_directories, env_file, in_order, is_variable_name, words};
 use crate::model::{args::Args, paths::file_name, proxy_env::Environment};
 use std::collections::BTreeMap;
@@ -30,18 +31,34 @@ pub struct Service {
     pub environment: BTreeMap<String, Setting>,
     /// Paths, with the leading `-` of an optional one.
     pub environment_files: Vec<String>,
+    specifiers: Specifiers,
 }
 
 impl Service {
-    /// Merges the unit file, drop-ins and environment files that `files` holds for this unit.
+    /// Merges the unit file, drop-ins and environment files that `files` holds for this unit. Specifiers are filled
+    /// in, except those for the host's name.
     pub fn merge(unit: &str, files: &Files) -> Self {
         Self::merge_while(unit, files, |_| true)
     }
 
+    /// As `merge`, with the specifiers for the host's name filled in too.
+    pub fn merge_on_host(unit: &str, files: &Files, hostname: &str) -> Self {
+        Self::read(unit, files, Some(hostname), |_| true)
+    }
+
     /// Merges only the drop-ins whose path passes the test.
     pub fn merge_while(unit: &str, files: &Files, include: impl Fn(&str) -> bool) -> Self {
-        let mut service = Self::default();
+        Self::read(unit, files, None, include)
+    }
+
+    fn read(unit: &str, files: &Files, hostname: Option<&str>, include: impl Fn(&str) -> bool) -> Self {
         let unit_file = DIRECTORIES.iter().find_map(|directory| files.get_key_value(&format!("{directory}/{unit}")));
+        let specifiers = Specifiers {
+            unit: unit.to_owned(),
+            unit_file: unit_file.map(|(path, _)| path.clone()),
+            hostname: hostname.map(String::from),
+        };
+        let mut service = Self { specifiers, ..Self::default() };
         if let Some((path, text)) = unit_file {
             service.exists = true;
             service.masked = text.is_empty();
@@ -87,7 +104,7 @@ impl Service {
             "Environment" if value.is_empty() => self.environment.clear(),
             "Environment" => self.assign_variables(&value, file),
             "EnvironmentFile" if value.is_empty() => self.environment_files.clear(),
-            "EnvironmentFile" => self.environment_files.push(value),
+            "EnvironmentFile" => self.environment_files.push(self.specifiers.expand(&value)),
             _ => {}
         }
     }
@@ -98,8 +115,7 @@ impl Service {
             if let Some((name, value)) = word.text.split_once('=')
                 && is_variable_name(name)
             {
-                // `%%` is systemd's escape for `%`.
-                let setting = Setting { value: value.replace("%%", "%"), file: file.into() };
+                let setting = Setting { value: self.specifiers.expand(value), file: file.into() };
                 self.environment.insert(name.into(), setting);
             }
         }
@@ -117,26 +133,8 @@ impl Service {
 
     /// The program that the command starts.
     pub fn program(&self) -> Option<String> {
-        program_of(&self.command.as_ref()?.value)
-    }
-
-    /// Fills in the specifiers for the host's name, which are the ones that kubelet units use.
-    pub fn on_host(mut self, hostname: &str) -> Self {
-        let short_name = hostname.split('.').next().unwrap_or_default();
-        let fill = |text: &str| text.replace("%H", hostname).replace("%l", short_name);
-        if let Some(command) = &mut self.command {
-            // `%%` is an escaped `%`, so the `%H` in `%%H` is no specifier.
-            let pieces: Vec<String> = command.value.split("%%").map(fill).collect();
-            command.value = pieces.join("%%");
-        }
-        for setting in self.environment.values_mut() {
-            // systemd expands no specifier in an environment file.
-            let is_from_unit_file = self.files.contains(&setting.file);
-            if is_from_unit_file {
-                setting.value = fill(&setting.value);
-            }
-        }
-        self
+        let written = program_of(&self.command.as_ref()?.value)?;
+        Some(self.specifiers.expand(&written))
     }
 
     /// The arguments that kubelet, or else the program, receives, each with the file that it comes from.
@@ -160,7 +158,7 @@ impl Service {
         let expands_variables = !prefix.contains(':');
         let mut arguments = Vec::new();
         for word in words::split(&command.value).into_iter().skip(words_before_arguments) {
-            let text = word.text.replace("%%", "%");
+            let text = self.specifiers.expand(&word.text);
             if expands_variables {
                 arguments.extend(self.expand(&text, &command.file));
             } else {

@@ -1,6 +1,8 @@
 //! What is planned for a config and a machine. This file holds what the tests in `plan/` share.
 
+mod access;
 mod cases;
+mod changes;
 mod containerd;
 mod eks;
 mod host;
@@ -10,6 +12,8 @@ mod kubelet;
 mod launcher;
 mod node;
 mod node_config;
+mod startup;
+mod versions;
 
 use anyhow::Result;
 use nodestrap_core::config::user_data::{self, Untyped};
@@ -19,7 +23,7 @@ use nodestrap_core::model::args::Args;
 use nodestrap_core::model::error::{describe, is_bad_input};
 use nodestrap_core::model::finding::Code;
 use nodestrap_core::model::version::Version;
-use nodestrap_core::plan::{Plan, plan};
+use nodestrap_core::plan::{NEWEST, Plan, plan};
 use nodestrap_core::unit::service::{Files, Service};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -126,6 +130,18 @@ impl Machine {
     fn file(mut self, path: &str, text: &str) -> Self {
         self.facts.files.insert(path.into(), text.into());
         self
+    }
+
+    /// Adds a KubeletConfiguration with these fields, in YAML.
+    fn kubelet_file(self, path: &str, fields: &str) -> Self {
+        self.file(path, &format!("apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n{fields}\n"))
+    }
+
+    /// The machine once this config is its current generation.
+    #[track_caller]
+    fn after(self, config: &str) -> Self {
+        let applied = self.plan(config).plan.runtime.as_applied();
+        self.with(|facts| facts.applied = Some(applied))
     }
 
     fn without(mut self, path: &str) -> Self {

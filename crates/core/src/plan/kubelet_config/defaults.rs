@@ -1,6 +1,6 @@
 //! The KubeletConfiguration fields that the user's are laid over.
 
-use super::KubeletConfig;
+use super::{KubeletConfig, effective_config, setting};
 use crate::config::{Cluster, Config, Login};
 use crate::model::duration::Span;
 use crate::model::{json, paths};
@@ -80,6 +80,11 @@ pub fn for_cluster(inputs: &Inputs, cluster: &Cluster, node: &Node) -> Result<Ku
         json::merge(&mut settings, &json!({"shutdownGracePeriod": null, "shutdownGracePeriodCriticalPods": null}));
     }
 
+    if reserves_whole_cpus(inputs) {
+        // kubelet exits if either cgroup is named beside a list of reserved CPUs.
+        json::merge(&mut settings, &json!({"kubeReservedCgroup": null, "systemReservedCgroup": null}));
+    }
+
     if minor >= ENDPOINT_FIELD_SINCE {
         settings["containerRuntimeEndpoint"] = containerd::endpoint(inputs)?.into();
     } else if inputs.uses_containerd() && inputs.given_flag("container-runtime-endpoint").is_none() {
@@ -87,6 +92,15 @@ pub fn for_cluster(inputs: &Inputs, cluster: &Cluster, node: &Node) -> Result<Ku
         fragment.add_flag("container-runtime-endpoint", containerd::endpoint(inputs)?);
     }
     Ok(KubeletConfig { settings, fragment })
+}
+
+/// Whether a flag, `kubelet.config` or one of the machine's drop-ins sets `reservedSystemCPUs`.
+fn reserves_whole_cpus(inputs: &Inputs) -> bool {
+    let mut args = inputs.args_with(&[]);
+    args.flags.retain(|flag| flag.name != "config");
+    let mut settings = effective_config(&args, &inputs.facts.files);
+    json::merge(&mut settings, &Value::from(inputs.config.kubelet.config.clone()));
+    setting(&args, &settings, "reserved-cpus", "reservedSystemCPUs").is_some()
 }
 
 /// The address of the cluster's DNS service.

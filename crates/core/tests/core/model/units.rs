@@ -66,9 +66,20 @@ fn prefixes_and_wrappers_decide_which_words_are_arguments() {
 fn the_host_s_name_is_filled_in_except_in_environment_files() {
     let text = "[Service]\nEnvironment=A=%l\nEnvironmentFile=-/e/*.env\nExecStart=/k %H %%H $A $B";
     let all = files(&[(UNIT, text), ("/e/a.env", "B=%H"), ("/e/below/b.env", "B=no")]);
-    let service = Service::merge("k.service", &all).on_host("n.test");
+    let service = Service::merge_on_host("k.service", &all, "n.test");
     assert_eq!(arguments(&service), ["n.test", "%H", "n", "%H"]);
     assert_eq!(service.arguments()[3].file, "/e/a.env");
+}
+
+#[test]
+fn specifiers_are_filled_in_as_systemd_unit_5_lists_them() {
+    let text = "[Service]\nEnvironment=A=%S/%N\nEnvironmentFile=%E/%p/%l.env\n\
+                ExecStart=%t/bin/%j $A $B %n %f %h%i %C %L %T %V %u:%G %d %%E 5% %m";
+    let service = Service::merge_on_host("k.service", &files(&[(UNIT, text), ("/etc/k/n.env", "B=%E")]), "n.test");
+    assert_eq!(service.program().unwrap(), "/run/bin/k");
+    let expected = "/var/lib/k %E k.service /k /root /var/cache /var/log /tmp /var/tmp root:0 \
+                    /run/credentials/k.service %E 5% %m";
+    assert_eq!(arguments(&service).join(" "), expected);
 }
 
 #[test]

@@ -11,17 +11,6 @@ fn argument(word: &str) -> String {
 }
 
 #[test]
-fn versions_from_1_9_are_planned_and_a_guess_is_noted() {
-    assert_has(&Machine::new(8).refusal(""), "use 1.9 to 1.35");
-    assert_has(&Machine::new(34).refusal("kubelet.version = '2.30.0'"), "is not supported");
-    assert_eq!(Machine::new(9).plan("").notes(), "");
-    assert_eq!(Machine::new(35).plan("").notes(), "");
-    assert_has(&Machine::new(36).plan("").notes(), "is newer than nodestrap knows");
-    let unknown = Machine::new(34).with(|facts| facts.host.kubelet_version = None);
-    assert_has(&unknown.plan("").notes(), "1.35 is assumed");
-}
-
-#[test]
 fn a_removed_flag_in_someone_else_s_file_is_refused_with_that_file_s_name() {
     let machine = |minor| {
         Machine::kubeadm(minor)
@@ -78,7 +67,7 @@ fn a_field_of_the_wrong_shape_is_refused() {
         ("clusterDomain", "'a'", "1"),
         ("clusterDNS", "['10.0.0.1']", "['10.0.0.1', 1]"),
         ("kubeReserved", "{cpu = '1'}", "{cpu = 1}"),
-        ("featureGates", "{A = true}", "{A = 'true'}"),
+        ("featureGates", "{AllBeta = true}", "{AllBeta = 'true'}"),
         ("registerWithTaints", "[{key = 'a', effect = 'NoExecute'}]", "[{key = 'a', effect = 'Never'}]"),
     ] {
         let config = |value: &str| cluster(&format!("kubelet.config.{field} = {value}"));
@@ -103,7 +92,7 @@ fn a_first_config_file_does_not_change_kubelet_s_other_defaults_unnoticed() {
     assert_eq!(config["authorization"]["mode"], "AlwaysAllow");
     assert_has(&planned.notes(), "kubelet ran without --config");
 
-    let never_ran = Machine::new(34).without(UNIT).plan(MAX_PODS);
+    let never_ran = Machine::new(34).without(UNIT).plan(&format!("{MAX_PODS}\n{}", argument("--kubeconfig=/k")));
     assert!(never_ran.kubelet_config()["readOnlyPort"].is_null());
     assert_eq!(never_ran.notes(), "");
 }
@@ -139,7 +128,8 @@ fn cluster_dns_is_the_tenth_service_address() {
 
 #[test]
 fn a_setting_made_twice_names_the_winner() {
-    let config = "[kubelet]\nenvironment.A = 'planned'\nargs = ['--v=2', '--feature-gates=A=true']";
+    let config = "node.labels.a = 'planned'\n[kubelet]\nenvironment.A = 'planned'\n\
+                  args = ['--v=2', '--feature-gates=AllAlpha=true']";
     let notes = |name: &str, lines: &str| {
         Machine::new(34).file("/etc/site", "A=other\n").drop_in(name, lines).plan(config).notes()
     };
@@ -153,11 +143,10 @@ fn a_setting_made_twice_names_the_winner() {
     assert_has(&notes("z.conf", "Environment="), "A is cleared by an empty Environment=");
     assert_has(&notes("10-a.conf", &command("--v 1")), &format!("--v is also set by {DROP_INS}/10-a.conf"));
     assert_has(&notes("z.conf", &command("")), "kubelet gets none of nodestrap's arguments");
-    let lifecycle = "--node-labels=node.kubernetes.io/lifecycle";
-    assert_has(&notes("10-a.conf", &command(&format!("{lifecycle}=x"))), "lifecycle is also set by");
+    assert_has(&notes("10-a.conf", &command("--node-labels=a=other")), "the label a is also set by");
 
     assert_eq!(notes("10-a.conf", "Environment=A=planned"), "");
-    assert_eq!(notes("10-a.conf", &command(&format!("--v 2 --feature-gates=B=true {lifecycle}=spot,b=c"))), "");
+    assert_eq!(notes("10-a.conf", &command("--v 2 --feature-gates=AllBeta=true --node-labels=a=planned,b=c")), "");
 }
 
 #[test]
@@ -201,10 +190,9 @@ fn the_health_endpoint_follows_kubelet_s_settings() {
 
     let layered = Machine::new(34)
         .command("/usr/bin/kubelet --config=/k/config --config-dir=/k/d/")
-        .file("/k/config", "healthzPort: 1")
-        .file("/k/d/a.conf", "healthzPort: 2")
-        .file("/k/d/b.conf", "[a list]")
-        .file("/k/d/c.txt", "healthzPort: 3");
+        .kubelet_file("/k/config", "healthzPort: 1")
+        .kubelet_file("/k/d/a.conf", "healthzPort: 2")
+        .kubelet_file("/k/d/c.txt", "healthzPort: 3");
     assert_eq!(layered.plan("").plan.runtime.healthz.unwrap(), "http://127.0.0.1:2/healthz");
 }
 

@@ -102,17 +102,10 @@ fn the_name_in_force_is_the_last_one_on_the_command_line() {
 }
 
 #[test]
-fn a_lifecycle_label_of_the_user_s_loses_only_on_a_cloud() {
-    let config = "node.labels.'node.kubernetes.io/lifecycle' = 'mine'";
-    assert_has(&Machine::new(34).plan(config).notes(), "has no effect");
-    assert_eq!(Machine::new(34).off_cloud().plan(config).notes(), "");
-}
-
-#[test]
 fn taints_in_another_s_config_file_are_kept() {
     let machine = Machine::kubeadm(34)
         .file("/var/lib/kubelet/kubeadm-flags.env", "")
-        .file("/var/lib/kubelet/config.yaml", "registerWithTaints: [{key: file, effect: NoExecute}]\n");
+        .kubelet_file("/var/lib/kubelet/config.yaml", "registerWithTaints: [{key: file, effect: NoExecute}]");
     let taints = |config: &str| machine.plan(config).flag("register-with-taints");
     assert_eq!(taints("node.taints = ['node=1:NoSchedule']").unwrap(), "file:NoExecute,node=1:NoSchedule");
     assert_eq!(

@@ -1,0 +1,26 @@
+//! What the generation in place tells the next plan.
+
+use super::node_files::{Reader, current_kubelet_service};
+use crate::host::files::Root;
+use anyhow::Result;
+use nodestrap_core::facts::{Applied, Facts, Originals};
+use nodestrap_core::model::label::Taint;
+use nodestrap_core::plan::{Runtime, effective_config, taints};
+
+/// `runtime` is that of the current generation.
+pub fn read(root: &Root, runtime: &Runtime) -> Applied {
+    let mut applied = runtime.as_applied();
+    // A generation of nodestrap's first release does not record its taints.
+    if applied.taints.is_none() {
+        applied.taints = taints_on_disk(root).ok();
+    }
+    applied
+}
+
+/// The taints with which kubelet would register if it started from the files that are in place.
+fn taints_on_disk(root: &Root) -> Result<Vec<Taint>> {
+    let args = current_kubelet_service(root)?.args();
+    let mut facts = Facts::default();
+    Reader { root, originals: &Originals::new(), facts: &mut facts }.kubelet_config(&args)?;
+    Ok(taints::in_force(&args, &effective_config(&args, &facts.files)))
+}
