@@ -58,7 +58,7 @@ pub(super) fn decode_top_level(keys: &mut Value) -> Vec<Problem> {
 }
 
 /// Decodes the table of each plugin that is not disabled, in a config in the common form.
-pub(super) fn decode_plugins(keys: &mut Value, release: Release) -> Vec<Problem> {
+pub fn decode_plugins(keys: &mut Value, release: Release) -> Vec<Problem> {
     let disabled: Vec<String> = texts(keys, &["disabled_plugins"]).into_iter().map(String::from).collect();
     let mut decoder = Decoder::new(release, Effect::Exits);
     for (name, table) in keys.get_mut("plugins").and_then(Value::as_object_mut).into_iter().flatten() {

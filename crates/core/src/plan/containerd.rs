@@ -1,101 +1,223 @@
-//! containerd's config.toml: the machine's own file, then nodestrap's keys, then the user's.
+//! containerd's config: the machine's own settings, then nodestrap's keys, then the user's.
 
-mod default_runtime;
+mod base;
+mod driver;
+mod layout;
+mod notes;
+mod registries;
 mod runtime_spec;
-mod schema;
+mod runtimes;
 
 use super::fragment::{PUBLIC, ROOT_ONLY, with_header};
-use super::version::WITHOUT_DOCKERSHIM;
+use super::version::{self, WITHOUT_DOCKERSHIM};
 use super::{Fragment, Inputs, flags, images};
 use crate::cloud::ContainerdDefaults;
 use crate::config::Config;
-use crate::model::error::bad;
-use crate::model::finding::{Code, Finding};
+use crate::containerd::key_path::{self, CNI, CONFIG_PATH, SANDBOX};
+use crate::containerd::schema::{self, IMAGES, RUNTIME};
+use crate::containerd::{self as model, Disk, Loaded, Release, Settings, first_success};
+use crate::facts::Facts;
+use crate::image::Reference;
+use crate::model::error::describe;
+use crate::model::finding::{Code, Finding, Severity};
 use crate::model::secret::Secrets;
 use crate::model::{json, paths};
 use crate::unit::service::Service;
 use anyhow::Result;
-use schema::Schema;
-pub use schema::{machine_config, sandbox_in};
-use serde_json::Value;
+use base::Base;
+use layout::{Changes, Layout};
+use serde_json::{Value, json};
 
 const CONFIG_KEY: &str = "containerd.config";
 const SANDBOX_FLAG: &str = "pod-infra-container-image";
 /// The first kubelet that learns from the runtime which sandbox image to spare from garbage collection.
 const PINNED_IMAGES_SINCE: u32 = 29;
 
+#[derive(Default)]
 pub struct Containerd {
     pub fragment: Fragment,
-    /// The sandbox image in the planned config, if there is such a config.
+    /// The sandbox image, where nodestrap manages containerd's config and knows that image.
     pub sandbox: Option<String>,
+    /// What containerd runs with once the plan is applied. None if kubelet does not use it, or its config does not load.
+    pub settings: Option<Settings>,
 }
 
 /// Plans containerd. `kubelet_settings` is the KubeletConfiguration that it must agree with. If one of `secrets` ends
-/// up in the file, only root may read it.
+/// up in a file, only root may read it.
 pub fn plan(inputs: &Inputs, kubelet_settings: &Value, secrets: &Secrets) -> Result<Containerd> {
+    let Inputs { config, facts, .. } = *inputs;
+    // A kubelet with another runtime needs nothing of containerd, but the user's own keys may be for Docker's.
+    let is_idle = !inputs.uses_containerd() && config.containerd.config.is_empty();
+    let mut planned = if config.manages_containerd() && !is_idle {
+        let attempt = |release| plan_managed(inputs, &Base::new(config, facts, release)?, kubelet_settings, secrets);
+        first_success(base::releases(config, facts)?.into_iter().map(attempt))?
+    } else {
+        plan_unmanaged(inputs)?
+    };
+
+    if inputs.uses_containerd() {
+        planned.fragment.notes.extend(notes::of_release(inputs));
+        return Ok(planned);
+    }
+    if !config.images.mirror.is_empty() {
+        planned.fragment.add_note("images.mirror has no effect, as kubelet's container runtime is not containerd");
+    }
+    Ok(Containerd { settings: None, ..planned })
+}
+
+/// Whether nodestrap sets the node up. Any other node was joined by someone else, and gets only what is asked for.
+fn is_new_node(inputs: &Inputs) -> bool {
+    inputs.config.cluster.is_some() || inputs.prepares_join() || !inputs.unit.exists
+}
+
+/// Whether containerd gets what nodestrap gives a new node: a sandbox image, and a directory for hosts.toml files.
+fn gets_defaults(inputs: &Inputs) -> bool {
+    is_new_node(inputs) || inputs.config.containerd.manage == Some(true)
+}
+
+fn plan_managed(inputs: &Inputs, base: &Base, kubelet_settings: &Value, secrets: &Secrets) -> Result<Containerd> {
     let Inputs { config, facts, minor, .. } = *inputs;
-    if !config.manages_containerd() {
-        return Ok(Containerd { fragment: plan_unmanaged(inputs)?, sandbox: None });
-    }
-    let mut fragment = Fragment { notes: check_unit(inputs), ..Fragment::default() };
-    // The planned file builds on the machine's, so it is only a guess where this user may not read the machine's.
-    if facts.unreadable.contains(paths::CONTAINERD_CONFIG) {
-        fragment.uncertain.push(paths::CONTAINERD_CONFIG.into());
-    }
-
-    let mut planned = machine_config(&facts.files)?;
-    let mut user_keys = user_config(config);
-    let schema = Schema::choose(inputs, &planned, &user_keys)?;
-    planned["version"] = schema.version_for(&planned).into();
-
-    let runtime = default_runtime::plan(inputs, schema, &planned, kubelet_settings)?;
-    fragment.append(runtime.fragment);
-    if let Some(managed) = config.managed_cluster() {
-        set_managed_defaults(&mut planned, schema, managed.containerd_defaults(minor));
-    }
-    json::merge(&mut planned, &runtime.keys);
-    if needs_hosts_directory(config, schema, &planned, &user_keys)? {
-        // One directory: from containerd 2.1 a list of them switches every mirror off.
-        json::set(&mut planned, &["plugins", schema.images, "registry", "config_path"], paths::CONTAINERD_HOSTS);
-    }
-
-    // The resolved name replaces even the user's own, so that the rules of `[images]` hold for that name too.
-    let sandbox = images::sandbox(config, facts, &inputs.resolver, minor)?.to_string();
-    json::set(&mut user_keys, schema.sandbox, sandbox.clone());
-    json::merge(&mut planned, &user_keys);
+    let (changes, mut fragment) = changes(inputs, base, kubelet_settings)?;
+    fragment.notes.extend(check_unit(inputs));
     let needs_flag_to_spare_sandbox = minor < PINNED_IMAGES_SINCE && flags::accepts(minor, SANDBOX_FLAG);
-    let user_gives_flag = inputs.user_args.last(SANDBOX_FLAG).is_some();
-    if needs_flag_to_spare_sandbox && !user_gives_flag {
-        fragment.add_flag(SANDBOX_FLAG, &sandbox);
+    if let Some(sandbox) = &changes.sandbox
+        && needs_flag_to_spare_sandbox
+        && inputs.user_args.last(SANDBOX_FLAG).is_none()
+    {
+        fragment.add_flag(SANDBOX_FLAG, sandbox);
     }
 
-    let text = toml::to_string(&planned).map_err(|error| config.wrong(CONFIG_KEY, error))?;
-    let holds_secret = secrets.redact(&text) != text;
-    let mode = if holds_secret { ROOT_ONLY } else { PUBLIC };
-    fragment.add_file(paths::CONTAINERD_CONFIG, with_header(&text), mode, &[paths::CONTAINERD]);
-    Ok(Containerd { fragment, sandbox: Some(sandbox) })
+    let other_files = fragment.files.clone();
+    let disk = other_files.iter().fold(base.disk.clone(), |disk, (path, file)| disk.with(path, &file.contents));
+    let may_choose_schema = gets_defaults(inputs) || schema::declared(&base.original) < 2;
+    let written = layout::write(config, base, &changes, &disk, may_choose_schema)?;
+    fragment.notes.extend(notes::of_written(inputs, base, &written, &changes.meant(base)));
+    if inputs.containerd_version.is_none() {
+        fragment.notes.extend(notes::of_other_releases(inputs, &disk, &written)?);
+    }
+
+    // A file that would only be formatted anew is left alone, with its comments, and containerd is not restarted.
+    let is_in_force = base.untouched.as_ref().is_some_and(|untouched| untouched.keys == written.loaded.keys);
+    let keeps_imports = base.main["imports"] == base.original["imports"];
+    if !is_in_force || !keeps_imports || gets_defaults(inputs) {
+        let is_uncertain = !base.loaded.unseen.is_empty()
+            || facts.unreadable.iter().any(|path| path.starts_with(paths::parent(paths::CONTAINERD_CONFIG)));
+        for (path, text) in &written.files {
+            // Repeated settings may come from a file that only root can read.
+            let repeats_others = written.layout == Layout::RepeatedInImport && *path == layout::LAST_IMPORT;
+            let mode = if repeats_others || secrets.would_mask(text) { ROOT_ONLY } else { PUBLIC };
+            fragment.add_file(path, with_header(text), mode, &[paths::CONTAINERD]);
+            if is_uncertain {
+                fragment.uncertain.push(path.to_string());
+            }
+        }
+    }
+
+    let is_sandbox_known = inputs.containerd_version.is_some() || !json::get(&written.loaded.keys, SANDBOX).is_null();
+    let sandbox = is_sandbox_known.then(|| written.loaded.settings().sandbox_image);
+    let in_force = if reads_managed_file(config, facts) { Ok(written.loaded) } else { load_unmanaged(config, facts) };
+    let settings = in_force.ok().map(|loaded| loaded.settings().with_flags(&unit(facts).args()));
+    Ok(Containerd { fragment, sandbox, settings })
+}
+
+/// nodestrap's own keys, with the files that they name and the notes about them.
+fn changes(inputs: &Inputs, base: &Base, kubelet_settings: &Value) -> Result<(Changes, Fragment)> {
+    let Inputs { config, facts, minor, .. } = *inputs;
+    let managed = config.managed_cluster().map(|managed| managed.containerd_defaults(config, facts, minor));
+    let mut own = json!({});
+    if let Some(defaults) = &managed {
+        set_managed_defaults(base, defaults, &mut own);
+    }
+    // Where an import has settings for CRI, a key that says nothing new could cost a further file to make it win.
+    let spells_out = gets_defaults(inputs) && !base.imports_cri_settings();
+
+    let mut fragment = Fragment::default();
+    if inputs.uses_containerd() {
+        let driver = driver::choose(inputs, base, kubelet_settings)?;
+        fragment = runtimes::plan(inputs, base, managed.as_ref(), &driver, spells_out, &mut own);
+        fragment.notes.extend(driver.notes);
+    }
+    registries::plan(config, base, spells_out, &mut own);
+
+    let resolved = images::sandbox(config, facts, &inputs.resolver, minor)?;
+    let unchanged = Settings::of(&base.asked(), base.release).sandbox_image;
+    let is_unchanged = unchanged.parse::<Reference>().is_ok_and(|unchanged| unchanged == resolved);
+    let is_wanted = spells_out || config.images.sandbox.is_some() || !is_unchanged;
+    Ok((Changes { own, sandbox: is_wanted.then(|| resolved.to_string()) }, fragment))
+}
+
+fn set_managed_defaults(base: &Base, defaults: &ContainerdDefaults, own: &mut Value) {
+    json::set(own, &["plugins", IMAGES, "discard_unpacked_layers"], defaults.discard_unpacked_layers);
+    json::set(own, &["plugins", RUNTIME, "enable_cdi"], defaults.enable_cdi);
+    json::merge(own, &defaults.keys);
+    if json::get(&base.loaded.keys, CNI).is_null() {
+        json::set(own, CNI, defaults.cni.clone());
+        // containerd takes only one of the two.
+        if !json::get(&base.user_settings(), CNI)["bin_dirs"].is_null() {
+            key_path::take(own, &key_path::below(CNI, &["bin_dir"]));
+        }
+    }
 }
 
 /// Where containerd's config is not nodestrap's, `images.sandbox` can reach only a kubelet that drives Docker itself.
-fn plan_unmanaged(inputs: &Inputs) -> Result<Fragment> {
+fn plan_unmanaged(inputs: &Inputs) -> Result<Containerd> {
+    let Inputs { config, facts, minor, .. } = *inputs;
     let mut fragment = Fragment::default();
-    if inputs.config.images.sandbox.is_none() {
-        return Ok(fragment);
+    if config.images.sandbox.is_some() {
+        let sandbox = images::sandbox(config, facts, &inputs.resolver, minor)?;
+        if minor < WITHOUT_DOCKERSHIM {
+            fragment.add_flag(SANDBOX_FLAG, sandbox);
+        } else {
+            fragment.add_note(
+                "images.sandbox has no effect, as nodestrap does not manage containerd; set containerd.manage = true",
+            );
+        }
     }
-    let sandbox = images::sandbox(inputs.config, inputs.facts, &inputs.resolver, inputs.minor)?;
-    if inputs.minor < WITHOUT_DOCKERSHIM {
-        fragment.add_flag(SANDBOX_FLAG, sandbox);
-    } else {
-        fragment.add_note(
-            "images.sandbox has no effect, as nodestrap does not manage containerd; set containerd.manage = true",
-        );
+    if !inputs.uses_containerd() {
+        return Ok(Containerd { fragment, ..Containerd::default() });
     }
-    Ok(fragment)
+
+    let has_mirrors = !config.images.mirror.is_empty();
+    let relies_on_containerd = config.cluster.is_some() || has_mirrors;
+    let settings = match load_unmanaged(config, facts) {
+        Ok(loaded) => {
+            if relies_on_containerd {
+                fragment.notes.extend(notes::of_unmanaged(&loaded));
+            }
+            if has_mirrors && let Some(note) = notes::idle_mirrors(&loaded) {
+                fragment.add_note(note);
+            }
+            Some(loaded.settings().with_flags(&unit(facts).args()))
+        }
+        Err(error) => {
+            fragment.notes.push(Code::ContainerdConfig.found(describe(&error)).severity(Severity::Warning));
+            None
+        }
+    };
+    Ok(Containerd { fragment, sandbox: None, settings })
+}
+
+fn unit(facts: &Facts) -> Service {
+    Service::merge(paths::CONTAINERD, &facts.files)
+}
+
+/// The config that containerd's unit reads, as the machine has it.
+fn load_unmanaged(config: &Config, facts: &Facts) -> Result<Loaded> {
+    let disk = Disk::observed(&facts.files, &facts.containerd);
+    model::load_as(&disk, &model::main_file(&unit(facts)), version::containerd(config, facts))
+}
+
+/// Whether nodestrap writes config.toml and containerd's unit reads it, if only as an import of another file.
+fn reads_managed_file(config: &Config, facts: &Facts) -> bool {
+    let is_imported = |loaded: Loaded| loaded.files.iter().any(|file| file.path == paths::CONTAINERD_CONFIG);
+    config.manages_containerd()
+        && (model::main_file(&unit(facts)) == paths::CONTAINERD_CONFIG
+            || load_unmanaged(config, facts).is_ok_and(is_imported))
 }
 
 /// What would keep containerd's unit from running with the planned config.
 fn check_unit(inputs: &Inputs) -> Vec<Finding> {
-    let unit = Service::merge(paths::CONTAINERD, &inputs.facts.files);
+    let unit = unit(inputs.facts);
     let mut findings = Vec::new();
     if unit.masked {
         let finding = Code::UnitMasked.found("containerd.service is masked");
@@ -104,12 +226,8 @@ fn check_unit(inputs: &Inputs) -> Vec<Finding> {
         let finding = Code::UnitMissing.found("containerd.service does not exist");
         findings.push(finding.remedy("Install containerd, or set containerd.manage = false."));
     }
-
-    let args = unit.args();
-    // `-c` is containerd's short form of `--config`.
-    if let Some(path) = args.last("config").or(args.last("c"))
-        && path != paths::CONTAINERD_CONFIG
-    {
+    if !reads_managed_file(inputs.config, inputs.facts) {
+        let path = model::main_file(&unit);
         let summary =
             format!("containerd's unit reads {path}, so nodestrap's {} has no effect", paths::CONTAINERD_CONFIG);
         let finding = Code::SettingOverridden.found(summary);
@@ -118,65 +236,72 @@ fn check_unit(inputs: &Inputs) -> Vec<Finding> {
     findings
 }
 
-/// Writes a managed cluster's settings where this schema keeps them.
-fn set_managed_defaults(planned: &mut Value, schema: Schema, defaults: ContainerdDefaults) {
-    json::set(planned, schema.discard_unpacked_layers, defaults.discard_unpacked_layers);
-    json::set(planned, &["plugins", schema.runtime, "enable_cdi"], defaults.enable_cdi);
-    if planned["plugins"][schema.runtime]["cni"].is_null() {
-        json::set(planned, &["plugins", schema.runtime, "cni"], defaults.cni);
+/// The settings that the machine and the user give containerd, in the common form, with the release that reads them.
+fn asked(config: &Config, facts: &Facts) -> Result<(Value, Release)> {
+    if reads_managed_file(config, facts) {
+        let base = Base::of(config, facts)?;
+        return Ok((base.asked(), base.release));
     }
-}
-
-/// Whether `config_path` is to name nodestrap's directory of hosts.toml files. containerd does not accept that key
-/// beside the older `registry.mirrors` table. Without `[[images.mirror]]`, a directory that the machine names is kept.
-fn needs_hosts_directory(config: &Config, schema: Schema, machine_keys: &Value, user_keys: &Value) -> Result<bool> {
-    let machine_registry = &machine_keys["plugins"][schema.images]["registry"];
-    let user_registry = &user_keys["plugins"][schema.images]["registry"];
-    let lists_mirrors = |registry: &Value| registry["mirrors"].as_object().is_some_and(|mirrors| !mirrors.is_empty());
-    let has_mirrors_table = lists_mirrors(machine_registry) || lists_mirrors(user_registry);
-
-    if config.images.mirror.is_empty() {
-        let has_directory = machine_registry["config_path"].as_str().is_some_and(|path| !path.is_empty());
-        return Ok(!has_mirrors_table && !has_directory);
-    }
-    if has_mirrors_table {
-        return Err(bad!(
-            "{} or containerd.config has a registry.mirrors table, which stops the CRI plugin beside hosts.toml; move \
-             those mirrors to [[images.mirror]]",
-            paths::CONTAINERD_CONFIG
-        ));
-    }
-    Ok(true)
-}
-
-/// The keys of `[containerd.config]`.
-pub fn user_config(config: &Config) -> Value {
-    Value::from(config.containerd.config.clone())
+    let loaded = load_unmanaged(config, facts)?;
+    Ok((loaded.keys, loaded.release))
 }
 
 /// The URL of containerd's socket, as kubelet takes it.
 pub fn endpoint(inputs: &Inputs) -> Result<String> {
-    fn address(keys: &Value) -> Option<&str> {
-        keys["grpc"]["address"].as_str().filter(|path| !path.is_empty())
+    if !inputs.uses_containerd() {
+        return Ok(format!("unix://{}", paths::CONTAINERD_SOCKET));
     }
-    let user_keys = user_config(inputs.config);
-    let machine_keys = machine_config(&inputs.facts.files)?;
-    let socket = address(&user_keys).or(address(&machine_keys)).unwrap_or(paths::CONTAINERD_SOCKET);
-    // The address may have the scheme already, and must not get it twice.
-    Ok(format!("unix://{}", socket.trim_start_matches("unix://")))
+    let (keys, release) = asked(inputs.config, inputs.facts)?;
+    let socket = Settings::of(&keys, release).with_flags(&unit(inputs.facts).args()).socket;
+    Ok(format!("unix://{}", if socket.is_empty() { paths::CONTAINERD_SOCKET } else { &socket }))
 }
 
 /// The cgroup driver for a kubelet whose config is nodestrap's. It must be the one that the runtime uses.
 pub fn cgroup_driver(inputs: &Inputs) -> Result<&'static str> {
+    let Inputs { config, facts, minor, .. } = *inputs;
     let is_systemd = if !inputs.uses_containerd() {
         // Docker's default before 1.24 is cgroupfs, and that of the other runtimes is systemd.
-        inputs.minor >= WITHOUT_DOCKERSHIM
-    } else if inputs.config.manages_containerd() {
+        minor >= WITHOUT_DOCKERSHIM
+    } else if reads_managed_file(config, facts) {
         // nodestrap makes containerd's config follow kubelet, so only the user's keys can rule out systemd.
-        schema::systemd_cgroup(&user_config(inputs.config)).unwrap_or(true)
+        driver::of_user(&Base::of(config, facts)?).unwrap_or(true)
     } else {
-        // containerd uses cgroupfs unless its config says otherwise.
-        schema::systemd_cgroup(&machine_config(&inputs.facts.files)?).unwrap_or(false)
+        load_unmanaged(config, facts)?.settings().systemd_cgroup
     };
-    Ok(if is_systemd { "systemd" } else { "cgroupfs" })
+    Ok(driver::name(is_systemd))
+}
+
+/// The sandbox image that `containerd.config` or the machine's files name. A node that someone else has joined keeps
+/// containerd's own default, since that is the image it has.
+pub fn named_sandbox(config: &Config, facts: &Facts) -> Result<Option<String>> {
+    let (keys, release) = match asked(config, facts) {
+        Err(_) if !config.manages_containerd() => return Ok(None),
+        asked => asked?,
+    };
+    let named = key_path::text(&keys, SANDBOX);
+    if !named.is_empty() {
+        return Ok(Some(named.to_owned()));
+    }
+    let keeps_default = !gets_defaults(&Inputs::new(config, facts)?);
+    Ok(keeps_default.then(|| release.sandbox_image().to_owned()))
+}
+
+/// The directory in which containerd will look for the hosts.toml files of the config's mirrors.
+pub fn hosts_directory(config: &Config, facts: &Facts) -> String {
+    // A config that does not load is reported where containerd is planned.
+    let (keys, _) = asked(config, facts).ok().unzip();
+    registries::directory(key_path::text(&keys.unwrap_or_default(), CONFIG_PATH)).to_owned()
+}
+
+/// The sandbox image that one file of containerd's config names, in whichever schema.
+pub fn sandbox_in(keys: &Value) -> Option<&str> {
+    keys["plugins"][schema::GRPC]["sandbox_image"].as_str().or(json::get(keys, SANDBOX).as_str())
+}
+
+pub fn user_config(config: &Config) -> Value {
+    Value::from(config.containerd.config.clone())
+}
+
+pub fn machine_config(files: &crate::unit::service::Files) -> Result<Value> {
+    model::parse(paths::CONTAINERD_CONFIG, files.get(paths::CONTAINERD_CONFIG).map_or("", String::as_str))
 }

@@ -1,7 +1,7 @@
 //! Registry mirrors, as the hosts.toml files that containerd reads for each pull.
 
-use super::Fragment;
 use super::fragment::{PUBLIC, with_header};
+use super::{Fragment, containerd};
 use crate::config::{Config, Mirror};
 use crate::facts::Facts;
 use crate::image::reference::usual_name;
@@ -13,29 +13,65 @@ use std::collections::BTreeMap;
 /// The namespace whose mirrors containerd tries for a registry that has none of its own.
 const DEFAULT_NAMESPACE: &str = "_default";
 
-/// Plans one hosts.toml for each registry that has mirrors.
+/// Plans one hosts.toml for each registry that has mirrors, in the directory that containerd searches.
 pub fn plan(config: &Config, facts: &Facts) -> Result<Fragment> {
     let mut fragment = Fragment::default();
-    if !config.manages_containerd() && !config.images.mirror.is_empty() {
-        let directory = paths::CONTAINERD_HOSTS;
-        fragment.add_note(format!("mirrors work only if containerd's own config sets config_path to {directory}"));
+    if config.images.mirror.is_empty() {
+        return Ok(fragment);
     }
-
-    // A TOML table keeps its order, which is the order in which containerd tries the hosts.
-    let mut hosts_by_namespace = BTreeMap::<&str, toml::Table>::new();
     for (index, mirror) in config.images.mirror.iter().enumerate() {
         check_ca_file(config, facts, &format!("images.mirror[{index}]"), mirror)?;
+    }
+    let directory = containerd::hosts_directory(config, facts);
+    for (namespace, hosts) in hosts_by_namespace(config) {
+        let path = format!("{directory}/{namespace}/hosts.toml");
+        // If the state is lost, a file of nodestrap's is among the machine's.
+        let of_machine = facts.files.get(&path).filter(|text| !text.starts_with(paths::HEADER));
+        let kept = of_machine.map_or(Ok(toml::Table::new()), |text| text.parse()).unwrap_or_else(|_| {
+            fragment.add_note(format!("{path} is not valid TOML, so containerd ignores it; it is replaced"));
+            toml::Table::new()
+        });
+        fragment.add_file(&path, with_header(&hosts_file(hosts, kept)?), PUBLIC, &[]);
+        if facts.unreadable.contains(&path) {
+            fragment.uncertain.push(path);
+        }
+    }
+    Ok(fragment)
+}
+
+/// The text of the hosts.toml that the config's mirrors make, by the name of its directory (`docker.io`, `_default`).
+pub fn hosts_files(config: &Config) -> Result<BTreeMap<String, String>> {
+    let file = |(namespace, hosts): (&str, toml::Table)| Ok((namespace.into(), hosts_file(hosts, toml::Table::new())?));
+    hosts_by_namespace(config).into_iter().map(file).collect()
+}
+
+/// The `host` table for each registry. A TOML table keeps its order, which is the one in which containerd tries them.
+fn hosts_by_namespace(config: &Config) -> BTreeMap<&str, toml::Table> {
+    let mut tables = BTreeMap::<&str, toml::Table>::new();
+    for mirror in &config.images.mirror {
         for endpoint in &mirror.endpoints {
-            let hosts = hosts_by_namespace.entry(namespace(mirror)).or_default();
+            let hosts = tables.entry(namespace(mirror)).or_default();
             hosts.insert(endpoint.trim_end_matches('/').into(), host_table(mirror, endpoint).into());
         }
     }
-    for (namespace, hosts) in hosts_by_namespace {
-        let path = format!("{}/{namespace}/hosts.toml", paths::CONTAINERD_HOSTS);
-        let text = toml::to_string(&BTreeMap::from([("host", hosts)]))?;
-        fragment.add_file(&path, with_header(&text), PUBLIC, &[]);
+    tables
+}
+
+/// A hosts.toml with these hosts ahead of those in the machine's own file, whose other keys stay as they are.
+fn hosts_file(mut hosts: toml::Table, mut of_machine: toml::Table) -> Result<String> {
+    if let Some(toml::Value::Table(machine_hosts)) = of_machine.remove("host") {
+        for (url, table) in machine_hosts {
+            let Some(toml::Value::Table(same_host)) = hosts.get_mut(url.trim_end_matches('/')) else {
+                hosts.insert(url, table);
+                continue;
+            };
+            for (key, value) in table.as_table().into_iter().flatten() {
+                same_host.entry(key).or_insert_with(|| value.clone());
+            }
+        }
     }
-    Ok(fragment)
+    of_machine.insert("host".into(), hosts.into());
+    Ok(toml::to_string(&of_machine)?)
 }
 
 /// Refuses a mirror whose CA file is missing or holds no certificates. `key` is the config key that errors are to name.
