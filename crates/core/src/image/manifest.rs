@@ -1,8 +1,11 @@
 //! Finds the images in Kubernetes manifests, and changes their text and nothing else.
 
+use super::mentions::{self, Mention};
+use super::placeholder::is_placeholder;
 use super::places::image_nodes;
-use super::yaml_tree::{self, Fault, Kind, Node};
+use super::reference::usual_name;
 use super::{Reference, Resolver};
+use crate::model::yaml_tree::{self, Fault, Kind, Node};
 use crate::model::{error::bad, text};
 use anyhow::{Context, Result};
 use granit_parser::ScalarStyle;
@@ -22,11 +25,43 @@ pub struct Rewritten {
     pub changes: Vec<(usize, String, String)>,
     /// Line and text of each template or placeholder that stands where an image should.
     pub placeholders: Vec<(usize, String)>,
+    pub left: Vec<Left>,
+}
+
+/// Text that a rule matches, and that was left as it is because nothing says for certain that it is an image.
+#[derive(Debug, PartialEq)]
+pub struct Left {
+    pub line: usize,
+    pub from: String,
+    /// What the rules would make of it.
+    pub to: String,
+    /// What to add to `images.manifest-keys` to have it rewritten. None if it is only a part of an image's name.
+    pub key: Option<String>,
+}
+
+impl Rewritten {
+    /// A warning for each placeholder, and for each image that was left. `name` is what messages call the manifest.
+    pub fn warnings(&self, name: &str) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (line, text) in &self.placeholders {
+            warnings.push(format!("{name}:{line}: the placeholder {text} is left as it is"));
+        }
+        for Left { line, from, to, key } in &self.left {
+            let remedy = match key {
+                Some(key) => format!("add {key:?} to images.manifest-keys"),
+                None => "edit the manifest".to_owned(),
+            };
+            warnings.push(format!(
+                "{name}:{line}: {from} is left as it is, outside a container's image; to make it {to}, {remedy}"
+            ));
+        }
+        warnings
+    }
 }
 
 /// Resolves each image in a YAML or JSON file, and keeps every other byte.
 ///
-/// `name` is for messages. `keys` are further keys that hold an image.
+/// `name` is for messages. `keys` are further keys, flags and variables that hold an image.
 pub fn rewrite(name: &str, bytes: &[u8], resolver: &Resolver, keys: &[String]) -> Result<Rewritten> {
     if text::is_utf16(bytes) {
         return Err(bad!("{name} is UTF-16; save it as UTF-8"));
@@ -72,11 +107,6 @@ fn find_template(text: &str) -> Option<Range<usize>> {
     let start = text.find("{{")?;
     let length = text[start..].find("}}")? + "}}".len();
     Some(start..start + length)
-}
-
-/// Whether some other tool is to put an image here. `auto` is Istio's, which its injector replaces.
-fn is_placeholder(text: &str) -> bool {
-    text.contains(['<', '{', '$', '%']) || text == "auto"
 }
 
 /// New text for the bytes from some start up to `end`.
@@ -127,7 +157,51 @@ impl<'a> Editor<'a> {
                 _ => self.scan_image(node, node)?,
             }
         }
+        if !self.resolver.is_empty() {
+            for mention in mentions::find(nodes, self.original, &images) {
+                self.scan_mention(&mention);
+            }
+        }
         Ok(())
+    }
+
+    /// Handles a word that may be an image. If a rule matches it, it is rewritten where the user has named its key, and
+    /// else reported. It is never a fault, since it may be no image at all.
+    fn scan_mention(&mut self, mention: &Mention) {
+        let Mention { line, text: from, .. } = *mention;
+        if mention.is_likely_registry() {
+            if let Some(to) = self.new_registry(from) {
+                self.result.left.push(Left { line, from: from.into(), to, key: None });
+            }
+            return;
+        }
+        let Ok(reference) = from.parse::<Reference>() else { return };
+        if !mention.is_likely_image(&reference, self.resolver) {
+            return;
+        }
+        let Ok(resolved) = self.resolver.resolve(from) else { return };
+        let to = resolved.to_string();
+        // The bracket of an IPv6 registry would need quotes, which cannot be added in the middle of a string.
+        let can_replace = mention.is_whole && !to.starts_with('[');
+        let is_changed = resolved != reference;
+        if can_replace && self.extra_keys.iter().any(|key| key == mention.name) {
+            self.result.images.insert(resolved);
+            if is_changed {
+                self.edits.insert(mention.offset, Edit { end: mention.offset + from.len(), text: to.clone() });
+                self.result.changes.push((line, from.into(), to));
+            }
+        } else if is_changed {
+            let key = can_replace.then(|| mention.name.to_owned());
+            self.result.left.push(Left { line, from: from.into(), to, key });
+        }
+    }
+
+    /// What takes the place of a registry's host in the names of its images, if a rewrite moves them all.
+    fn new_registry(&self, host: &str) -> Option<String> {
+        const ANY_PATH: &str = "/any/image";
+        let resolved = self.resolver.resolve(&format!("{host}{ANY_PATH}")).ok()?.to_string();
+        let new = resolved.strip_suffix(ANY_PATH)?;
+        (new != usual_name(host)).then(|| new.to_owned())
     }
 
     /// Handles a `node` that stands where an image should. Its value is that of `source`, which is the node itself

@@ -1,13 +1,15 @@
 //! Image references, the rules that change them, and the manifests that hold them. Pure.
 
 pub mod challenge;
+pub mod hosts;
 pub mod manifest;
+mod mentions;
 pub mod pattern;
+mod placeholder;
 mod places;
 pub mod reference;
 pub mod resolver;
 mod rules;
-mod yaml_tree;
 
 pub use reference::Reference;
 pub use resolver::Resolver;

@@ -2,7 +2,7 @@
 //!
 //! No kind of object is known by name, so the containers of a custom resource are found like those of a Pod.
 
-use super::yaml_tree::{Kind, Node};
+use crate::model::yaml_tree::{Kind, Node};
 use std::collections::{BTreeSet, HashSet};
 
 /// The index of a document's root node.

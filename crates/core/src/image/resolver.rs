@@ -4,16 +4,30 @@ pub use super::rules::{ArchRule, Pin, Rewrite, Style};
 
 use super::rules::{ANY_REGISTRY, CheckedPin};
 use super::{ARCHITECTURES, Reference};
+use std::collections::{HashMap, HashSet};
 
 /// Rules that still change a name after this many rounds are taken to go in a circle.
 const MOST_ROUNDS: usize = 8;
 
 /// The checked rules of `[images]`, for one architecture.
+///
+/// Rules are looked up by name, so resolving an image takes the same time however many there are. Each index gives
+/// positions in its list, since of two rules that match equally well the later one wins.
 pub struct Resolver {
     arch: String,
     rewrites: Vec<Rewrite>,
+    /// The last rewrite for each `from`.
+    rewrite_by_from: HashMap<String, usize>,
+    /// The `to` of each rewrite that is no exemption.
+    destinations: HashSet<String>,
     arch_rules: Vec<ArchRule>,
+    /// The last architecture rule for each name.
+    arch_rule_by_name: HashMap<String, usize>,
+    /// The same, of only the rules that put the architecture in the name.
+    name_suffix_rule_by_name: HashMap<String, usize>,
     pins: Vec<CheckedPin>,
+    /// The last pin for each name and tag. A pin for the whole name has no tag.
+    pin_by_target: HashMap<(String, Option<String>), usize>,
 }
 
 /// An image's final name, and how it came about.
@@ -27,13 +41,38 @@ pub struct Resolved {
 pub type BadRule = (&'static str, usize, String);
 
 impl Resolver {
-    pub fn new(arch: &str, rewrites: &[Rewrite], arch_rules: &[ArchRule], pins: &[Pin]) -> Result<Self, BadRule> {
+    /// Checks and indexes the rules. The error lists every rule that is wrong.
+    pub fn new(arch: &str, rewrites: &[Rewrite], arch_rules: &[ArchRule], pins: &[Pin]) -> Result<Self, Vec<BadRule>> {
+        let mut bad_rules = Vec::new();
+        let rewrites = check_each("rewrite", rewrites, Rewrite::checked, &mut bad_rules);
+        let arch_rules = check_each("arch-rule", arch_rules, ArchRule::checked, &mut bad_rules);
+        let pins = check_each("pin", pins, Pin::checked, &mut bad_rules);
+        if !bad_rules.is_empty() {
+            return Err(bad_rules);
+        }
         Ok(Self {
             arch: arch.into(),
-            rewrites: check_each("rewrite", rewrites, Rewrite::checked)?,
-            arch_rules: check_each("arch-rule", arch_rules, ArchRule::checked)?,
-            pins: check_each("pin", pins, Pin::checked)?,
+            rewrite_by_from: index_by(&rewrites, |rule| Some(rule.from.clone())),
+            destinations: rewrites.iter().filter(|rule| !rule.is_exemption()).map(|rule| rule.to.clone()).collect(),
+            arch_rule_by_name: index_by(&arch_rules, |rule| Some(rule.name.clone())),
+            name_suffix_rule_by_name: index_by(&arch_rules, |rule| {
+                (rule.style == Style::NameSuffix).then(|| rule.name.clone())
+            }),
+            pin_by_target: index_by(&pins, |pin| Some((pin.target.name(), pin.target.tag.clone()))),
+            rewrites,
+            arch_rules,
+            pins,
         })
+    }
+
+    /// Whether there is no rule at all, so that no image changes.
+    pub fn is_empty(&self) -> bool {
+        self.rewrites.is_empty() && self.arch_rules.is_empty() && self.pins.is_empty()
+    }
+
+    /// Whether a rewrite names this image's registry, as opposed to matching it by `*`.
+    pub fn names_registry_of(&self, reference: &Reference) -> bool {
+        prefixes(&reference.name()).any(|prefix| self.rewrite_by_from.contains_key(prefix))
     }
 
     pub fn arch(&self) -> &str {
@@ -96,22 +135,20 @@ impl Resolver {
             Some(Style::TagSuffix | Style::TagSuffixUnlessAmd64) => plain_tag = tag.map(without_arch),
             None => {}
         }
-        let matching = self.pins.iter().filter(|pin| {
-            let pinned_name = pin.target.name();
-            let pinned_tag = pin.target.tag.as_deref();
-            let name_matches = pinned_name == name || pinned_name == plain_name;
-            let tag_matches = pinned_tag.is_none() || pinned_tag == tag || pinned_tag == plain_tag;
-            name_matches && tag_matches
-        });
-        let best = matching.max_by_key(|pin| pin.target.tag.is_some())?;
-        Some(&best.rule)
+        let last_with_tag = |tag: Option<&str>| {
+            let position = |name: &str| self.pin_by_target.get(&(name.to_owned(), tag.map(str::to_owned))).copied();
+            position(&name).max(position(plain_name))
+        };
+        let for_this_tag = last_with_tag(tag).max(last_with_tag(plain_tag));
+        let best = for_this_tag.or_else(|| last_with_tag(None))?;
+        Some(&self.pins[best].rule)
     }
 
     /// The last architecture rule for this name, which may already end in an architecture.
     fn arch_rule_for(&self, name: &str) -> Option<&ArchRule> {
-        self.arch_rules
-            .iter()
-            .rfind(|rule| rule.name == name || (rule.style == Style::NameSuffix && rule.name == without_arch(name)))
+        let for_name = self.arch_rule_by_name.get(name);
+        let for_plain_name = self.name_suffix_rule_by_name.get(without_arch(name));
+        Some(&self.arch_rules[*for_name.max(for_plain_name)?])
     }
 
     /// Puts this architecture in the name or the tag, in place of any other. Returns the step taken, in words.
@@ -157,36 +194,48 @@ impl Resolver {
     fn rewrite_for(&self, name: &str) -> Option<&Rewrite> {
         // A rule for a whole name still holds once the architecture is added to that name.
         let plain_name = without_arch(name);
-        let has_name_suffix =
-            self.arch_rules.iter().any(|rule| rule.style == Style::NameSuffix && rule.name == plain_name);
-        let matching = self.rewrites.iter().filter(|rule| {
-            rule.from == ANY_REGISTRY || is_below(name, &rule.from) || (has_name_suffix && rule.from == plain_name)
-        });
-        matching.max_by_key(|rule| if rule.from == ANY_REGISTRY { 0 } else { rule.from.len() })
+        let has_name_suffix = self.name_suffix_rule_by_name.contains_key(plain_name);
+        let mut longest_first: Vec<&str> = prefixes(name).collect();
+        if has_name_suffix {
+            longest_first.insert(1, plain_name);
+        }
+        longest_first.push(ANY_REGISTRY);
+        let position = longest_first.into_iter().find_map(|from| self.rewrite_by_from.get(from))?;
+        Some(&self.rewrites[*position])
     }
 
     /// Whether some rewrite leads to this name. Such a name is never rewritten, so that rules cannot chain.
     fn is_already_rewritten(&self, name: &str) -> bool {
-        self.rewrites.iter().any(|rule| {
-            // A rewrite of a whole name keeps the name's architecture suffix, so its result may be `TO-arm64`.
-            let is_result_of_rule = is_below(name, &rule.to) || without_arch(name) == rule.to;
-            is_result_of_rule && !rule.is_exemption()
-        })
+        // A rewrite of a whole name keeps the name's architecture suffix, so its result may be `TO-arm64`.
+        prefixes(name).chain([without_arch(name)]).any(|to| self.destinations.contains(to))
     }
 }
 
-/// Checks each rule of the list with this config key, and stops at the first that is wrong.
+/// The checked form of each rule of the list with this config key. Those that are wrong go into `bad_rules`.
 fn check_each<Rule, Checked>(
     key: &'static str,
     rules: &[Rule],
     check: fn(&Rule) -> Result<Checked, String>,
-) -> Result<Vec<Checked>, BadRule> {
-    rules.iter().enumerate().map(|(index, rule)| check(rule).map_err(|why| (key, index, why))).collect()
+    bad_rules: &mut Vec<BadRule>,
+) -> Vec<Checked> {
+    let mut checked = Vec::new();
+    for (index, rule) in rules.iter().enumerate() {
+        match check(rule) {
+            Ok(rule) => checked.push(rule),
+            Err(why) => bad_rules.push((key, index, why)),
+        }
+    }
+    checked
 }
 
-/// Whether `name` is `prefix`, or starts with it by whole path segments.
-fn is_below(name: &str, prefix: &str) -> bool {
-    name.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+/// The position of the last rule for each key. A rule without a key is left out.
+fn index_by<Rule, Key: Eq + std::hash::Hash>(rules: &[Rule], key_of: fn(&Rule) -> Option<Key>) -> HashMap<Key, usize> {
+    rules.iter().enumerate().filter_map(|(position, rule)| Some((key_of(rule)?, position))).collect()
+}
+
+/// The name itself, and then each of its beginnings that ends with a whole path segment, the longest first.
+fn prefixes(name: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(name), |longer| longer.rsplit_once('/').map(|(shorter, _)| shorter))
 }
 
 /// A registry's name in the characters that a path allows: `Reg:5000` becomes `reg-5000`.

@@ -3,11 +3,14 @@
 use super::fragment::ROOT_ONLY;
 use super::{Fragment, Inputs};
 use crate::config::Config;
+use crate::config::search::has_ending;
 use crate::facts::Facts;
 use crate::image::{Resolver, manifest};
 use crate::model::paths;
 use anyhow::Result;
 use std::path::Path;
+
+const MANIFEST_ENDINGS: [&str; 3] = [".yaml", ".yml", ".json"];
 
 /// One file of an add-on.
 pub struct AddonFile {
@@ -20,8 +23,8 @@ pub struct AddonFile {
 pub fn plan(inputs: &Inputs) -> Result<Fragment> {
     let mut fragment = Fragment::default();
     for AddonFile { target, manifest } in rewrite(inputs.config, inputs.facts, &inputs.resolver)? {
-        for (line, placeholder) in &manifest.placeholders {
-            fragment.add_note(format!("{target}:{line}: the placeholder {placeholder} is left as it is"));
+        for warning in manifest.warnings(&target) {
+            fragment.add_note(warning);
         }
         fragment.add_file(&target, manifest.text, ROOT_ONLY, &[]);
     }
@@ -30,10 +33,15 @@ pub fn plan(inputs: &Inputs) -> Result<Fragment> {
 
 /// Every file of every add-on, with its images resolved.
 pub fn rewrite(config: &Config, facts: &Facts, resolver: &Resolver) -> Result<Vec<AddonFile>> {
+    let credentials = config.credential_files();
     let mut rewritten = Vec::new();
     for (index, addon) in config.addon.iter().enumerate() {
         let source = addon.source.trim_end_matches('/');
-        let files: Vec<_> = facts.files.iter().filter(|(path, _)| Path::new(path).starts_with(source)).collect();
+        // The facts also hold tokens, certificates and kubeconfigs, which may lie in the same directory.
+        let is_manifest = |path: &str| {
+            Path::new(path).starts_with(source) && has_ending(path, &MANIFEST_ENDINGS) && !credentials.contains(&path)
+        };
+        let files: Vec<_> = facts.files.iter().filter(|(path, _)| is_manifest(path)).collect();
         let is_unreadable = facts.unreadable.iter().any(|path| path.starts_with(source));
         // A source that this user may not read can still hold manifests, so it is not refused as empty.
         if files.is_empty() && !is_unreadable {

@@ -1,5 +1,7 @@
 //! Image references, the rules that rename them, and the rewriting of manifests.
 
+mod mentions;
+
 use nodestrap_core::config::{layer::Layer, merge::merge};
 use nodestrap_core::image::challenge::bearer_challenge;
 use nodestrap_core::image::manifest::{self, Rewritten};
