@@ -4,13 +4,16 @@
 //! [`services`]. Those are parsed once into a [`Config`], whose values need no further check. The doc comments on the
 //! raw keys are the manual.
 
+pub mod applied;
 mod key_path;
 pub mod keys;
 pub mod layer;
 pub mod merge;
+mod named_files;
 pub mod nodeconfig;
 mod origins;
 mod parsed;
+pub mod search;
 mod secrets;
 pub mod services;
 pub mod show;

@@ -1,11 +1,13 @@
 //! How a config is read from its sources, merged, parsed and shown.
 
 mod cluster;
+mod faults;
 mod limits;
 mod merging;
 mod nodeconfig;
 mod sources;
 mod tables;
+mod unread;
 
 use anyhow::Result;
 use nodestrap_core::config::user_data::{self, Untyped};

@@ -2,9 +2,11 @@
 
 use super::size::past_limits;
 use super::{Layer, join};
-use crate::model::{error::bad, limits};
+use crate::model::fault::{Fault, Faults, MOST_FAULTS, Place};
+use crate::model::limits;
 use anyhow::Result;
 use serde_json::{Map, Number, Value};
+use std::collections::BTreeMap;
 use toml::de::{DeTable, DeValue};
 
 /// How many of `,`, `=`, `[` and `.` are allowed for each value in the rough count. Strings hold some of them too.
@@ -16,15 +18,20 @@ const NO_BREAK_SPACE: char = '\u{a0}';
 impl Layer {
     /// Reads a config in TOML, and refuses unknown keys and values of the wrong type.
     pub fn from_toml(source: &str, text: &str) -> Result<Self> {
+        let layer = Self::from_toml_past_faults(source, text)?;
+        layer.faults.clone().into_result()?;
+        Ok(layer)
+    }
+
+    /// As `from_toml`, but fails only for text that is not TOML or is past a limit. Other faults stay in the layer.
+    pub fn from_toml_past_faults(source: &str, text: &str) -> Result<Self> {
         // The parser's tree takes some hundred bytes for each value, so the values are roughly counted first.
         if count_separators(text) > SEPARATORS_PER_VALUE * limits::CONFIG_VALUES {
             return Err(past_limits(source));
         }
         let line_index = LineIndex::new(text);
-        let table = DeTable::parse(text).map_err(|error| {
-            let offset = error.span().map_or(0, |span| span.start);
-            syntax_error(source, text, line_index.line_at(offset), error.message())
-        })?;
+        let (table, errors) = DeTable::parse_recoverable(text);
+        syntax_faults(source, text, &line_index, &errors).into_result()?;
 
         let mut converter = Converter { layer: Self { source: source.into(), ..Self::default() }, line_index };
         let (top_key, top_depth) = ("", 0);
@@ -39,11 +46,28 @@ fn count_separators(text: &str) -> usize {
     code_lines.map(|line| line.matches([',', '=', '[', '.']).count()).sum()
 }
 
-/// The parser's complaint, with a hint where the cause is a limit or a character that is hard to see.
-fn syntax_error(source: &str, text: &str, line_number: usize, cause: &str) -> anyhow::Error {
+/// The parser's first complaint about each line. Its further ones on that line only follow from the first.
+fn syntax_faults(source: &str, text: &str, line_index: &LineIndex, errors: &[toml::de::Error]) -> Faults {
+    let mut first_by_line = BTreeMap::new();
+    for error in errors {
+        let offset = error.span().map_or(0, |span| span.start);
+        first_by_line.entry(line_index.line_at(offset)).or_insert(error);
+    }
+    let mut faults = Faults::default();
+    // One more than are kept, so that the list knows that it was cut short.
+    for (line, error) in first_by_line.into_iter().take(MOST_FAULTS + 1) {
+        let why = format!("not valid TOML: {}{}", error.message(), hint(text, line, error));
+        faults.push(Fault::at(Place { source: source.to_owned(), line: Some(line) }, why));
+    }
+    faults
+}
+
+/// What to add to the parser's complaint where the cause is a limit or a character that is hard to see.
+fn hint(text: &str, line_number: usize, error: &toml::de::Error) -> String {
     let line = text.lines().nth(line_number - 1).unwrap_or_default();
-    // The parser has no error kinds, so only its words tell that it met its recursion limit.
-    let hint = if cause.contains("recurs") {
+    // The parser gives no position for a key with too many dots, and gives one for every other error.
+    let is_too_deep = error.span().is_none_or(|span| open_brackets(text, span.start) > limits::NESTING);
+    if is_too_deep {
         format!(" (the limit is {} levels)", limits::NESTING)
     } else if line.contains(TYPOGRAPHIC_QUOTES) {
         "; use straight quotes, not typographic ones".to_owned()
@@ -51,8 +75,13 @@ fn syntax_error(source: &str, text: &str, line_number: usize, cause: &str) -> an
         "; the line holds a no-break space".to_owned()
     } else {
         String::new()
-    };
-    bad!("{source}:{line_number}: not valid TOML: {cause}{hint}")
+    }
+}
+
+/// Roughly how many lists and inline tables are open at an offset. Brackets in strings count too.
+fn open_brackets(text: &str, offset: usize) -> usize {
+    let before = text.get(..offset).unwrap_or_default();
+    before.matches(['[', '{']).count().saturating_sub(before.matches([']', '}']).count())
 }
 
 /// Finds the line of a byte offset without scanning the text again for each key.
@@ -81,8 +110,8 @@ impl Converter {
     /// Converts the value at `key`, which lies `depth` tables and lists below the top.
     fn convert(&mut self, value: &DeValue<'_>, key: &str, depth: usize) -> Result<Value> {
         if depth > limits::NESTING {
-            let origin = self.layer.origin(key);
-            return Err(bad!("{origin}: nested deeper than the limit of {} levels", limits::NESTING));
+            let why = format!("nested deeper than the limit of {} levels", limits::NESTING);
+            return Err(Fault::at(self.layer.place(key), why).into_error());
         }
         if key.len() > limits::KEY_BYTES || self.layer.lines.len() > limits::CONFIG_VALUES {
             return Err(past_limits(&self.layer.source));
@@ -127,6 +156,6 @@ impl Converter {
     }
 
     fn out_of_range(&self, key: &str) -> anyhow::Error {
-        bad!("{}: {key}: the number is out of range", self.layer.origin(key))
+        Fault::at(self.layer.place(key), format!("{key}: the number is out of range")).into_error()
     }
 }

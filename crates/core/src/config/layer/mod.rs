@@ -4,9 +4,11 @@ mod from_setting;
 mod from_toml;
 mod size;
 mod type_check;
+mod typed_reader;
 
+use crate::model::fault::{Faults, Place};
 use serde_json::Value;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use super::key_path::{join, leaves};
 pub use size::check_size;
@@ -19,22 +21,45 @@ const SETTING_SOURCE: &str = "--set";
 pub struct Layer {
     /// What messages call the source, such as a file's path.
     pub source: String,
-    /// The keys that the source sets. Null for a layer that only carries a warning.
+    /// The keys that the source sets. Null for a layer that only carries warnings or faults.
     pub value: Value,
     /// The line of each key, which is written as `a.b[0].c`.
     pub lines: BTreeMap<String, usize>,
     pub warnings: Vec<String>,
+    /// Warnings that are given only if no source holds a config, because they may explain why.
+    pub hints: Vec<String>,
+    /// The NodeConfig that would do what the source's call of `bootstrap.sh` does, as YAML.
+    pub replacement: Option<String>,
+    /// What is wrong with the source. Merging reports these, together with those of the other layers.
+    pub faults: Faults,
+    /// The keys that are unknown or hold the wrong type. Merging leaves them out, so that the rest can be checked.
+    pub refused_keys: BTreeSet<String>,
     /// Whether the values were imported from a NodeConfig, whose own field names messages then add.
     pub is_nodeconfig: bool,
 }
 
 impl Layer {
+    /// A layer that sets nothing, and only carries a warning.
+    pub fn warning(text: String) -> Self {
+        Self { warnings: vec![text], ..Self::default() }
+    }
+
+    /// Stands for a source that could not be read, so that the other sources are still read and checked.
+    pub fn unreadable(error: anyhow::Error) -> Self {
+        let mut layer = Self::default();
+        layer.faults.add(error);
+        layer
+    }
+
+    /// Whether the source is a config, be it a valid one or not.
+    pub fn is_config(&self) -> bool {
+        !self.value.is_null() || !self.faults.is_empty()
+    }
+
     /// The source, with the line that sets `key` where that is known. A `--set` has no lines worth naming.
-    pub fn origin(&self, key: &str) -> String {
-        match self.lines.get(key) {
-            Some(line) if self.source != SETTING_SOURCE => format!("{}:{line}", self.source),
-            _ => self.source.clone(),
-        }
+    pub fn place(&self, key: &str) -> Place {
+        let line = if self.source == SETTING_SOURCE { None } else { self.lines.get(key).copied() };
+        Place { source: self.source.clone(), line }
     }
 }
 
@@ -54,9 +79,9 @@ mod tests {
             refusal("[node]\n\nlables = {}"),
             "a.toml:3: unknown key `node.lables`; the nearest known key is `labels`"
         );
-        assert!(
-            refusal("[[images.rewrite]]\nfrom = 'a'\nTo = 'b'")
-                .starts_with("a.toml:3: unknown key `images.rewrite[0].To`")
+        assert_eq!(
+            refusal("[[images.rewrite]]\nfrom = 'a'\nTo = 'b'"),
+            "a.toml:3: unknown key `images.rewrite[0].To`; the nearest known key is `to`"
         );
         assert_eq!(
             refusal("[kubelet]\nversion = 1.30"),

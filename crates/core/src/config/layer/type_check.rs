@@ -1,81 +1,53 @@
-//! Checks a layer against the config's keys, and puts serde's complaints into the user's words.
-//!
-//! serde's errors have no kinds, so they are read from their text, such as
-//! ``unknown field `lables`, expected one of `name`, `labels` `` or `invalid type: integer 1, expected a string`.
+//! Checks a layer against the config's keys, and puts what does not fit into the user's words.
 
-use super::{Layer, join};
+use super::Layer;
+use super::typed_reader::{Cause, Misfit, Reader};
 use crate::config::{keys, nodeconfig};
-use crate::model::error::{bad, nearest};
+use crate::model::error::nearest;
+use crate::model::fault::Fault;
 use crate::model::secret;
 use anyhow::Result;
-use serde_path_to_error::{Path, Segment};
+use serde::Deserialize;
 
 impl Layer {
-    /// Refuses unknown keys and values of the wrong type.
-    pub fn checked(self) -> Result<Self> {
-        let error = match serde_path_to_error::deserialize::<_, keys::Config>(&self.value) {
-            Ok(_) => return Ok(self),
-            Err(error) => error,
+    /// Notes each unknown key and each value of the wrong type in `faults` and `refused_keys`. It fails only if there
+    /// are more of them than are worth listing.
+    pub fn checked(mut self) -> Result<Self> {
+        // serde stops at the first misfit, so the layer is read again without that key until the rest fits.
+        while let Some(misfit) = self.first_misfit() {
+            let key = misfit.key.unwrap_or_default();
+            if !self.is_missing_because_refused(&key, &misfit.cause) {
+                let fault = self.fault(&key, &misfit.cause);
+                self.faults.push(fault);
+            }
+            let is_new = self.refused_keys.insert(key);
+            if self.faults.has_more() || !is_new {
+                return Err(self.faults.into());
+            }
+        }
+        Ok(self)
+    }
+
+    fn first_misfit(&self) -> Option<Misfit> {
+        let reader = Reader { key: String::new(), value: &self.value, skipped: &self.refused_keys };
+        keys::Config::deserialize(reader).err()
+    }
+
+    /// Whether the table at `key` lacks an entry that may be one which was refused, as when its name is misspelt.
+    fn is_missing_because_refused(&self, key: &str, cause: &Cause) -> bool {
+        let entries_start = format!("{key}.");
+        matches!(cause, Cause::MissingKey(_)) && self.refused_keys.iter().any(|other| other.starts_with(&entries_start))
+    }
+
+    fn fault(&self, key: &str, cause: &Cause) -> Fault {
+        let shown_key = if self.is_nodeconfig { nodeconfig::with_field(key) } else { key.to_owned() };
+        let why = match cause {
+            Cause::UnknownKey { name, known } => {
+                let near = nearest(name, known.iter().copied()).unwrap_or_default();
+                format!("unknown key `{shown_key}`; the nearest known key is `{near}`")
+            }
+            _ => format!("{shown_key}: {}", secret::redact(&cause.to_string())),
         };
-        let cause = error.inner().to_string();
-        let key = key_of(error.path());
-        let origin = self.origin(&key);
-        let shown_key = if self.is_nodeconfig { nodeconfig::with_field(&key) } else { key };
-
-        if cause.starts_with("unknown field")
-            && let Some(near) = nearest(last_name(error.path()), known_names(&cause))
-        {
-            return Err(bad!("{origin}: unknown key `{shown_key}`; the nearest known key is `{near}`"));
-        }
-        if cause.starts_with("invalid type") {
-            // The value is left out: it may be a secret, and 1.30 would be shown as 1.3.
-            return Err(bad!("{origin}: {shown_key}: expected {}", expected_type(&cause)));
-        }
-        Err(bad!("{origin}: {shown_key}: {}", secret::redact(&cause)))
-    }
-}
-
-/// The key at which serde stopped, as `a.b[0].c`.
-fn key_of(path: &Path) -> String {
-    let mut key = String::new();
-    for segment in path {
-        match segment {
-            Segment::Seq { index } => key += &format!("[{index}]"),
-            Segment::Map { key: name } => key = join(&key, name),
-            _ => {}
-        }
-    }
-    key
-}
-
-/// The last name in a path: `c` of `a.b[0].c`.
-fn last_name(path: &Path) -> &str {
-    let mut last = "";
-    for segment in path {
-        if let Segment::Map { key: name } = segment {
-            last = name;
-        }
-    }
-    last
-}
-
-/// The names that an "unknown field" error lists between backticks.
-fn known_names(cause: &str) -> impl Iterator<Item = &str> {
-    let list = cause.split_once("`, expected").map_or("", |(_, list)| list);
-    // Split at the backticks, every second piece is a name; the pieces between are commas and words.
-    list.split('`').skip(1).step_by(2)
-}
-
-/// The type that an "invalid type" error asks for, in the words of someone who writes TOML.
-fn expected_type(cause: &str) -> &str {
-    let expected = cause.rsplit_once(", expected ").map_or("", |(_, expected)| expected);
-    match expected {
-        "a sequence" => "a list in [brackets]",
-        "u32" => "a whole number, without quotes",
-        "a boolean" => "true or false, without quotes",
-        "a string" => "text; put the value in quotes",
-        "a map" => "a table",
-        _ if expected.starts_with("struct") => "a table",
-        _ => expected,
+        Fault::at(self.place(key), why).of_key(key)
     }
 }

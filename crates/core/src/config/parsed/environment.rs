@@ -2,6 +2,7 @@
 
 use super::values::check_unit_text;
 use crate::config::{Origins, key_path::join, keys};
+use crate::model::fault::Faults;
 use crate::model::proxy_env::Environment;
 use crate::unit::is_variable_name;
 use anyhow::Result;
@@ -33,32 +34,34 @@ fn raw_tables(raw: &keys::Config) -> Vec<(String, &Environment)> {
 /// Refuses a variable, in any table, whose name or value systemd cannot pass on.
 pub fn check_variables(raw: &keys::Config) -> Result<()> {
     let origins = &raw.origins;
+    let mut faults = Faults::default();
     for (table_key, variables) in raw_tables(raw) {
         for (name, value) in variables {
             let key = join(&table_key, name);
             if !is_variable_name(name) {
-                return Err(origins.wrong(&key, "a variable's name takes letters, digits and `_`"));
+                faults.add(origins.wrong(&key, "a variable's name takes letters, digits and `_`"));
             }
-            check_unit_text(&key, value, origins)?;
+            faults.check(check_unit_text(&key, value, origins));
         }
     }
-    Ok(())
+    faults.into_result()
 }
 
 /// Refuses a table of `[environment]` that is not named after a service, and two tables for one service.
 pub fn check_service_names(by_service: &BTreeMap<String, Environment>, origins: &Origins) -> Result<()> {
+    let mut faults = Faults::default();
     for service in by_service.keys() {
         let unit = format!("{service}.service");
         if by_service.contains_key(&unit) {
             let why = "this service also has a table without `.service`; keep one";
-            return Err(origins.wrong(&join("environment", &unit), why));
+            faults.add(origins.wrong(&join("environment", &unit), why));
         }
         if !is_service_name(service) {
             let why = "give a service's name, such as containerd, or \"default\"";
-            return Err(origins.wrong(&join("environment", service), why));
+            faults.add(origins.wrong(&join("environment", service), why));
         }
     }
-    Ok(())
+    faults.into_result()
 }
 
 /// Whether a text can be the name of a systemd unit, with or without `.service`.

@@ -2,6 +2,7 @@
 
 use super::values::{AsWritten, check_path};
 use crate::config::{Origins, keys};
+use crate::model::fault::Faults;
 use anyhow::Result;
 use std::net::IpAddr;
 
@@ -15,14 +16,18 @@ pub struct Dns {
 
 impl Dns {
     pub(super) fn parse(raw: &keys::Dns, origins: &Origins) -> Result<Self> {
+        let mut faults = Faults::default();
         let mut nameservers = Vec::new();
         for text in &raw.nameservers {
-            let address: IpAddr = text.parse().map_err(|_| origins.wrong("dns.nameservers", "list IP addresses"))?;
-            nameservers.push(AsWritten { value: address, text: text.clone() });
+            match text.parse::<IpAddr>() {
+                Ok(address) => nameservers.push(AsWritten { value: address, text: text.clone() }),
+                Err(_) => faults.add(origins.wrong("dns.nameservers", "list IP addresses")),
+            }
         }
         if !raw.domains.iter().all(|domain| is_domain(domain)) {
-            return Err(origins.wrong("dns.domains", "list domain names"));
+            faults.add(origins.wrong("dns.domains", "list domain names"));
         }
+        faults.into_result()?;
         Ok(Self { nameservers, domains: raw.domains.clone() })
     }
 }

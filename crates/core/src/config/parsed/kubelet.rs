@@ -2,7 +2,7 @@
 
 use super::values::{check_path, check_unit_text};
 use crate::config::{Origins, keys};
-use crate::model::{proxy_env::Environment, version::Version};
+use crate::model::{fault::Faults, proxy_env::Environment, version::Version};
 use anyhow::Result;
 use serde_json::{Map, Value};
 
@@ -97,15 +97,17 @@ impl Engine {
 }
 
 impl Kubelet {
-    /// Parses the launcher and checks the paths of programs.
-    pub(super) fn parse(raw: &keys::Kubelet, origins: &Origins) -> Result<Self> {
-        let launcher = Launcher::parse(raw, origins)?;
-        check_path("kubelet.path", raw.path.as_deref(), origins)?;
+    /// Parses the launcher, and checks the arguments and the paths of programs. What is wrong goes into `faults`, and
+    /// the rest is returned all the same, since kubelet's flags and fields are checked later.
+    pub(super) fn parse(raw: &keys::Kubelet, origins: &Origins, faults: &mut Faults) -> Self {
+        faults.check(check_arguments(raw, origins));
+        let launcher = faults.check(Launcher::parse(raw, origins)).unwrap_or_default();
+        faults.check(check_path("kubelet.path", raw.path.as_deref(), origins));
         // An empty path is how a config turns the credential provider off.
         let provider = raw.ecr_credential_provider.as_deref().filter(|path| !path.is_empty());
-        check_path("kubelet.ecr-credential-provider", provider, origins)?;
+        faults.check(check_path("kubelet.ecr-credential-provider", provider, origins));
 
-        Ok(Self {
+        Self {
             version: raw.version,
             launcher,
             path: raw.path.clone(),
@@ -115,24 +117,25 @@ impl Kubelet {
             eni_max_pods: raw.eni_max_pods,
             max_pods_expression: raw.max_pods_expression.clone(),
             ecr_credential_provider: raw.ecr_credential_provider.clone(),
-        })
+        }
     }
 }
 
 /// Refuses an argument that would not reach kubelet or its launcher as it was written.
-pub(super) fn check_arguments(raw: &keys::Kubelet, origins: &Origins) -> Result<()> {
+fn check_arguments(raw: &keys::Kubelet, origins: &Origins) -> Result<()> {
+    let mut faults = Faults::default();
     for (index, argument) in raw.args.iter().enumerate() {
-        check_unit_text(&format!("kubelet.args[{index}]"), argument, origins)?;
+        faults.check(check_unit_text(&format!("kubelet.args[{index}]"), argument, origins));
     }
     for (name, options) in [("runtime-args", &raw.image.runtime_args), ("run-args", &raw.image.run_args)] {
         for (index, option) in options.iter().enumerate() {
             let key = format!("kubelet.image.{name}[{index}]");
-            check_unit_text(&key, option, origins)?;
+            faults.check(check_unit_text(&key, option, origins));
             if raw.launcher == keys::Launcher::Wrapper && option.contains(['\n', '"', '\'']) {
                 let why = "kubelet-wrapper splits this on spaces and knows no quotes; remove them";
-                return Err(origins.wrong(&key, why));
+                faults.add(origins.wrong(&key, why));
             }
         }
     }
-    Ok(())
+    faults.into_result()
 }

@@ -41,7 +41,7 @@ pub fn api_server_url(key: &str, text: &str, origins: &Origins) -> Result<AsWrit
 /// Parses the value of `key` as `ADDRESS:PORT`, `localhost:PORT`, or `:PORT` for every address.
 pub fn listen_address(key: &str, text: &str, origins: &Origins) -> Result<SocketAddr> {
     let numeric = match text.split_once(':') {
-        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("", port)) => format!("[::]:{port}"),
         Some(("localhost", port)) => format!("127.0.0.1:{port}"),
         _ => text.to_owned(),
     };

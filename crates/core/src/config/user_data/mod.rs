@@ -1,15 +1,23 @@
 //! Unwraps base64, gzip and MIME around a config, and wraps a config for cloud-init.
 
+mod bootstrap_script;
+mod mime_lines;
+mod shell;
+mod unread;
 mod unwrap;
 mod wrap;
 
 use super::layer::{self, Layer};
+use super::nodeconfig;
 use anyhow::Result;
 
 pub use wrap::{gzip, wrap};
 
 /// The content type of a TOML config in user data.
 pub const TOML_TYPE: &str = "application/vnd.nodestrap+toml";
+
+/// The content types that say that a part is a config.
+const CONFIG_TYPES: [&str; 2] = [TOML_TYPE, nodeconfig::MIME_TYPE];
 
 /// The most bytes of user data that EC2 takes, before base64.
 pub const SIZE_LIMIT: usize = 16 * 1024;
@@ -23,7 +31,8 @@ pub enum Untyped {
     MayBeOther,
 }
 
-/// The layers in a config source, whatever its format and wrapping.
+/// The layers in a config source, whatever its format and wrapping. It fails only if the wrapping cannot be opened or
+/// is past a limit. What is wrong with a config inside is in the faults of its layer, which merging reports.
 pub fn layers(source: &str, bytes: &[u8], untyped: Untyped) -> Result<Vec<Layer>> {
     let layers = unwrap::layers(source, bytes, untyped)?;
     layer::check_size(source, layers.iter().map(|layer| &layer.value))?;
@@ -51,7 +60,8 @@ mod tests {
 
     #[test]
     fn user_data_for_other_programs_holds_no_layer() {
-        let script = b"#!/bin/sh\ncat <<E\napiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nE\n";
+        let script =
+            b"#!/bin/sh\ncat >/etc/eks/nodeadm.d/a.yaml <<E\napiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nE\n";
         for bytes in [
             &script[..],
             b"#cloud-config\nruncmd: []\n",

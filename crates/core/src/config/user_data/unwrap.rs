@@ -1,15 +1,14 @@
 //! Finds the configs in a source, through any nesting of gzip, base64, MIME and cloud-config archives.
 
-use super::{TOML_TYPE, Untyped};
+use super::{CONFIG_TYPES, TOML_TYPE, Untyped, mime_lines, unread};
 use crate::config::{layer::Layer, nodeconfig};
-use crate::model::{error::bad, json, limits, text};
+use crate::model::error::{bad, describe};
+use crate::model::fault::{Fault, Faults, Place};
+use crate::model::{json, limits, text, yaml_tree};
 use anyhow::{Context, Result};
 use flate2::read::MultiGzDecoder;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-
-/// The content types that say that a part is a config.
-const CONFIG_TYPES: [&str; 2] = [TOML_TYPE, nodeconfig::MIME_TYPE];
 
 /// Content types that do not say which program a part is for, so that the part may hold a config. gzip is one too.
 const GENERIC_TYPES: [&str; 2] = ["text/plain", "text/cloud-config-archive"];
@@ -62,7 +61,11 @@ impl Reader {
             Err(_) if is_mime(&String::from_utf8_lossy(bytes)) => return self.read_mime(source, bytes, depth),
             // Other bytes that are not text are taken for another program's data, where the source may hold such data.
             Err(_) if untyped == Untyped::MayBeOther && !is_config_in_utf16(bytes) => return Ok(()),
-            Err(error) => return Err(error.context(source.to_owned())),
+            Err(error) => {
+                let bad_byte = std::str::from_utf8(bytes).err().map(|error| error.valid_up_to());
+                let line = bad_byte.map(|offset| text::line_of(bytes, offset));
+                return Err(with_place(error.context(source.to_owned()), source, line));
+            }
         };
         if let Some(payload) = base64_payload(&text) {
             return self.read(source, &payload, untyped, depth + 1);
@@ -73,7 +76,8 @@ impl Reader {
         if text.trim_start().starts_with("#cloud-config-archive") {
             return self.read_archive(source, &text, depth);
         }
-        self.layers.extend(layers_in_text(source, &text, untyped)?);
+        let found = layers_in_text(source, &text, untyped);
+        self.layers.extend(found.unwrap_or_else(|error| vec![Layer::unreadable(error)]));
         Ok(())
     }
 
@@ -91,9 +95,19 @@ impl Reader {
 
     /// Reads every part of a MIME message, those in nested multipart sections too.
     fn read_mime(&mut self, source: &str, bytes: &[u8], depth: usize) -> Result<()> {
+        let blank_lines = text::line_of(bytes, bytes.len() - bytes.trim_ascii_start().len()) - 1;
         let bytes = bytes.trim_ascii_start();
         check_mime_size(source, bytes)?;
-        let message = mailparse::parse_mail(bytes).map_err(|error| bad!("{source}: not valid MIME: {error}"))?;
+        let mended = mime_lines::mend(bytes);
+        for line in mended.lines_after_headers.iter().map(|line| blank_lines + line) {
+            self.layers.push(Layer::warning(format!(
+                "{source}:{line}: a blank line must end the MIME headers before this line; nodestrap reads the message \
+                 as if there were one, but other programs may lose the part"
+            )));
+        }
+        self.layers.extend(unread::layers(source, &mended.outside_parts, "it stands outside the MIME parts"));
+        let message =
+            mailparse::parse_mail(&mended.bytes).map_err(|error| bad!("{source}: not valid MIME: {error}"))?;
 
         for (index, part) in message.parts().enumerate() {
             let content_type = part.ctype.mimetype.as_str();
@@ -110,23 +124,24 @@ impl Reader {
             match part.get_body_raw() {
                 Ok(body) => self.read_part(&part_source, content_type, &body, depth)?,
                 Err(error) if CONFIG_TYPES.contains(&content_type) => {
-                    return Err(bad!("{part_source}: cannot decode it: {error}"));
+                    self.layers.push(Layer::unreadable(bad!("{part_source}: cannot decode it: {error}")));
                 }
                 // A damaged part for another program is no reason to keep the node from joining.
-                Err(_) => {}
+                Err(error) => self.layers.push(Layer::warning(format!("{part_source} is passed over: {error}"))),
             }
         }
         Ok(())
     }
 
-    /// Reads cloud-init's YAML form of a multipart message: a list of entries with a `type` and a `content`.
+    /// Reads cloud-init's YAML form of a multipart message: a list of entries with a `type` and a `content`. An entry
+    /// may also be the content alone.
     fn read_archive(&mut self, source: &str, text: &str, depth: usize) -> Result<()> {
         let entries = json::yaml(text).with_context(|| source.to_owned())?;
         for (index, entry) in json::items(&entries).iter().enumerate() {
             let part_source = format!("{source} (part {})", index + 1);
-            let content_type = entry["type"].as_str().unwrap_or("text/plain");
-            let content = entry["content"].as_str().unwrap_or_default();
-            self.read_part(&part_source, content_type, content.as_bytes(), depth)?;
+            let content_type = mailparse::parse_content_type(entry["type"].as_str().unwrap_or("text/plain")).mimetype;
+            let content = entry["content"].as_str().or(entry.as_str()).unwrap_or_default();
+            self.read_part(&part_source, &content_type, content.as_bytes(), depth)?;
         }
         Ok(())
     }
@@ -134,43 +149,60 @@ impl Reader {
     /// Reads one part of a message or an archive, unless its type says that it is for another program.
     fn read_part(&mut self, source: &str, content_type: &str, body: &[u8], depth: usize) -> Result<()> {
         if CONFIG_TYPES.contains(&content_type) {
-            self.read(source, body, Untyped::IsConfig, depth + 1)
-        } else if content_type.contains("gzip") || GENERIC_TYPES.contains(&content_type) {
-            self.read(source, body, Untyped::MayBeOther, depth + 1)
-        } else {
-            Ok(())
+            return self.read(source, body, Untyped::IsConfig, depth + 1);
         }
+        if !content_type.contains("gzip") && !GENERIC_TYPES.contains(&content_type) {
+            let text = String::from_utf8_lossy(body);
+            let payload = base64_payload(&text);
+            let text = payload.as_deref().map_or(text, String::from_utf8_lossy);
+            self.layers.extend(unread::layers(source, &text, &format!("its part has the type {content_type}")));
+            return Ok(());
+        }
+        let first_new = self.layers.len();
+        self.read(source, body, Untyped::MayBeOther, depth + 1)?;
+        if let Some(layer) = self.layers[first_new..].iter_mut().find(|layer| layer.is_nodeconfig) {
+            layer.warnings.push(format!(
+                "{source} has the type {content_type}, so nodeadm would skip the NodeConfig in it, which nodestrap uses; \
+                 give it the type {}, or remove it",
+                nodeconfig::MIME_TYPE
+            ));
+        }
+        Ok(())
     }
 }
 
 /// The layers in a text that has no wrapping left.
 fn layers_in_text(source: &str, text: &str, untyped: Untyped) -> Result<Vec<Layer>> {
     // A script or cloud-config that writes a NodeConfig somewhere is not one itself.
-    let is_script = text.starts_with("#!");
+    let is_script = text.trim_start().starts_with("#!") || text.starts_with("#cloud-boothook");
     // With `kind:` at the top level, the text may be a NodeConfig whose first comment only looks like cloud-init's.
     let has_top_level_kind = text.contains("\nkind:");
-    let is_cloud_config = text.starts_with("#cloud-") && !has_top_level_kind;
+    let is_cloud_config = text.trim_start().starts_with("#cloud-") && !has_top_level_kind;
     if is_script || is_cloud_config {
-        return Ok(Vec::new());
+        return Ok(unread::layers(source, text, "it stands inside a script or a cloud-config"));
     }
 
     let must_be_config = untyped == Untyped::IsConfig;
     if nodeconfig::looks_like_yaml(text) && (must_be_config || nodeconfig::names_api_group(text)) {
-        return nodeconfig::layers(source, text);
+        return nodeconfig::layers(source, text).map_err(|error| {
+            let syntax_fault = yaml_tree::each_document(text, |_| Ok(())).err();
+            with_place(error, source, syntax_fault.map(|fault| fault.line))
+        });
     }
-    let as_toml = Layer::from_toml(source, text);
     if must_be_config {
-        return Ok(vec![as_toml?]);
+        return Ok(vec![Layer::from_toml_past_faults(source, text)?]);
     }
-    // Untyped TOML may be another program's. If it sets only nodestrap's keys, its author probably forgot the type.
-    let sets_only_known_keys = as_toml.is_ok_and(|layer| !layer.lines.is_empty());
-    if sets_only_known_keys {
-        let warning = format!(
-            "{source} looks like a config, but counts only as a part of type {TOML_TYPE}; `nodestrap config user-data` wraps it"
-        );
-        return Ok(vec![Layer { source: source.into(), warnings: vec![warning], ..Layer::default() }]);
+    // Untyped TOML may be another program's, so it is never read.
+    Ok(unread::layers(source, text, "other text comes before it"))
+}
+
+/// Gives an error that names its place only in words that place as data too, for `--output json`.
+fn with_place(error: anyhow::Error, source: &str, line: Option<usize>) -> anyhow::Error {
+    if Faults::within(&error).is_some() {
+        return error;
     }
-    Ok(Vec::new())
+    let place = Some(Place { source: source.to_owned(), line });
+    Fault { message: describe(&error), place, key: None }.into_error()
 }
 
 /// Whether bytes that do not decode are a config in UTF-16, which must not be passed over as another program's data.
