@@ -1,15 +1,21 @@
 //! What `apply` would do, in the form that `plan` prints and `bundle` stores, with no secret in it.
 
+mod comparison;
+
+use crate::doctor::foresight;
 use crate::facts::FactGatherer;
 use crate::{report, state};
 use anyhow::Result;
+use nodestrap_core::apply::admission::{Invocation, admit};
 use nodestrap_core::apply::{changes::Change, proposal::Proposal};
+use nodestrap_core::comparison::ChangedSetting;
 use nodestrap_core::config::Config;
 use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::model::paths;
-use nodestrap_core::plan::{VersionChecks, check_without_facts};
+use nodestrap_core::plan::{Plan, VersionChecks, check_without_facts};
 use nodestrap_core::state::Entry;
 use serde::Serialize;
+use serde_json::{Value, json};
 use std::{collections::BTreeSet, time::Duration};
 
 /// After this the diff of a huge file stops looking for the shortest form. It is still correct.
@@ -23,6 +29,16 @@ pub struct Preview {
     /// Paths that this user may not read, or whose planned contents rest on such a path.
     pub not_compared: BTreeSet<String>,
     pub findings: Vec<Finding>,
+    /// Why `apply` would refuse this config.
+    #[serde(skip)]
+    pub refusal: Option<Finding>,
+    /// In a comparison of two configs: the settings that differ, of those that no file shows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Vec<ChangedSetting>>,
+    /// The KubeletConfiguration that will be in force, with kubelet's defaults and flags. Null if that is not known.
+    pub kubelet_config: Value,
+    /// The main settings of containerd that will be in force. Null if those are not known.
+    pub containerd: Value,
 }
 
 /// One file's change, ready to print.
@@ -50,22 +66,60 @@ impl Preview {
         }
         let state = readable_state.unwrap_or_default();
 
-        let (facts, plan) = gatherer.plan(config, &state.originals()).await?;
-        let Proposal { changes, mut notes, .. } =
-            state::changes::propose(&gatherer.root, &state, config, &facts, &plan)?;
+        let root = &gatherer.root;
+        let (facts, plan) = gatherer.plan(config, &state).await?;
+        let mut proposal = state::changes::propose(root, &state, config, &facts, &plan)?;
+        if !gatherer.has_recorded_facts() {
+            foresight::add_to(&mut proposal, root, &state, &facts, &plan).await;
+        }
+        let invocation = Invocation { is_live: root.is_live(), ..Invocation::default() };
+        let refusal = admit(&proposal, &state, invocation).err().map(report::masked);
+
+        let Proposal { changes, mut notes, .. } = proposal;
         not_compared.extend(changes.not_compared);
         not_compared.extend(facts.unreadable);
-        not_compared.extend(plan.uncertain);
+        not_compared.extend(plan.uncertain.iter().cloned());
         if state.pending.is_some() {
             notes.push(Code::PlanNote.found("a change is under way or was cut short; apply first undoes one that was"));
         }
 
-        let credentials = plan.runtime.identity();
+        let mut credentials = plan.runtime.identity();
+        credentials.retain(|path| !plan.files.contains_key(path));
         let compared = changes.list.iter().filter(|change| !not_compared.contains(&change.path));
         let shown = compared.map(|change| show(change, &credentials)).collect();
         let findings = without_secrets(notes);
-        Ok(Self { changes: shown, restarts: changes.restarts, not_compared, findings })
+        let (kubelet_config, containerd) = settings_in_force(&plan);
+        let restarts = changes.restarts;
+        Ok(Self {
+            changes: shown,
+            restarts,
+            not_compared,
+            findings,
+            refusal,
+            settings: None,
+            kubelet_config,
+            containerd,
+        })
     }
+
+    /// Whether the node would change in any way.
+    pub fn has_changes(&self) -> bool {
+        let has_settings = self.settings.as_ref().is_some_and(|settings| !settings.is_empty());
+        has_settings || !self.changes.is_empty() || !self.restarts.is_empty()
+    }
+}
+
+/// What kubelet and containerd will run with once the plan is applied, without secrets.
+fn settings_in_force(plan: &Plan) -> (Value, Value) {
+    let mut kubelet = json!(plan.kubelet_config);
+    // These headers are how kubelet signs in to a server of static pods, whatever their names.
+    if let Some(fields) = kubelet.as_object_mut() {
+        fields.remove("staticPodURLHeader");
+    }
+    let mut containerd = json!(plan.containerd);
+    report::redact_json(&mut kubelet);
+    report::redact_json(&mut containerd);
+    (kubelet, containerd)
 }
 
 fn without_secrets(findings: Vec<Finding>) -> Vec<Finding> {
@@ -73,11 +127,11 @@ fn without_secrets(findings: Vec<Finding>) -> Vec<Finding> {
 }
 
 /// `credentials` are the paths of kubelet's own keys. They are set aside rather than removed, and never shown.
-fn show(change: &Change, credentials: &[String]) -> Shown {
+pub fn show(change: &Change, credentials: &[String]) -> Shown {
     let Change { path, before, after, drifted } = change;
-    let is_set_aside = *after == Entry::Absent && credentials.contains(path);
+    let is_credential = credentials.contains(path);
     let action = match (before, after) {
-        _ if is_set_aside => "set-aside",
+        (_, Entry::Absent) if is_credential => "set-aside",
         (Entry::Absent, _) => "create",
         (_, Entry::Absent) => "remove",
         _ => "update",
@@ -86,7 +140,7 @@ fn show(change: &Change, credentials: &[String]) -> Shown {
         (Some(old), Some(new)) if old != new => Some(format!("{old:04o} to {new:04o}")),
         (_, new) => new.map(|mode| format!("{mode:04o}")),
     };
-    let diff = if is_set_aside { String::new() } else { masked_diff(before, after) };
+    let diff = if is_credential { String::new() } else { masked_diff(before, after) };
     Shown { path: path.clone(), action, mode, drifted: *drifted, diff }
 }
 

@@ -1,19 +1,28 @@
 //! Loads the config from wherever the command line says it is, or else from the default places.
 
 use crate::cloud::{BOOTSTRAPPER_CONFIG_DIRECTORY, Clouds};
-use crate::host::files::{Root, is_denied, read_input};
-use crate::report;
+use crate::host::files::{Root, input_name, is_denied, open_regular, read_input};
+use crate::{report, state};
 use anyhow::Result;
+use nodestrap_core::config::search::{self, has_ending};
 use nodestrap_core::config::user_data::{self, Untyped};
-use nodestrap_core::config::{Config, keys, layer::Layer, merge};
-use nodestrap_core::model::{duration::Span, error::bad, limits};
+use nodestrap_core::config::{Config, keys, layer, layer::Layer, merge};
+use nodestrap_core::model::error::{bad, is_bad_input};
+use nodestrap_core::model::{duration::Span, fault::Faults, limits, paths};
 use std::{path::Path, rc::Rc, time::Duration};
 use tokio::time::Instant;
 
 /// The default places, in rising priority. User data follows them, and then the directory of the cloud's own
 /// bootstrapper, which is the order in which that bootstrapper reads those two.
 pub const SEARCH: [&str; 4] =
-    ["/usr/lib/nodestrap/config.d", "/etc/nodestrap/config.toml", "/etc/nodestrap/config.d", "/run/nodestrap/config.d"];
+    ["/usr/lib/nodestrap/config.d", MAIN_CONFIG, "/etc/nodestrap/config.d", "/run/nodestrap/config.d"];
+const MAIN_CONFIG: &str = "/etc/nodestrap/config.toml";
+
+/// Where people put the config by mistake, outside the directory of `MAIN_CONFIG`.
+const MISTAKEN_PLACES: [&str; 2] = ["/etc/nodestrap.toml", "/etc/nodestrap.conf"];
+
+/// The keys that say what the machine is like, as opposed to what it is to become.
+const MACHINE_KEYS: [&str; 4] = ["kubelet.version", "containerd.version", "images.arch", "cloud."];
 
 /// The values of `--config` that are not paths.
 const STANDARD_INPUT: &str = "-";
@@ -21,6 +30,7 @@ const USER_DATA: &str = "imds://user-data";
 
 const TOML_ENDINGS: &[&str] = &[".toml"];
 const NODE_CONFIG_ENDINGS: &[&str] = &[".yaml", ".yml", ".json"];
+const ALL_ENDINGS: &[&str] = &[".toml", ".yaml", ".yml", ".json"];
 
 /// How much of the config a command needs, which decides how far the default search goes.
 #[derive(Clone, Copy, PartialEq)]
@@ -65,8 +75,10 @@ impl ConfigLoader {
         let uses_standard_input = sources.iter().any(|source| source == STANDARD_INPUT);
         let standard_input =
             if uses_standard_input { read_input(STANDARD_INPUT, &limits::CONFIG)? } else { Vec::new() };
+        let mut faults = Faults::default();
         let settings: Vec<Layer> =
-            settings.iter().map(|setting| Layer::from_setting(setting)).collect::<Result<_>>()?;
+            settings.iter().filter_map(|setting| faults.check(Layer::from_setting(setting))).collect();
+        faults.into_result()?;
         remember_secrets(&settings);
         Ok(Self { root, clouds, time_limit: None, sources, settings, standard_input, has_recorded_facts })
     }
@@ -83,8 +95,23 @@ impl ConfigLoader {
 
     /// Like `load`, with layers from a command's own options, which win over all others.
     pub async fn load_with(&self, scope: Scope, options: &[Layer]) -> Result<Config> {
-        let mut layers =
-            if self.sources.is_empty() { self.default_layers(scope).await? } else { self.given_layers(scope).await? };
+        let (config, mut faults) = self.load_past_faults(scope, options).await?;
+        // This is the scope of the commands that plan a node.
+        if scope == Scope::WholeConfigWithFacts {
+            faults.check(config.origins.check_nodeconfig_has_cluster());
+        }
+        faults.into_result()?;
+        Ok(config)
+    }
+
+    /// Like `load_with`, but returns what is wrong with the config beside the rest of it, which is then good only for
+    /// finding more faults. It fails only for a cause outside the config, such as a metadata service that is down.
+    pub async fn load_past_faults(&self, scope: Scope, options: &[Layer]) -> Result<(Config, Faults)> {
+        let mut layers = if self.sources.is_empty() {
+            self.default_layers(scope).await?
+        } else {
+            self.given_layers(&self.sources, scope).await?
+        };
         layers.extend_from_slice(&self.settings);
         layers.extend_from_slice(options);
         if let Scope::LocalTables(wanted) = scope {
@@ -93,35 +120,78 @@ impl ConfigLoader {
             for tables in layers.iter_mut().filter_map(|layer| layer.value.as_object_mut()) {
                 tables.retain(|name, _| wanted.contains(&name.as_str()));
             }
+        } else if !layers.iter().any(Layer::is_config) {
+            layers.extend(self.lost_config_warning().map(Layer::warning));
         }
+        Ok(self.merge(&layers))
+    }
 
-        let mut config = merge::merge(&layers)?;
-        self.cap(&mut config.cloud.timeout);
-        self.cap(&mut config.cloud.api_timeout);
-        self.cap(&mut config.apply.discovery_timeout);
+    /// The config that `layer` makes on its own, with `--set` over it and `options` over that. No source is read.
+    pub fn load_only(&self, layer: Layer, options: &[Layer]) -> Result<Config> {
+        let mut layers = vec![layer];
+        remember_secrets(&layers);
+        layers.extend_from_slice(&self.settings);
+        layers.extend_from_slice(options);
+        let (config, faults) = self.merge(&layers);
+        faults.into_result()?;
         Ok(config)
     }
 
-    /// The layers of the sources that `--config` names. Each source but a directory must hold some config.
-    async fn given_layers(&self, scope: Scope) -> Result<Vec<Layer>> {
+    /// The config that `plan --from` compares with. `--set` is a part of the change, so only those of its keys that
+    /// describe the machine count here too, and only where `sources` do not set them.
+    pub async fn load_old(&self, sources: &[String]) -> Result<Config> {
+        let names_standard_input = |sources: &[String]| sources.iter().any(|source| source == STANDARD_INPUT);
+        if names_standard_input(sources) && names_standard_input(&self.sources) {
+            return Err(bad!("standard input can hold only one of the two configs"));
+        }
+        let mut layers: Vec<Layer> = self.settings.iter().filter(|layer| describes_machine(layer)).cloned().collect();
+        layers.extend(self.given_layers(sources, Scope::WholeConfig).await?);
+        let (config, faults) = self.merge(&layers);
+        faults.into_result()?;
+        Ok(config)
+    }
+
+    fn merge(&self, layers: &[Layer]) -> (Config, Faults) {
+        let (mut config, faults) = merge::merge_past_faults(layers);
+        self.cap(&mut config.cloud.timeout);
+        self.cap(&mut config.cloud.api_timeout);
+        self.cap(&mut config.apply.discovery_timeout);
+        (config, faults)
+    }
+
+    /// A warning for a node that has no config, but runs a generation that was made from one.
+    fn lost_config_warning(&self) -> Option<String> {
+        // A state that cannot be read is reported by the commands that need it.
+        let state = state::peek(&self.root).ok()??;
+        let current = state.current()?;
+        Some(format!(
+            "the config is gone: this node runs generation {}, from {}, and keeps its files; put the config back, name it \
+             with --config, or run `nodestrap reset`",
+            current.number,
+            current.sources.join(", ")
+        ))
+    }
+
+    /// The layers of sources that are named on the command line.
+    async fn given_layers(&self, sources: &[String], scope: Scope) -> Result<Vec<Layer>> {
         let mut layers = Vec::new();
-        for source in &self.sources {
+        for source in sources {
             let found = match source.as_str() {
-                STANDARD_INPUT => read_layers("standard input", &self.standard_input, Untyped::IsConfig)?,
+                STANDARD_INPUT if self.sources.contains(source) => read_given("standard input", &self.standard_input),
                 // The [apply] table alone is read before taking the lock, which must not wait on the network.
                 USER_DATA if scope == Scope::LocalTables(&["apply"]) => continue,
-                USER_DATA => self.user_data_layers(&self.cloud_settings(&layers)?, scope, Untyped::IsConfig).await?,
-                path => layers_at_given_path(path.strip_prefix("file://").unwrap_or(path))?,
+                USER_DATA => self.given_user_data(&layers, scope).await,
+                path => layers_at_given_path(path.strip_prefix("file://").unwrap_or(path)),
             };
-            if found.is_empty() && !Path::new(source).is_dir() {
-                return Err(bad!(
-                    "{source} holds no config: no TOML, no part of type {}, and no NodeConfig",
-                    user_data::TOML_TYPE
-                ));
-            }
-            layers.extend(found);
+            layers.extend(or_unreadable(found)?);
         }
         Ok(layers)
+    }
+
+    /// The layers of the user data, which `--config` names after the sources that gave `earlier`.
+    async fn given_user_data(&self, earlier: &[Layer], scope: Scope) -> Result<Vec<Layer>> {
+        let found = self.user_data_layers(&self.cloud_settings(earlier)?, scope, Untyped::IsConfig).await?;
+        Ok(require_config(USER_DATA, found))
     }
 
     /// The layers that the default search finds, in rising priority.
@@ -130,13 +200,31 @@ impl ConfigLoader {
         for place in SEARCH {
             layers.extend(self.layers_at_default_place(place, TOML_ENDINGS, scope)?);
         }
-        let cloud_settings = self.cloud_settings(&layers)?;
-        if self.searches_user_data(&cloud_settings, scope) {
-            // Nobody has said that this user data is for nodestrap; it may be a script or a cloud-config.
-            layers.extend(self.user_data_layers(&cloud_settings, scope, Untyped::MayBeOther).await?);
+        if scope.is_whole_config() {
+            layers.extend(self.misplaced_config_warnings().into_iter().map(Layer::warning));
         }
+        let from_user_data = self.searched_user_data(&layers, scope).await;
+        layers.extend(or_unreadable(from_user_data)?);
         layers.extend(self.layers_at_default_place(BOOTSTRAPPER_CONFIG_DIRECTORY, NODE_CONFIG_ENDINGS, scope)?);
         Ok(layers)
+    }
+
+    /// The layers of the user data, if the default search includes it after the sources that gave `earlier`.
+    async fn searched_user_data(&self, earlier: &[Layer], scope: Scope) -> Result<Vec<Layer>> {
+        let cloud_settings = self.cloud_settings(earlier)?;
+        if !self.searches_user_data(&cloud_settings, scope) {
+            return Ok(Vec::new());
+        }
+        // Nobody has said that this user data is for nodestrap; it may be a script or a cloud-config.
+        self.user_data_layers(&cloud_settings, scope, Untyped::MayBeOther).await
+    }
+
+    /// A warning for each file that seems meant as the main config, but has another name.
+    fn misplaced_config_warnings(&self) -> Vec<String> {
+        // A directory that cannot be listed has no file to warn of.
+        let mut candidates = self.root.list(paths::parent(MAIN_CONFIG)).unwrap_or_default();
+        candidates.extend(MISTAKEN_PLACES.into_iter().filter(|path| self.root.exists(path)).map(str::to_owned));
+        candidates.iter().filter_map(|path| search::stray_beside(path, MAIN_CONFIG)).collect()
     }
 
     /// The `[cloud]` table as the layers so far and `--set` have it, which says whether and how to read user data.
@@ -179,12 +267,23 @@ impl ConfigLoader {
             pass_over_if_denied(self.root.list(place), scope)?
         };
         let mut layers = Vec::new();
-        for path in paths.iter().filter(|path| has_ending(path, endings)) {
-            if let Some(bytes) = pass_over_if_denied(self.root.bytes(path, &limits::CONFIG), scope)? {
-                layers.extend(read_layers(path, &bytes, Untyped::IsConfig)?);
+        for path in &paths {
+            if has_ending(path, endings) {
+                layers.extend(or_unreadable(self.layers_of_default_file(path, scope))?);
             }
+            layers.extend(search::stray_in_directory(path, endings).map(Layer::warning));
         }
         Ok(layers)
+    }
+
+    fn layers_of_default_file(&self, path: &str, scope: Scope) -> Result<Vec<Layer>> {
+        match pass_over_if_denied(self.root.bytes(path, &limits::CONFIG), scope)? {
+            Some(bytes) => read_layers(path, &bytes, Untyped::IsConfig),
+            None if self.root.place(path).is_symlink() && !self.root.exists(path) => {
+                Ok(vec![Layer::warning(format!("{path} is a symbolic link to a file that does not exist"))])
+            }
+            None => Ok(Vec::new()),
+        }
     }
 
     /// Shortens a timeout to the time limit, if there is one.
@@ -200,19 +299,58 @@ fn layers_at_given_path(path: &str) -> Result<Vec<Layer>> {
     if path.contains("://") {
         return Err(bad!("--config {path}: give a file, a directory, -, file://PATH or {USER_DATA}"));
     }
-    let files = if Path::new(path).is_dir() {
-        let mut entries = Root::default().list(path)?;
-        entries.retain(|entry| has_ending(entry, TOML_ENDINGS) || has_ending(entry, NODE_CONFIG_ENDINGS));
-        entries
-    } else {
-        vec![path.to_owned()]
-    };
+    if !Path::new(path).is_dir() {
+        return read_given(input_name(path), &read_input(path, &limits::CONFIG)?);
+    }
     let mut layers = Vec::new();
-    for file in &files {
-        let bytes = read_input(file, &limits::CONFIG)?;
-        layers.extend(read_layers(file, &bytes, Untyped::IsConfig)?);
+    for entry in Root::default().list(path)? {
+        if has_ending(&entry, ALL_ENDINGS) {
+            layers.extend(or_unreadable(layers_of_listed_file(&entry))?);
+        }
+        layers.extend(search::stray_in_directory(&entry, ALL_ENDINGS).map(Layer::warning));
     }
     Ok(layers)
+}
+
+/// The layers of a file in a directory that `--config` names. Unlike a path that is named itself, it may be no pipe.
+fn layers_of_listed_file(path: &str) -> Result<Vec<Layer>> {
+    let read = open_regular(Path::new(path)).map_err(Into::into).and_then(|file| limits::CONFIG.read(file));
+    let bytes = read.map_err(|error| bad!("cannot read {path}: {error}"))?;
+    read_layers(path, &bytes, Untyped::IsConfig)
+}
+
+/// The layers of a source that was named as a config, and so must hold one.
+fn read_given(source: &str, bytes: &[u8]) -> Result<Vec<Layer>> {
+    Ok(require_config(source, read_layers(source, bytes, Untyped::IsConfig)?))
+}
+
+/// The layers of a source if one is a config. If none is, a fault takes their place, which quotes their warnings since
+/// those may tell why.
+fn require_config(source: &str, layers: Vec<Layer>) -> Vec<Layer> {
+    if layers.iter().any(Layer::is_config) {
+        return layers;
+    }
+    let mut message =
+        format!("{source} holds no config: no TOML, no part of type {}, and no NodeConfig", user_data::TOML_TYPE);
+    for reason in layers.iter().flat_map(|layer| layer.warnings.iter().chain(&layer.hints)) {
+        message += &format!("; {reason}");
+    }
+    let replacement = layers.into_iter().find_map(|layer| layer.replacement);
+    vec![Layer { replacement, ..Layer::unreadable(bad!("{message}")) }]
+}
+
+/// Turns bad input in one source into a layer that carries the fault, so that the other sources are still checked.
+fn or_unreadable(found: Result<Vec<Layer>>) -> Result<Vec<Layer>> {
+    match found {
+        Err(error) if is_bad_input(&error) => Ok(vec![Layer::unreadable(error)]),
+        found => found,
+    }
+}
+
+/// Whether a `--set` is for one of the `MACHINE_KEYS`.
+fn describes_machine(setting: &Layer) -> bool {
+    let keys = layer::leaves("", &setting.value);
+    keys.iter().all(|(key, _)| MACHINE_KEYS.iter().any(|machine_key| key.starts_with(machine_key)))
 }
 
 /// Passes on the result of reading a default place. If this user may not read it, a command that needs only some tables
@@ -228,11 +366,6 @@ fn pass_over_if_denied<T: Default>(result: Result<T>, scope: Scope) -> Result<T>
         }
         result => result,
     }
-}
-
-fn has_ending(path: &str, endings: &[&str]) -> bool {
-    let path = path.to_lowercase();
-    endings.iter().any(|ending| path.ends_with(ending))
 }
 
 /// The layers in the bytes of one source.

@@ -1,11 +1,11 @@
 //! `config check`, `show`, `schema` and `user-data`.
 
-use super::{Context, Exit, output};
+use super::{Context, Exit, failure::Failure, output, strict};
 use crate::host::files::read_text;
 use crate::report;
 use crate::sources::Scope;
 use anyhow::Result;
-use nodestrap_core::config::{Config, merge, schema, show, user_data};
+use nodestrap_core::config::{Config, Origins, merge, schema, show, user_data};
 use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::model::{error::bad, json, limits};
 use nodestrap_core::plan::{VersionChecks, check_without_facts};
@@ -13,7 +13,7 @@ use serde_json::json;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Validate the config, as far as that needs no facts
+    /// Validate the config, as far as that needs no facts, and report every error with its file and line
     Check(Sources),
     /// Print the merged config as TOML, with each value's source and without secrets
     Show(Sources),
@@ -72,16 +72,44 @@ impl Command {
 }
 
 async fn check(context: &Context) -> Result<Exit> {
-    let config = context.loader()?.load(Scope::WholeConfig).await?;
-    let findings = validate_and_log(&config)?;
-    let sources = &config.origins.sources;
-    context.print(Exit::Done, json!({"sources": sources, "findings": findings}), || {
-        if sources.is_empty() {
-            "There is no config.\n".into()
-        } else {
-            format!("The config is valid: {}\n", sources.join(", "))
+    let (config, mut faults) = context.loader()?.load_past_faults(Scope::WholeConfig, &[]).await?;
+    faults.check(config.origins.check_nodeconfig_has_cluster());
+    let warnings = faults.check(validate_and_log(&config)).unwrap_or_else(|| log_loading_warnings(&config));
+    let Origins { sources, replacement, .. } = &config.origins;
+    let replacement = replacement.as_deref().map(report::redact_file);
+    let mut text = replacement
+        .as_ref()
+        .map_or(String::new(), |yaml| format!("This NodeConfig would replace bootstrap.sh:\n\n{yaml}\n"));
+
+    let (exit, mut json) = match faults.into_result() {
+        Err(error) => {
+            let failure = Failure::of(&error);
+            failure.log();
+            (failure.exit, failure.json(&warnings))
         }
-    })
+        Ok(()) => {
+            let failure = strict::failure(context, &config, &warnings);
+            text += &match &failure {
+                Some(failure) => strict::render(failure),
+                None if sources.is_empty() => "There is no config.\n".to_owned(),
+                None => format!("The config is valid: {}\n", sources.join(", ")),
+            };
+            let exit = if failure.is_some() { Exit::Failed } else { Exit::Done };
+            (exit, json!({"ok": failure.is_none(), "finding": failure, "findings": warnings}))
+        }
+    };
+    json["sources"] = json!(sources);
+    if let Some(yaml) = replacement {
+        json["node-config"] = json!(yaml);
+    }
+    context.print(exit, json, || text)
+}
+
+/// Logs and returns the warnings that came up while the sources were read.
+fn log_loading_warnings(config: &Config) -> Vec<Finding> {
+    // `PlanNote` is the code for any warning about the config, whether or not a plan is made.
+    let found = config.origins.warnings.iter().map(|warning| report::masked(Code::PlanNote.found(warning)));
+    found.inspect(report::log).collect()
 }
 
 /// Refuses a config that is wrong on any machine. Logs and returns the warnings about one that is not.
@@ -98,10 +126,7 @@ fn validate_and_log(config: &Config) -> Result<Vec<Finding>> {
 
 async fn show_merged(context: &Context) -> Result<Exit> {
     let config = context.loader()?.load(Scope::WholeConfig).await?;
-    for warning in &config.origins.warnings {
-        // `PlanNote` is the code for any warning about the config, whether or not a plan is made.
-        report::log(&Code::PlanNote.found(warning));
-    }
+    log_loading_warnings(&config);
     for key in show::nulls(&config) {
         tracing::warn!("{key} is null, which TOML cannot say, so it is left out");
     }

@@ -67,6 +67,10 @@ impl Context {
         self.options.output
     }
 
+    pub fn is_strict(&self) -> bool {
+        self.options.strict
+    }
+
     /// The values of `--config`, in order.
     pub fn config_sources(&self) -> &[String] {
         &self.options.config

@@ -1,15 +1,17 @@
 //! The `image` commands: their arguments, the image policy that they share, `resolve` and `list`.
 
+use super::image_rewrite::Action;
 use super::{Context, Exit, image_check, image_rewrite, output};
 use crate::facts::host;
 use crate::sources::Scope;
 use crate::state;
 use anyhow::Result;
 use nodestrap_core::config::Config;
-use nodestrap_core::facts::{Facts, Originals};
+use nodestrap_core::facts::Facts;
 use nodestrap_core::image::{Reference, Resolver};
 use nodestrap_core::model::error::bad;
 use nodestrap_core::plan;
+use nodestrap_core::state::State;
 use serde_json::json;
 use std::collections::BTreeSet;
 
@@ -71,7 +73,7 @@ impl Policy {
 async fn node_architecture(context: &Context, config: &Config) -> Result<String> {
     let gatherer = context.gatherer()?;
     let facts = if gatherer.has_recorded_facts() {
-        gatherer.local_facts(config, &Originals::default()).await?
+        gatherer.local_facts(config, &State::default()).await?
     } else if context.clouds()?.is_simulated() {
         Facts { instance: gatherer.instance(config).await?, ..Facts::default() }
     } else {
@@ -90,14 +92,14 @@ impl Command {
                     let standard_input = "-";
                     paths.push(standard_input.into());
                 }
-                let manifests = image_rewrite::read(&paths, &policy)?;
-                if in_place {
-                    image_rewrite::replace(context, &manifests)
+                let action = if in_place {
+                    Action::Replace
                 } else if check {
-                    image_rewrite::check(context, &manifests)
+                    Action::Check
                 } else {
-                    image_rewrite::print(&manifests)
-                }
+                    Action::Print
+                };
+                image_rewrite::run(context, &policy, &paths, action).await
             }
             Self::List(manifests) => {
                 let images = manifests.needed_images(context, &policy).await?;
@@ -142,14 +144,14 @@ impl Manifests {
         let Policy { config, resolver } = policy;
         let gatherer = context.gatherer()?;
         // As for a plan, the node's files count as they were before nodestrap wrote them.
-        let originals = state::peek(&context.root)?.unwrap_or_default().originals();
-        let mut facts = gatherer.local_facts(config, &originals).await?;
+        let state = state::peek(&context.root)?.unwrap_or_default();
+        let mut facts = gatherer.local_facts(config, &state).await?;
         facts.host.arch = resolver.arch().into();
         if kubelet_image_needs_instance(config) {
             facts.instance = gatherer.instance(config).await?;
         }
         let mut images = plan::images::needed(config, &facts, resolver)?;
-        for manifest in image_rewrite::read(&self.paths, policy)? {
+        for manifest in image_rewrite::read(&image_rewrite::files_at(&self.paths)?, policy)? {
             images.extend(manifest.rewritten.images);
         }
         Ok(images)

@@ -1,16 +1,22 @@
 //! `image rewrite`, and the reading of manifests that the other `image` commands share.
 
 use super::image::Policy;
-use super::{Context, Exit, output};
-use crate::host::files::{Root, Staged, input_name, read_input};
+use super::{Context, Exit, output, strict};
+use crate::host::files::{Root, Staged, input_name, read_input, require_regular};
+use crate::host::tree_lock::TreeLock;
+use crate::report;
 use anyhow::{Context as _, Result};
 use nodestrap_core::image::manifest::{self, Rewritten};
-use nodestrap_core::model::limits;
+use nodestrap_core::model::finding::{Code, Finding};
+use nodestrap_core::model::{error::bad, limits};
 use serde_json::json;
 use std::collections::{BTreeMap, btree_map::Entry};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{fs, io};
+
+/// How the paths start that a shell gives for `<(command)`, and those of standard input.
+const PIPES_OF_THE_SHELL: [&str; 3] = ["/dev/fd/", "/proc/self/fd/", "/dev/stdin"];
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 /// The part of a file's mode that chmod sets.
@@ -22,28 +28,81 @@ pub struct Manifest {
     pub rewritten: Rewritten,
 }
 
-/// Reads the manifests at or below the paths, and rewrites them in memory.
-pub fn read(paths: &[String], policy: &Policy) -> Result<Vec<Manifest>> {
+/// What `image rewrite` does with its result.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Action {
+    Print,
+    Check,
+    Replace,
+}
+
+pub async fn run(context: &Context, policy: &Policy, paths: &[String], action: Action) -> Result<Exit> {
+    let files = files_at(paths)?;
+    // The lock comes before the reading, or a second run would write back what the first has replaced.
+    let _lock = match action {
+        Action::Replace => Some(TreeLock::take(&real_paths(&files)?, policy.config.apply.lock_timeout.duration).await?),
+        Action::Print | Action::Check => None,
+    };
+    let manifests = read(&files, policy)?;
+    let warnings: Vec<Finding> = manifests.iter().flat_map(Manifest::warnings).collect();
+    if let Some(failure) = strict::failure(context, &policy.config, &warnings) {
+        return Err(failure.into());
+    }
+    match action {
+        Action::Print => print(&manifests),
+        Action::Check => check(context, &manifests),
+        Action::Replace => replace(context, &manifests),
+    }
+}
+
+/// The manifests at or below the paths.
+pub fn files_at(paths: &[String]) -> Result<Vec<String>> {
     let mut files = Vec::new();
     for path in paths {
         // A path on the command line is not below --root.
-        files.extend(Root::default().manifests(path)?);
+        files.extend(Root::default().manifests(path).map_err(|error| bad!("{error:#}"))?);
     }
+    for path in &files {
+        // Opening a named pipe waits for a writer that may never come. A shell's own pipe has its writer already.
+        let may_be_pipe = path == "-" || PIPES_OF_THE_SHELL.iter().any(|start| path.starts_with(start));
+        if !may_be_pipe && let Ok(metadata) = fs::metadata(path) {
+            require_regular(metadata.file_type()).map_err(|error| bad!("cannot read {path}: {error}"))?;
+        }
+    }
+    Ok(files)
+}
+
+/// Where the files that are to be replaced really are.
+fn real_paths(files: &[String]) -> Result<Vec<PathBuf>> {
+    let mut real_paths = Vec::new();
+    for path in files {
+        let real = fs::canonicalize(path).map_err(|error| bad!("cannot replace {}: {error}", input_name(path)))?;
+        if !real.is_file() {
+            return Err(bad!("cannot replace {path}: it is not a regular file; leave out --in-place"));
+        }
+        real_paths.push(real);
+    }
+    Ok(real_paths)
+}
+
+/// Reads the manifests, rewrites them in memory, and logs what was left as it is.
+pub fn read(files: &[String], policy: &Policy) -> Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
     for path in files {
-        let name = input_name(&path);
-        let bytes = read_input(&path, &limits::MANIFEST)?;
-        let rewritten = manifest::rewrite(name, &bytes, &policy.resolver, &policy.config.images.manifest_keys)?;
-        for (line, text) in &rewritten.placeholders {
-            tracing::warn!("{name}:{line}: the placeholder {text} is left as it is");
+        let bytes = read_input(path, &limits::MANIFEST)?;
+        let rewritten =
+            manifest::rewrite(input_name(path), &bytes, &policy.resolver, &policy.config.images.manifest_keys)?;
+        let manifest = Manifest { path: path.clone(), rewritten };
+        for warning in manifest.warnings() {
+            tracing::warn!("{}", warning.summary);
         }
-        manifests.push(Manifest { path, rewritten });
+        manifests.push(manifest);
     }
     Ok(manifests)
 }
 
 /// Prints the rewritten manifests as one YAML stream.
-pub fn print(manifests: &[Manifest]) -> Result<Exit> {
+fn print(manifests: &[Manifest]) -> Result<Exit> {
     let mut previous: Option<&str> = None;
     for manifest in manifests {
         let mut text = manifest.rewritten.text.as_str();
@@ -60,24 +119,20 @@ pub fn print(manifests: &[Manifest]) -> Result<Exit> {
 }
 
 /// `--check`: lists what would change.
-pub fn check(context: &Context, manifests: &[Manifest]) -> Result<Exit> {
+fn check(context: &Context, manifests: &[Manifest]) -> Result<Exit> {
     let exit = if manifests.iter().any(Manifest::has_changes) { Exit::Differs } else { Exit::Done };
     print_changes(context, exit, manifests)
 }
 
 /// `--in-place`: replaces the files that change, and lists the changes. Every new file is on disk before the first is
 /// renamed into place, so that a full disk changes none of them.
-pub fn replace(context: &Context, manifests: &[Manifest]) -> Result<Exit> {
+fn replace(context: &Context, manifests: &[Manifest]) -> Result<Exit> {
     let mut staged = BTreeMap::new();
     for manifest in manifests.iter().filter(|manifest| manifest.has_changes()) {
         manifest.stage(&mut staged).with_context(|| format!("cannot write {}", manifest.path))?;
     }
-    let cannot_write = |target: &Path| format!("cannot write {}", target.display());
-    for (target, file) in &staged {
-        file.sync().with_context(|| cannot_write(target))?;
-    }
     for (target, file) in staged {
-        file.commit().with_context(|| cannot_write(&target))?;
+        file.commit().with_context(|| format!("cannot write {}", target.display()))?;
     }
     print_changes(context, Exit::Done, manifests)
 }
@@ -85,6 +140,11 @@ pub fn replace(context: &Context, manifests: &[Manifest]) -> Result<Exit> {
 impl Manifest {
     fn has_changes(&self) -> bool {
         !self.rewritten.changes.is_empty()
+    }
+
+    fn warnings(&self) -> Vec<Finding> {
+        let warnings = self.rewritten.warnings(input_name(&self.path));
+        warnings.into_iter().map(|warning| report::masked(Code::PlanNote.found(warning))).collect()
     }
 
     /// Writes the new text beside the file, with the same mode and owner, unless another name for the same file has
@@ -96,7 +156,7 @@ impl Manifest {
         if let Entry::Vacant(slot) = staged.entry(target) {
             let mode = old.mode() & PERMISSION_BITS;
             let owner = Some((old.uid(), old.gid()));
-            let file = Staged::write(slot.key(), self.rewritten.text.as_bytes(), mode, owner)?;
+            let file = Staged::write_synced(slot.key(), self.rewritten.text.as_bytes(), mode, owner)?;
             slot.insert(file);
         }
         Ok(())
@@ -105,12 +165,16 @@ impl Manifest {
 
 fn print_changes(context: &Context, exit: Exit, manifests: &[Manifest]) -> Result<Exit> {
     let mut changes = Vec::new();
+    let mut left = Vec::new();
     let mut text = String::new();
     for Manifest { path, rewritten } in manifests {
         for (line, old, new) in &rewritten.changes {
             changes.push(json!({"path": path, "line": line, "from": old, "to": new}));
             text += &format!("{path}:{line}: {old} -> {new}\n");
         }
+        for image in &rewritten.left {
+            left.push(json!({"path": path, "line": image.line, "from": image.from, "to": image.to, "key": image.key}));
+        }
     }
-    context.print(exit, json!({"changes": changes}), || text)
+    context.print(exit, json!({"changes": changes, "left": left}), || text)
 }

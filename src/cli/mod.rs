@@ -6,6 +6,7 @@ mod bundle;
 mod config;
 mod context;
 mod doctor;
+mod failure;
 mod history;
 mod image;
 mod image_check;
@@ -16,18 +17,21 @@ mod output;
 mod plan;
 mod proxy;
 mod proxy_cert;
+mod rehearse;
+mod reset;
 mod simulate;
 mod status;
+mod strict;
 mod wait;
 
 pub use arguments::command;
 
-use crate::report;
 use anyhow::Result;
 use arguments::{Arguments, Command};
 use context::Context;
-use nodestrap_core::model::error::{bad, is_bad_input};
-use nodestrap_core::model::finding::{Code, Severity};
+use failure::Failure;
+use nodestrap_core::model::error::bad;
+use output::Format;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -43,9 +47,10 @@ pub(crate) enum Exit {
 
 /// Runs the command that this process's arguments name.
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse_or_exit();
+    let arguments = Arguments::parse().unwrap_or_else(|error| failure::exit_for_usage(&error));
     log::init();
-    let exit = run_on_one_thread(arguments).unwrap_or_else(|error| report_failure(&error));
+    let format = arguments.globals.output;
+    let exit = run_on_one_thread(arguments).unwrap_or_else(|error| report_failure(&error, format));
     ExitCode::from(exit as u8)
 }
 
@@ -57,34 +62,43 @@ fn run_on_one_thread(arguments: Arguments) -> Result<Exit> {
     result
 }
 
-/// Logs why a command failed, and chooses the exit status.
-fn report_failure(error: &anyhow::Error) -> Exit {
+/// Logs why a command failed, prints that as JSON if asked to, and chooses the exit status.
+fn report_failure(error: &anyhow::Error, format: Format) -> Exit {
     // A reader that stops early, such as `head`, has all that it wanted.
     if output::is_closed_pipe(error) {
         return Exit::Done;
     }
-    // `ApplyFailed` is the catch-all code of every command, for an error that has none of its own.
-    let finding = report::finding_in(error, Code::ApplyFailed);
-    log::failure(&finding.severity(Severity::Error));
-    if is_bad_input(error) { Exit::BadInput } else { Exit::Failed }
+    let failure = Failure::of(error);
+    failure.log();
+    if format == Format::Json {
+        output::failure(&failure.json(&[]));
+    }
+    failure.exit
 }
 
 async fn run(Arguments { command, globals }: Arguments) -> Result<Exit> {
     if matches!(command, Command::Apply(_)) && globals.simulate.is_some() && globals.root.is_none() {
         return Err(bad!("apply takes --simulate only with --root, so that a real node never gets made-up facts"));
     }
+    if globals.strict && !strict::is_for(&command) {
+        return Err(bad!("--strict is for config check, plan, apply and image rewrite"));
+    }
     let context = Context::new(globals, time_limit_of(&command))?;
+    if matches!(command, Command::Apply(_)) {
+        strict::check_before_apply(&context).await?;
+    }
     match command {
         Command::Plan(plan) => plan.run(&context).await,
         Command::Apply(apply) => apply.run(&context).await,
-        Command::Rollback { number } => history::rollback(&context, number).await,
-        Command::History => history::history(&context),
-        Command::Reset => history::reset(&context).await,
+        Command::Rollback(rollback) => rollback.run(&context).await,
+        Command::History(history) => history.run(&context).await,
+        Command::Reset(reset) => reset.run(&context).await,
         Command::Facts => plan::facts(&context).await,
         Command::Config(command) => command.run(&context).await,
         Command::Image(command) => command.run(&context).await,
         Command::Proxy(proxy) => proxy.run(&context).await,
         Command::Agent => agent(&context).await,
+        Command::Rehearse(rehearse) => rehearse.run(&context).await,
         Command::Labeler(labeler) => labeler.run(&context).await,
         Command::Wait(wait) => wait.run(&context).await,
         Command::Status => status::status(&context).await,

@@ -6,12 +6,16 @@ use anyhow::Result;
 use nodestrap_core::model::json;
 use serde_json::Value;
 use std::io::{self, ErrorKind, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub const BOLD: Style = Style::new().bold();
 pub const RED: Style = AnsiColor::Red.on_default();
 pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+/// Whether [`raw`] has been called, which a failure needs to know: after a result, JSON has no room for it.
+static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -36,9 +40,18 @@ impl Context {
 
 /// Prints bytes unchanged, whatever `--output` says.
 pub fn raw(bytes: &[u8]) -> Result<()> {
+    HAS_PRINTED.store(true, Ordering::Relaxed);
     let mut stdout = io::stdout().lock();
     stdout.write_all(bytes).map_err(write_failure)?;
     stdout.flush().map_err(write_failure)
+}
+
+/// Prints a failure as JSON, unless the command has begun to print a result.
+pub fn failure(json: &Value) {
+    if !HAS_PRINTED.load(Ordering::Relaxed) {
+        // The failure is on standard error too, and the exit status is its own whether or not this can be written.
+        let _ = raw(json::pretty(json).as_bytes());
+    }
 }
 
 /// The reader of standard output has gone. It has a type of its own, since a socket's broken pipe is a real failure.

@@ -2,9 +2,13 @@
 
 import json
 import os
+import signal
+import subprocess
 
 import pytest
 from scratch_node import POD, ScratchNode
+
+from testbed import BINARY, run
 
 RULES = '[images]\nmanifest-keys = ["sidecar-istio-proxy-image"]\nrewrite = [{from = "a.test", to = "b.test"}]\n'
 
@@ -96,3 +100,50 @@ def test_kubelet_never_sees_a_second_or_a_torn_manifest(node):
     assert node.read("a.yaml") == POD
     rewrite(node, "--in-place", ".")
     assert os.listdir(node.root) == ["a.yaml"]
+
+
+def test_an_image_outside_a_container_is_reported_and_fails_only_a_strict_run(node):
+    text = f"{POD}---\nkind: Prometheus\nspec: {{image: a.test/db:1}}\n"
+    node.put("a.yaml", text)
+    assert "--strict" in rewrite(node, "--in-place", "--strict", ".", status=1).stderr
+    assert node.read("a.yaml") == text
+    result = rewrite(node, "--in-place", "a.yaml", "--output", "json")
+    assert "warning: a.yaml:7: a.test/db:1 is left" in result.stderr
+    left = {"path": "a.yaml", "line": 7, "from": "a.test/db:1", "to": "b.test/db:1", "key": "image"}
+    assert json.loads(result.stdout)["left"] == [left]
+
+
+def test_more_files_are_replaced_than_may_be_open(node):
+    for number in range(1100):
+        node.put(f"{number % 100}/{number}.yaml", POD)
+    run("prlimit", "--nofile=64", BINARY, *node.arguments("image", "rewrite", "--in-place", node.root, config=RULES))
+    assert [path.read_text() for path in node.root.rglob("*.yaml")] == [POD.replace("a.test", "b.test")] * 1100
+
+
+def test_a_second_rewrite_of_the_same_files_waits_for_the_first(node):
+    for name in ("a.yaml", "deep/b.yaml"):
+        node.put(name, POD)
+    command = [BINARY, *node.arguments("image", "rewrite", "--in-place", config=RULES)]
+    piped = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    # The first run stops just after it has replaced its first file.
+    stops = ["strace", "-e", "trace=/^rename", "-e", "inject=/^rename:signal=STOP:when=1"]
+    first = subprocess.Popen([*stops, *command, node.root], start_new_session=True, **piped)
+    try:
+        assert any("stopped by SIGSTOP" in line for line in first.stderr)
+        impatient = rewrite(node, "--in-place", "deep", "--set", "apply.lock-timeout=1ms", status=1)
+        assert "[lock-busy]" in impatient.stderr
+        second = subprocess.Popen([*command, node.path("deep")], **piped)
+        assert "waiting for another nodestrap" in second.stderr.readline()
+    finally:
+        os.killpg(first.pid, signal.SIGCONT)
+    assert first.communicate(timeout=30)[0].count("->") == 2 and first.returncode == 0
+    assert second.communicate(timeout=30)[0] == "" and second.returncode == 0
+
+
+def test_a_named_pipe_is_refused_at_once_and_a_shell_s_pipe_is_read(node):
+    os.mkfifo(node.path("a.yaml"))
+    for args in (["a.yaml"], ["."], ["--in-place", "a.yaml"], ["--check", "."]):
+        message = rewrite(node, *args, status=2, timeout=20).stderr
+        assert "a.yaml" in message and "named pipe" in message
+    assert rewrite(node, "/dev/stdin", input=POD).stdout == POD.replace("a.test", "b.test")
+    assert "cannot replace" in rewrite(node, "--in-place", "/dev/stdin", input=POD, status=2).stderr

@@ -1,0 +1,79 @@
+//! What differs between the plans of two configs for one machine. It needs neither that machine nor its cluster.
+
+use super::{Preview, settings_in_force, show, without_secrets};
+use crate::facts::FactGatherer;
+use crate::{report, state};
+use anyhow::{Context, Result};
+use nodestrap_core::apply::changes::Change;
+use nodestrap_core::comparison::{self, Planned};
+use nodestrap_core::config::Config;
+use nodestrap_core::model::finding::Severity;
+use nodestrap_core::plan::{self, PlannedFile, VersionChecks};
+use nodestrap_core::state::{Contents, Entry, State};
+use std::collections::BTreeSet;
+
+impl Preview {
+    /// What would change on a node that runs the `old` config if it got the `new` one.
+    pub async fn between(gatherer: &FactGatherer, old: Config, new: Config) -> Result<Self> {
+        // Recorded facts are another machine's, which has nothing to do with this one's history.
+        let state = if gatherer.has_recorded_facts() { None } else { state::peek(&gatherer.root)? };
+        let state = state.unwrap_or_default();
+        let mut not_compared = BTreeSet::new();
+        let new = plan_offline(gatherer, new, &state, &mut not_compared).await?;
+        let old = plan_offline(gatherer, old, &state, &mut not_compared).await.context("--from")?;
+
+        let mut preview = Self::default();
+        let paths: BTreeSet<&String> = old.plan.files.keys().chain(new.plan.files.keys()).collect();
+        for path in paths {
+            let before = old.plan.files.get(path);
+            let after = new.plan.files.get(path);
+            // A plan leaves out a file whose contents it cannot know, which is not the same as removing it.
+            let is_unknown =
+                |planned: &Planned| !planned.plan.files.contains_key(path) && planned.plan.uncertain.contains(path);
+            if is_unknown(&old) || is_unknown(&new) {
+                not_compared.insert(path.clone());
+                continue;
+            }
+            let change = Change { path: path.clone(), before: entry(before), after: entry(after), drifted: false };
+            if change.before != change.after {
+                preview.changes.push(show(&change, &[]));
+                preview.restarts.extend(after.or(before).into_iter().flat_map(|file| file.restarts.clone()));
+            }
+        }
+
+        let mut findings = without_secrets(comparison::new_notes(&old, &new));
+        if gatherer.has_recorded_facts() {
+            preview.refusal = findings.iter().find(|finding| finding.is_error()).cloned();
+        } else {
+            // Without recorded facts, what is installed is known only of the machine that compares.
+            for finding in findings.iter_mut().filter(|finding| finding.is_error()) {
+                finding.severity = Severity::Warning;
+            }
+        }
+        let settings = Some(comparison::changed_settings(&old, &new));
+        let (kubelet_config, containerd) = settings_in_force(&new.plan);
+        Ok(Self { not_compared, findings, settings, kubelet_config, containerd, ..preview })
+    }
+}
+
+/// Plans a config without asking its cluster for the CA. The files that it names and this machine lacks go to `absent`.
+async fn plan_offline(
+    gatherer: &FactGatherer,
+    config: Config,
+    state: &State,
+    absent: &mut BTreeSet<String>,
+) -> Result<Planned> {
+    plan::check_without_facts(&config, VersionChecks::LeftToPlan)?;
+    let mut facts = gatherer.facts(&config, state).await?;
+    absent.extend(comparison::excuse_absent_files(&config, &mut facts));
+    let plan = plan::plan(&config, &facts)?;
+    report::remember_all(&plan.secrets);
+    Ok(Planned { config, plan })
+}
+
+fn entry(file: Option<&PlannedFile>) -> Entry {
+    match file {
+        Some(file) => Entry::File { contents: Contents::new(file.contents.as_str()), mode: file.mode, owner: None },
+        None => Entry::Absent,
+    }
+}
