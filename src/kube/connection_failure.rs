@@ -7,6 +7,24 @@ use nodestrap_core::model::error::is_bad_input;
 use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::model::proxy_env::{Environment, proxy_for};
 use rustls::{CertificateError, pki_types::UnixTime};
+use url::Url;
+
+/// The way that a request took to a server that did not answer.
+#[derive(Debug)]
+pub(super) struct Route {
+    pub server: String,
+    pub proxy: Option<Url>,
+}
+
+impl std::fmt::Display for Route {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "cannot reach {}", self.server)?;
+        match &self.proxy {
+            Some(proxy) => write!(formatter, " through the proxy {proxy}"),
+            None => Ok(()),
+        }
+    }
+}
 
 /// The finding for a request to `server` that brought no answer. `environment` is the one that chose its HTTP proxy.
 pub fn explain(error: &anyhow::Error, server: &str, environment: &Environment) -> Finding {
@@ -14,7 +32,10 @@ pub fn explain(error: &anyhow::Error, server: &str, environment: &Environment) -
     if error.is::<Finding>() || is_bad_input(error) {
         return report::finding_in(error, Code::CredentialsFile);
     }
-    let proxy = server.parse().ok().and_then(|url| proxy_for(environment, &url));
+    let proxy = match error.downcast_ref::<Route>() {
+        Some(route) => route.proxy.clone(),
+        None => server.parse().ok().and_then(|url| proxy_for(environment, &url)),
+    };
     let finding = if let Some(tls_error) = tls::cause(error) {
         explain_tls(tls_error, server)
     } else if let Some(proxy) = proxy {

@@ -17,24 +17,30 @@ impl Source {
         match self {
             Self::File(path) => load(root, path),
             Self::Fixed(kubeconfig) => {
-                mask_token_in_later_output(kubeconfig);
+                mask_secrets_in_later_output(kubeconfig);
                 Ok(kubeconfig.as_ref().clone())
             }
         }
     }
 }
 
-/// Reads a kubeconfig file. From then on, its token is masked in all output.
+/// Reads a kubeconfig file. From then on, its token and passwords are masked in all output.
 pub fn load(root: &Root, path: &str) -> Result<Kubeconfig> {
     let text = root.required(path)?;
     let kubeconfig = Kubeconfig::parse(&text, path).with_context(|| path.to_owned())?;
-    mask_token_in_later_output(&kubeconfig);
+    mask_secrets_in_later_output(&kubeconfig);
     Ok(kubeconfig)
 }
 
-fn mask_token_in_later_output(kubeconfig: &Kubeconfig) {
+fn mask_secrets_in_later_output(kubeconfig: &Kubeconfig) {
     if let Some(token) = &kubeconfig.token {
         report::remember(token.expose());
+    }
+    if let Some(login) = &kubeconfig.basic_auth {
+        report::remember(login.password.expose());
+    }
+    if let Some(password) = kubeconfig.proxy_url.as_ref().and_then(|url| url.password()) {
+        report::remember(password);
     }
 }
 
