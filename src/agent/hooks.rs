@@ -5,10 +5,11 @@ use crate::host::process;
 use crate::net::http;
 use crate::report::describe;
 use anyhow::Result;
-use nodestrap_core::agent::report::hook_payload;
+use nodestrap_core::agent::{rehearsal::HookRun, report::hook_payload};
 use nodestrap_core::config::{Hook, HookTarget};
 use nodestrap_core::model::{notice::Notice, proxy_env::Environment};
 use serde_json::Value;
+use std::{cell::RefCell, rc::Rc};
 
 impl Agent<'_> {
     /// Starts every hook and waits for none, so that no hook can delay the drain.
@@ -20,10 +21,16 @@ impl Agent<'_> {
             let payload = payload.clone();
             // This process's proxy variables, with those of the config's `[environment.default]` laid over them.
             let proxies = http::own_environment(self.config.environment.get("default"));
+            let run = Rc::new(RefCell::new(HookRun { index, outcome: None }));
+            if notice.is_rehearsal() {
+                self.rehearsed_hooks.borrow_mut().push(Rc::clone(&run));
+            }
             tokio::task::spawn_local(async move {
-                if let Err(error) = run_hook(&hook, &payload, proxies).await {
-                    tracing::warn!("agent.hook[{index}] failed: {}", describe(&error));
+                let outcome = run_hook(&hook, &payload, proxies).await.map_err(|error| describe(&error));
+                if let Err(cause) = &outcome {
+                    tracing::warn!("agent.hook[{index}] failed: {cause}");
                 }
+                run.borrow_mut().outcome = Some(outcome);
             });
         }
     }

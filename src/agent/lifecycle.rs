@@ -3,48 +3,61 @@
 use super::Agent;
 use crate::cloud::Cloud;
 use crate::host::systemd::{Job, Systemd};
-use crate::service::FailureLog;
+use crate::service::{Backoff, FailureLog};
 use anyhow::Result;
 use jiff::Timestamp;
 use nodestrap_core::agent::policy::Want;
+use nodestrap_core::cloud::Instance;
 use nodestrap_core::config::Action;
 use nodestrap_core::model::notice::{Notice, Source};
 use nodestrap_core::model::paths;
 use std::time::Duration;
 use tokio::time::sleep;
 
-const ACKNOWLEDGE_RETRY_PAUSE: Duration = Duration::from_secs(10);
+const FIRST_ACKNOWLEDGE_PAUSE: Duration = Duration::from_secs(10);
+/// An instance may run in a warm pool for days, where a restarted agent finds the hook already completed.
+const LONGEST_ACKNOWLEDGE_PAUSE: Duration = Duration::from_secs(120);
 const WARM_POOL_POLL_PAUSE: Duration = Duration::from_secs(2);
 
 impl Agent<'_> {
-    /// Each time the scaling group wants to terminate the instance, has the cloud wait for the drain and then go on.
+    /// Each time the scaling group wants to terminate the instance or to return it to its warm pool, has the cloud wait for the drain and then go on.
     pub(super) async fn acknowledge_terminations(&self) {
         let Some(instance) = &self.instance else { return };
         // A simulation has no group to tell, and without a drain there is nothing for the group to wait for.
         if self.clouds.is_simulated() || self.config.agent.auto_scaling != Action::Drain {
             return;
         }
+        let mut wanted = self.want.subscribe();
+        loop {
+            let notice = termination_notice(&wanted.borrow_and_update()).cloned();
+            let acknowledge_once = async {
+                if let Some(notice) = &notice {
+                    self.acknowledge(instance, notice).await;
+                }
+                // The notice may stand for a while yet, and must not be acknowledged twice.
+                std::future::pending::<()>().await;
+            };
+            tokio::select! {
+                // A notice that is withdrawn ends its drain, which must not pass for the drain's success.
+                biased;
+                _ = wanted.wait_for(|want| termination_notice(want) != notice.as_ref()) => {}
+                () = acknowledge_once => {}
+            }
+        }
+    }
+
+    /// Holds the group back while the drain runs, and then lets it go on. It tries until that succeeds.
+    async fn acknowledge(&self, instance: &Instance, notice: &Notice) {
         let cloud = self.clouds.of(instance);
         let is_draining = || self.is_draining();
         let failures = FailureLog::default();
-        let mut wanted = self.want.subscribe();
+        let mut backoff = Backoff::new(FIRST_ACKNOWLEDGE_PAUSE, LONGEST_ACKNOWLEDGE_PAUSE);
         loop {
-            let notice = match wanted.wait_for(|want| termination_notice(want).is_some()).await {
-                Ok(want) => termination_notice(&want).cloned(),
-                // Waiting fails only if the sender, `self.want`, is gone.
-                Err(_) => None,
-            };
-            let Some(notice) = notice else { return };
-            loop {
-                let result = cloud.acknowledge(instance, &self.config, &notice, &is_draining).await;
-                let has_succeeded = failures.check("complete the lifecycle hook", result).is_some();
-                if has_succeeded {
-                    break;
-                }
-                sleep(ACKNOWLEDGE_RETRY_PAUSE).await;
+            let result = cloud.acknowledge(instance, &self.config, notice, &is_draining).await;
+            if failures.check("complete the lifecycle hook", result).is_some() {
+                return;
             }
-            // The notice may stand for a while yet, and must not be acknowledged twice.
-            let _ = wanted.wait_for(|want| termination_notice(want).is_none()).await;
+            sleep(backoff.next_pause()).await;
         }
     }
 
@@ -58,10 +71,22 @@ impl Agent<'_> {
     /// service without a boot, so nothing else would run `apply` again to release kubelet.
     pub(super) async fn leave_warm_pool(&self) {
         let Some(instance) = &self.instance else { return };
-        let may_be_in_warm_pool = self.root.is_live() && instance.is_in_scaling_group() && self.is_kubelet_held();
-        if !may_be_in_warm_pool {
+        let may_be_in_scaling_group = instance.is_in_scaling_group() || self.is_instance_partial;
+        if !self.root.is_live() || !may_be_in_scaling_group {
             return;
         }
+        let mut wanted = self.want.subscribe();
+        loop {
+            if self.is_kubelet_held() {
+                self.join_once_in_service(instance).await;
+            }
+            // The instance may return to the pool, and `apply` may hold kubelet while it is there.
+            let _ = wanted.wait_for(|want| termination_notice(want).is_some()).await;
+            let _ = wanted.wait_for(|want| termination_notice(want).is_none()).await;
+        }
+    }
+
+    async fn join_once_in_service(&self, instance: &Instance) {
         let failures = FailureLog::default();
         loop {
             sleep(WARM_POOL_POLL_PAUSE).await;
@@ -90,7 +115,7 @@ impl Agent<'_> {
     }
 }
 
-/// The scaling group's notice that it is terminating the instance, if there is one.
+/// The scaling group's notice that it is taking the instance out of service, if there is a real one.
 fn termination_notice(want: &Want) -> Option<&Notice> {
-    want.notices.iter().find(|notice| notice.source == Source::AutoScaling)
+    want.notices.iter().find(|notice| notice.source == Source::AutoScaling && !notice.is_rehearsal())
 }

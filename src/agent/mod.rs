@@ -6,9 +6,11 @@
 
 mod drain;
 mod hooks;
+mod identity;
 mod lifecycle;
 mod metrics;
 mod node;
+pub mod rehearsal;
 mod reporting;
 mod start;
 mod watch;
@@ -16,30 +18,42 @@ mod watch;
 use crate::cloud::Clouds;
 use crate::facts::FactGatherer;
 use crate::host::files::Root;
-use crate::kube::Kube;
+use crate::kube::{self, Kube};
+use crate::net::http;
 use crate::report::describe;
 use crate::service;
 use crate::sources::ConfigLoader;
 use anyhow::Result;
 use futures_util::{StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
+use identity::Identity;
+use jiff::Timestamp;
 use metrics::Metrics;
-use nodestrap_core::agent::policy::Want;
+use nodestrap_core::agent::{policy::Want, rehearsal::HookRun, report::Event, retry};
 use nodestrap_core::cloud::Instance;
 use nodestrap_core::config::Config;
-use nodestrap_core::model::notice::Notice;
+use nodestrap_core::model::{notice::Notice, paths};
 use nodestrap_core::plan::Runtime;
 use std::cell::{Cell, RefCell};
-use tokio::sync::watch::Sender;
+use std::{collections::BTreeMap, rc::Rc, time::Duration};
+use tokio::sync::{Notify, watch::Sender};
+
+/// The pause between tries to read the facts that were missing at the start.
+const MISSING_FACTS_PAUSE: Duration = Duration::from_secs(10);
 
 /// What the agent's jobs share. They all run on one thread.
 struct Agent<'a> {
     root: &'a Root,
+    gatherer: &'a FactGatherer,
     clouds: &'a Clouds,
     config: Config,
-    /// The Node's name, its labels and kubelet's credentials.
+    /// The Node's name and kubelet's credentials.
     runtime: Runtime,
+    /// The labels to keep. `None` while they depend on a fact that cannot be read.
+    labels: RefCell<Option<BTreeMap<String, String>>>,
     /// `None` outside a cloud, where there are no notices and only labels to keep.
     instance: Option<Instance>,
+    /// Whether some optional facts of the instance could not be read at the start.
+    is_instance_partial: bool,
     kube: Kube,
     /// What the policy last decided.
     want: Sender<Want>,
@@ -47,8 +61,16 @@ struct Agent<'a> {
     is_cordoned: Sender<bool>,
     /// Whether the drain that is wanted now has left no pod.
     is_drained: Cell<bool>,
-    /// Notices that have yet to become Events.
-    unreported_notices: RefCell<Vec<Notice>>,
+    /// The pods that this drain waits for. `None` until it has listed them.
+    remaining_pods: RefCell<Option<Vec<String>>>,
+    /// The last decisions with which the Node's labels, and its condition, were brought in line.
+    labels_set_for: RefCell<Option<Want>>,
+    condition_set_for: RefCell<Option<Want>>,
+    unsent_events: RefCell<Vec<Event>>,
+    new_event: Notify,
+    /// The made-up notices of the rehearsal that is under way, and the hooks that were started for them.
+    rehearsed_notices: Sender<Vec<Notice>>,
+    rehearsed_hooks: RefCell<Vec<Rc<RefCell<HookRun>>>>,
     metrics: Metrics,
 }
 
@@ -67,7 +89,38 @@ pub async fn run(loader: &ConfigLoader, gatherer: &FactGatherer) -> Result<()> {
     .await
 }
 
-impl Agent<'_> {
+impl<'a> Agent<'a> {
+    fn new(gatherer: &'a FactGatherer, config: Config, identity: Identity) -> Self {
+        let Identity { instance, runtime, labels, is_partial } = identity;
+        let root = &gatherer.root;
+        let kubelets_kubeconfig = runtime.kubeconfig.as_deref().unwrap_or(paths::KUBECONFIG);
+        let kubeconfig = config.agent.kubeconfig.as_deref().unwrap_or(kubelets_kubeconfig);
+        let proxies = http::own_environment(Some(&runtime.proxies));
+        let kube = Kube::as_kubelet(kube::Source::File(kubeconfig.to_owned()), root, &proxies);
+        Self {
+            root,
+            gatherer,
+            clouds: &gatherer.clouds,
+            config,
+            runtime,
+            labels: RefCell::new(labels),
+            instance,
+            is_instance_partial: is_partial,
+            kube,
+            want: Sender::default(),
+            is_cordoned: Sender::default(),
+            is_drained: Cell::new(false),
+            remaining_pods: RefCell::default(),
+            labels_set_for: RefCell::default(),
+            condition_set_for: RefCell::default(),
+            unsent_events: RefCell::default(),
+            new_event: Notify::new(),
+            rehearsed_notices: Sender::default(),
+            rehearsed_hooks: RefCell::default(),
+            metrics: Metrics::default(),
+        }
+    }
+
     /// Starts the metrics listener, if one is configured. A busy port must not stand in the way of a drain.
     fn serve_metrics(&self) {
         let Some(address) = self.config.agent.metrics_listen else { return };
@@ -78,16 +131,37 @@ impl Agent<'_> {
     }
 
     async fn run_jobs(&self) {
-        let jobs: [LocalBoxFuture<'_, ()>; 6] = [
+        let jobs: [LocalBoxFuture<'_, ()>; 9] = [
             Box::pin(self.watch_notices()),
             Box::pin(self.keep_node_in_line()),
             Box::pin(self.drain_when_wanted()),
-            Box::pin(self.report_notices()),
+            Box::pin(self.keep_condition()),
+            Box::pin(self.send_events()),
             Box::pin(self.acknowledge_terminations()),
             Box::pin(self.leave_warm_pool()),
+            Box::pin(self.serve_rehearsals()),
+            Box::pin(self.learn_missing_labels()),
         ];
         // Unlike `join!`, `FuturesUnordered` polls a job only when that job was woken, which keeps each poll cheap.
         let mut running = FuturesUnordered::from_iter(jobs);
         while running.next().await.is_some() {}
+    }
+
+    /// Works the labels out once the facts that were missing at the start can be read.
+    async fn learn_missing_labels(&self) {
+        while self.labels.borrow().is_none() {
+            tokio::time::sleep(MISSING_FACTS_PAUSE).await;
+            let state = crate::state::load(self.root).unwrap_or_default();
+            // Boxed, so that its large state takes no memory where no fact is missing.
+            if let Ok(identity) = Box::pin(identity::whole(self.gatherer, &self.config, &state)).await {
+                self.labels.replace(identity.labels);
+            }
+        }
+    }
+
+    /// The pause before a job tries again: the `usual` one, or a longer one if the API server has asked for that and
+    /// the drain's deadline allows it.
+    fn pause_after<T>(&self, result: &Result<T>, usual: Duration) -> Duration {
+        retry::pause(usual, kube::retry_after(result), self.want.borrow().drain, Timestamp::now())
     }
 }

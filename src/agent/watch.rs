@@ -3,12 +3,14 @@
 use super::Agent;
 use crate::cloud::Cloud;
 use crate::host::files::Staged;
+use crate::net::within;
 use crate::report::{self, describe};
 use crate::service::supervisor;
 use anyhow::Result;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
 use nodestrap_core::agent::policy::{self, Decision, Memory, Observed};
+use nodestrap_core::agent::report::Event;
 use nodestrap_core::config::Action;
 use nodestrap_core::model::notice::{Notice, Source};
 use nodestrap_core::model::{finding::Code, limits, paths};
@@ -18,6 +20,7 @@ use tokio::time::{Instant, MissedTickBehavior};
 /// Only the spot notice is urgent. The other sources are polled this many times less often.
 const SLOW_POLL_FACTOR: u32 = 10;
 const MEMORY_FILE_MODE: u32 = 0o600;
+const SERVICE_QUESTION_LIMIT: Duration = Duration::from_secs(1);
 
 /// The policy's inputs, which the pollers of all sources share.
 struct Knowledge {
@@ -26,7 +29,7 @@ struct Knowledge {
 }
 
 impl Agent<'_> {
-    /// Polls every source that is not ignored, for ever. With nothing to poll, it decides once and ends.
+    /// Polls every source that is not ignored, for ever. Outside a cloud, it decides once and ends.
     pub(super) async fn watch_notices(&self) {
         let knowledge = RefCell::new(Knowledge { observed: Observed::new(), memory: self.load_memory() });
         // The recorded notices are cleared, since an earlier run of the agent may have left some that no longer stand.
@@ -42,14 +45,46 @@ impl Agent<'_> {
                 pollers.push(self.poll_source(cloud, source, &knowledge));
             }
         }
-        while pollers.next().await.is_some() {}
+        let poll_all = async { while pollers.next().await.is_some() {} };
+        tokio::join!(poll_all, self.follow_rehearsals(&knowledge));
+    }
+
+    /// Decides anew whenever a rehearsal adds notices or withdraws them.
+    async fn follow_rehearsals(&self, knowledge: &RefCell<Knowledge>) {
+        let mut rehearsed = self.rehearsed_notices.subscribe();
+        while rehearsed.changed().await.is_ok() {
+            self.decide(&mut knowledge.borrow_mut());
+        }
     }
 
     /// What an earlier run of the agent remembered. A file that is missing or cannot be read counts as empty.
     fn load_memory(&self) -> Memory {
-        match self.root.bytes(paths::AGENT_MEMORY, &limits::HOST_FILE) {
+        let mut memory: Memory = match self.root.bytes(paths::AGENT_MEMORY, &limits::HOST_FILE) {
             Ok(Some(bytes)) => serde_json::from_slice(&bytes).unwrap_or_default(),
             Ok(None) | Err(_) => Memory::default(),
+        };
+        // The disk may be a copy of that of another instance.
+        if memory.in_service_as != self.instance_id() && !self.clouds.is_simulated() {
+            memory.in_service_as = None;
+        }
+        memory
+    }
+
+    fn instance_id(&self) -> Option<String> {
+        self.instance.as_ref().map(|instance| instance.id.clone())
+    }
+
+    /// Remembers, once, that the instance has been in service. Only that tells its return to a warm pool from its
+    /// launch into one.
+    async fn note_service(&self, cloud: &dyn Cloud, knowledge: &RefCell<Knowledge>) {
+        if knowledge.borrow().memory.in_service_as.is_some() || self.clouds.is_simulated() {
+            return;
+        }
+        // If this fails, it is asked again after the next poll.
+        if within(SERVICE_QUESTION_LIMIT, cloud.is_in_service()).await.unwrap_or(false) {
+            let mut knowledge = knowledge.borrow_mut();
+            knowledge.memory.in_service_as = self.instance_id();
+            self.record(&self.want.borrow().notices, Some(&knowledge.memory));
         }
     }
 
@@ -86,6 +121,10 @@ impl Agent<'_> {
             }
             self.metrics.set_blind(source, is_blind);
             self.decide(&mut knowledge.borrow_mut());
+            let has_no_notice = knowledge.borrow().observed.get(&source).is_some_and(Vec::is_empty);
+            if source == Source::AutoScaling && has_no_notice {
+                self.note_service(cloud, knowledge).await;
+            }
         }
     }
 
@@ -97,14 +136,18 @@ impl Agent<'_> {
     /// Runs the policy, announces new notices, and wakes the other jobs if what is wanted has changed.
     fn decide(&self, knowledge: &mut Knowledge) {
         let old_memory = knowledge.memory.clone();
+        let mut observed = knowledge.observed.clone();
+        for notice in self.rehearsed_notices.borrow().iter() {
+            observed.entry(notice.source).or_default().push(notice.clone());
+        }
         let Decision { want, new_notices } =
-            policy::decide(&self.config.agent, &knowledge.observed, &mut knowledge.memory, Timestamp::now());
+            policy::decide(&self.config.agent, &observed, &mut knowledge.memory, Timestamp::now());
         for notice in &new_notices {
             self.log_notice(notice);
             self.start_hooks(notice);
+            self.queue_event(Event::for_notice(notice));
             self.metrics.count_notice(notice.source);
         }
-        self.unreported_notices.borrow_mut().extend(new_notices);
 
         if knowledge.memory != old_memory {
             self.record(&want.notices, Some(&knowledge.memory));

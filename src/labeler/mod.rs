@@ -7,11 +7,12 @@ mod watch;
 use crate::cloud::Inventory;
 use crate::kube::{self, Kube};
 use crate::service::{self, Backoff, FailureLog, supervisor};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures_util::{StreamExt, stream};
+use jiff::Timestamp;
 use lifecycles::Lifecycles;
 use nodes::{Node, Nodes};
-use nodestrap_core::model::label;
+use nodestrap_core::{agent::retry, model::label};
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -42,10 +43,15 @@ impl Labeler {
 
     /// Labels the Nodes that there are now.
     pub async fn run_once(&self) -> Result<()> {
-        // The stop signal is caught but not awaited, so the one round always runs to its end.
-        let _stop = supervisor::stop_signal()?;
-        self.watcher().list().await?;
-        self.label_round(&mut Lifecycles::default()).await
+        let stop = supervisor::stop_signal()?;
+        let round = async {
+            self.watcher().list().await?;
+            self.label_round(&mut Lifecycles::default()).await
+        };
+        tokio::select! {
+            result = round => result,
+            () = stop => bail!("stopped before every Node was labelled"),
+        }
     }
 
     /// Labels Nodes as they come, until the service is stopped.
@@ -80,7 +86,7 @@ impl Labeler {
                 backoff.reset();
                 pause = ROUND_PAUSE;
             } else {
-                pause = backoff.next_pause();
+                pause = pause_after(&result, backoff.next_pause());
             }
         }
     }
@@ -149,4 +155,10 @@ impl Labeler {
         let may_be_gone = matches!(kube::status_of(error), Some(404 | 409 | 422));
         may_be_gone && self.watcher().is_gone(node).await.unwrap_or(false)
     }
+}
+
+/// The `usual` pause, or a longer one if the API server has asked for that.
+fn pause_after<T>(result: &Result<T>, usual: Duration) -> Duration {
+    let deadline = None;
+    retry::pause(usual, kube::retry_after(result), deadline, Timestamp::now())
 }

@@ -1,6 +1,7 @@
 //! Keeps the labeler's copy of the Nodes current, by a list and then a watch.
 
 use super::nodes::{Node, Nodes, RoleLabels};
+use super::pause_after;
 use crate::cloud::Inventory;
 use crate::kube::Kube;
 use crate::net::jittered;
@@ -11,7 +12,6 @@ use serde::Deserialize;
 use std::{collections::BTreeMap, time::Duration};
 use tokio::time::sleep;
 
-const PAGE_SIZE: usize = 250;
 /// The API server is asked to end each watch after this long.
 const WATCH_SECONDS: u64 = 300;
 /// A watch that outlasts its end by half a minute has lost its connection.
@@ -36,9 +36,6 @@ struct Metadata {
     uid: String,
     labels: BTreeMap<String, String>,
     resource_version: String,
-    /// Of a list: the token for its next page, or empty on the last one.
-    #[serde(rename = "continue")]
-    next_page: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -77,32 +74,27 @@ impl Watcher<'_> {
         loop {
             let listed = self.list().await;
             warn_of_new_cause(&failures, &listed);
+            let mut pause = pause_after(&listed, jittered(PAUSE_BEFORE_NEW_LIST));
             if let Ok(version) = listed {
                 let watched = self.watch_until_expired(version).await;
                 warn_of_new_cause(&failures, &watched);
+                pause = pause_after(&watched, pause);
             }
-            sleep(jittered(PAUSE_BEFORE_NEW_LIST)).await;
+            sleep(pause).await;
         }
     }
 
     /// Replaces the copy with all the Nodes that there are. Returns the resource version to watch from.
     pub async fn list(&self) -> Result<String> {
         let mut all = BTreeMap::new();
-        let mut next_page = String::new();
-        loop {
-            let query = url::form_urlencoded::Serializer::new(format!("limit={PAGE_SIZE}"))
-                .append_pair("continue", &next_page)
-                .finish();
-            let page: Object = self.kube.get(&format!("/api/v1/nodes?{query}")).await?;
-            for node in page.items.iter().filter_map(|object| self.node_of(object)) {
+        let keep = |object: Object| {
+            if let Some(node) = self.node_of(&object) {
                 all.insert(node.name.clone(), node);
             }
-            next_page = page.metadata.next_page;
-            if next_page.is_empty() {
-                self.nodes.replace_all(all);
-                return Ok(page.metadata.resource_version);
-            }
-        }
+        };
+        let version = self.kube.list("/api/v1/nodes", &[], keep).await?;
+        self.nodes.replace_all(all);
+        Ok(version)
     }
 
     /// Whether the Node has been deleted, or replaced by another of its name. It is asked for as a list, since the

@@ -300,3 +300,33 @@ def test_an_instance_that_goes_from_the_warm_pool_completes_without_a_node(node,
     node.spawn()
     node.wait("the completion", lambda: aws.made(COMPLETE))
     assert aws.made(HEARTBEAT) == []
+
+
+def test_a_return_to_the_warm_pool_drains_even_after_a_restart_and_the_next_service_uncordons(node, imds, aws):
+    pod = node.pod("web")
+    imds.items[LIFECYCLE_STATE] = "InService"
+    node.start()
+    node.kill()
+    imds.items[LIFECYCLE_STATE] = "Warmed:Stopped"
+    node.spawn()
+    node.wait_evicted(pod)
+    node.wait("a heartbeat", lambda: aws.made(HEARTBEAT))
+    assert node.cordoned() and aws.made(COMPLETE) == []
+    node.finish(pod)
+    node.wait("the completion", lambda: aws.made(COMPLETE))
+    imds.items[LIFECYCLE_STATE] = "InService"
+    node.wait_cordon(False)
+
+    for count, state in enumerate(["Warmed:Running", "Warmed:Terminated"], 2):
+        imds.items[LIFECYCLE_STATE] = state
+        node.wait(f"the hook of {state}", lambda count=count: len(aws.made(COMPLETE)) == count)
+
+
+def test_an_instance_launched_into_the_warm_pool_completes_no_hook(node, imds, aws):
+    """Its image is a copy of an instance that was in service, and at first it has no state."""
+    (memory := node.root / "var/lib/nodestrap/agent.json").parent.mkdir()
+    memory.write_text('{"in-service-as": "i-0fedcba9876543210"}')
+    node.start()
+    imds.items[LIFECYCLE_STATE] = "Warmed:Stopped"
+    node.settle()
+    assert (aws.calls, node.cordoned(), node.notices()) == ([], False, [])

@@ -133,3 +133,22 @@ def test_a_busy_metrics_port_does_not_stop_the_drain(node, imds):
         node.spawn()
         node.wait_cordon()
     assert f"cannot listen on {METRICS}" in node.agent.output()
+
+
+def test_the_children_of_a_hook_that_runs_out_of_time_end_with_it(node, imds):
+    node.start(command(f"sleep 60 & echo $! >{node.root}/child; wait", "500ms"))
+    imds.items[SPOT] = spot()
+    node.wait_log("agent.hook[0] failed")
+    status = Path("/proc", (node.root / "child").read_text().strip(), "status")
+    node.wait("the child to end", lambda: not status.exists() or "zombie" in status.read_text(), 10)
+
+
+def test_a_notice_that_comes_and_goes_runs_its_hooks_once(node, imds):
+    node.start(command(f"echo >>{node.root}/runs"))
+    for _ in range(3):
+        imds.items[SPOT] = spot()
+        node.wait_cordon()
+        del imds.items[SPOT]
+        node.wait_cordon(False)
+    assert (node.root / "runs").read_text() == "\n"
+    assert node.events().count(("Warning", "SpotInterruption")) == 1

@@ -195,3 +195,18 @@ def test_in_a_pod_it_uses_the_deployments_service_account(plane, aws, tmp_path):
     service = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": "6443"}
     nodestrap(*pod["containers"][0]["args"], "--once", "--root", tmp_path, env=service)
     assert labels(plane) == {"spot": {SPOT: "true"}}
+
+
+def test_a_bare_instance_id_is_a_provider_id(plane, aws):
+    aws.instances["i-0123456789abcdef0"] = "spot"
+    plane.create_node("bare", providerID="i-0123456789abcdef0")
+    once(plane, "--set", "labeler.region=eu-west-1")
+    assert labels(plane) == {"bare": {SPOT: "true"}}
+
+
+def test_one_round_ends_on_sigterm_and_says_that_it_is_not_done(plane, aws):
+    join(plane, aws, "spot", "spot")
+    aws.errors = [(503, "RequestLimitExceeded")] * 1000
+    with spawn_nodestrap("labeler", "--once", "--kubeconfig", plane.dir / "labeler.kubeconfig") as labeler:
+        labeler.wait_for("a call to EC2", lambda: aws.calls)
+        assert labeler.stop() == 1 and "stopped before" in labeler.output()

@@ -1,5 +1,7 @@
 //! The parts of Kubernetes objects that nodestrap reads. A field that the API server leaves out is empty.
 
+use crate::model::label::Taint;
+use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -37,6 +39,9 @@ pub struct Condition {
     pub status: String,
     pub reason: String,
     pub message: String,
+    /// When kubelet last reported a Node's condition, by its own clock.
+    #[serde(rename = "lastHeartbeatTime")]
+    pub last_heartbeat_time: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -54,6 +59,8 @@ pub struct NodeSpec {
     pub provider_id: String,
     /// Whether the Node is cordoned.
     pub unschedulable: bool,
+    #[serde(deserialize_with = "null_as_empty")]
+    pub taints: Vec<Taint>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

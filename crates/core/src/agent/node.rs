@@ -3,14 +3,15 @@
 
 use super::policy::Want;
 use crate::kube::Node;
-use crate::model::{args, json, label};
+use crate::model::args::{self, Args};
+use crate::model::{json, label};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
 /// Lists the keys of the labels that the agent keeps.
 const LABELS_ANNOTATION: &str = "nodestrap/labels";
 /// Lists the sources of the notices for which the agent cordoned the node.
-const CORDON_ANNOTATION: &str = "nodestrap/cordoned-for";
+pub const CORDON_ANNOTATION: &str = "nodestrap/cordoned-for";
 const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /// What the Node should look like.
@@ -23,6 +24,16 @@ pub struct Goal<'a> {
     pub exclude_from_load_balancers: bool,
     /// The field manager under which the API server records the agent's changes.
     pub manager: &'a str,
+}
+
+/// A part of the goal that can be reached by itself, for when the API server refuses the whole.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Part {
+    Cordon,
+    /// A cordon without the annotation that lets the agent lift it again, which is better than no cordon.
+    UnrecordedCordon,
+    /// The label with this key.
+    Label(String),
 }
 
 /// The changes that a Node needs. In the two maps, `None` removes the key.
@@ -54,6 +65,15 @@ impl NodePatch {
         body
     }
 
+    /// The patch for this version of the Node, unless it changes nothing.
+    fn unless_empty(mut self, node: &Node) -> Option<Self> {
+        if self == Self::default() {
+            return None;
+        }
+        self.resource_version.clone_from(&node.metadata.resource_version);
+        Some(self)
+    }
+
     /// Makes an annotation hold these items, with commas between. With no items, the annotation goes.
     fn set_list_annotation(&mut self, node: &Node, key: &str, items: &[&str]) {
         let value = if items.is_empty() { None } else { Some(items.join(",")) };
@@ -68,11 +88,62 @@ pub fn patch(node: &Node, goal: &Goal<'_>) -> Option<NodePatch> {
     let mut patch = NodePatch::default();
     patch_labels(&mut patch, node, goal);
     patch_cordon(&mut patch, node, goal);
-    if patch == NodePatch::default() {
-        return None;
+    patch.unless_empty(node)
+}
+
+/// The labels that `patch` would change, each as a part of its own.
+pub fn label_parts(node: &Node, goal: &Goal<'_>) -> Vec<Part> {
+    let mut patch = NodePatch::default();
+    patch_labels(&mut patch, node, goal);
+    patch.labels.into_keys().map(Part::Label).collect()
+}
+
+/// The patch for one part of the goal, if the Node needs one.
+pub fn patch_part(node: &Node, goal: &Goal<'_>, part: &Part) -> Option<NodePatch> {
+    let mut patch = NodePatch::default();
+    match part {
+        Part::Cordon => patch_cordon(&mut patch, node, goal),
+        Part::UnrecordedCordon if goal.want.cordon.is_empty() || node.spec.unschedulable => {}
+        Part::UnrecordedCordon => patch.unschedulable = Some(true),
+        Part::Label(key) => patch_one_label(&mut patch, node, goal, key),
     }
-    patch.resource_version.clone_from(&node.metadata.resource_version);
-    Some(patch)
+    patch.unless_empty(node)
+}
+
+/// As `patch_labels`, but only this label and its place in the annotation change.
+fn patch_one_label(patch: &mut NodePatch, node: &Node, goal: &Goal<'_>, key: &str) {
+    let mut whole = NodePatch::default();
+    patch_labels(&mut whole, node, goal);
+    let Some(value) = whole.labels.remove(key) else { return };
+    let mut keys = list_annotation(node, LABELS_ANNOTATION);
+    keys.retain(|recorded| *recorded != key);
+    if value.is_some() {
+        keys.push(key);
+        keys.sort_unstable();
+    }
+    patch.set_list_annotation(node, LABELS_ANNOTATION, &keys);
+    patch.labels.insert(key.to_owned(), value);
+}
+
+/// The labels that the agent has kept on this Node so far, for when it cannot tell which it should keep.
+pub fn labels_kept_so_far(node: &Node) -> BTreeMap<String, String> {
+    let recorded = list_annotation(node, LABELS_ANNOTATION);
+    let mut labels = node.metadata.labels.clone();
+    labels.retain(|key, _| key != EXCLUDE_LABEL && recorded.contains(&key.as_str()));
+    labels
+}
+
+/// Lets a lifecycle label in kubelet's own `--node-labels` stand. Pods select nodes by that value, and many clusters
+/// have their own words for it, such as `normal`.
+pub fn yield_to_kubelet(labels: &mut BTreeMap<String, String>, kubelet_args: &Args) {
+    let Some(lifecycle) = labels.get_mut(label::LIFECYCLE) else { return };
+    for item in kubelet_args.all("node-labels").flat_map(args::items) {
+        if let Some((key, value)) = item.split_once('=')
+            && key.trim() == label::LIFECYCLE
+        {
+            *lifecycle = value.trim().to_owned();
+        }
+    }
 }
 
 /// Sets the wanted labels, removes those that the agent set earlier and no longer wants, and records the new list.

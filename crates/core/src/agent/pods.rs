@@ -4,7 +4,7 @@ use super::policy::Deadline;
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 /// Kubernetes' own default for `terminationGracePeriodSeconds`.
 const DEFAULT_GRACE_SECONDS: i64 = 30;
@@ -17,11 +17,12 @@ const MARGIN_SECONDS: i64 = 5;
 const LAST_RESORT_SECONDS: i64 = 30;
 /// Marks the API server's copy of a static pod.
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+/// The key of the `NoSchedule` taint that a cordoned node gets.
+const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
-/// The API server's reply to a request for pods.
-#[derive(Debug, Deserialize)]
-pub struct PodList {
-    pub items: Vec<Pod>,
+/// The field selector for a node's pods, without the finished ones, of which there may be thousands.
+pub fn selector(node_name: &str) -> String {
+    format!("spec.nodeName={node_name},status.phase!=Succeeded,status.phase!=Failed")
 }
 
 /// The parts of a Pod that a drain needs.
@@ -39,21 +40,33 @@ pub struct PodMetadata {
     pub name: String,
     pub namespace: String,
     pub uid: String,
+    generate_name: Option<String>,
     annotations: BTreeMap<String, IgnoredAny>,
     owner_references: Vec<OwnerReference>,
     /// When a pod that is already stopping will be killed.
     deletion_timestamp: Option<Timestamp>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
 struct OwnerReference {
     kind: String,
+    name: String,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct PodSpec {
     termination_grace_period_seconds: Option<i64>,
+    tolerations: Vec<Toleration>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Toleration {
+    /// Empty for every key, as `effect` is for every effect.
+    key: String,
+    effect: String,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -72,6 +85,28 @@ pub struct Grace {
 }
 
 impl Pod {
+    /// `NAMESPACE/NAME`.
+    pub fn full_name(&self) -> String {
+        format!("{}/{}", self.metadata.namespace, self.metadata.name)
+    }
+
+    /// The same for a pod and for any that is made in its place: its owner, or without one the stem of its name.
+    pub fn workload(&self) -> String {
+        let metadata = &self.metadata;
+        match metadata.owner_references.first() {
+            Some(owner) => format!("{}/{}/{}", metadata.namespace, owner.kind, owner.name),
+            None => format!("{}/{}", metadata.namespace, metadata.generate_name.as_ref().unwrap_or(&metadata.name)),
+        }
+    }
+
+    /// Whether the scheduler may put this pod on a cordoned node.
+    pub fn tolerates_cordon(&self) -> bool {
+        self.spec.tolerations.iter().any(|toleration| {
+            matches!(toleration.key.as_str(), "" | CORDON_TAINT)
+                && matches!(toleration.effect.as_str(), "" | "NoSchedule")
+        })
+    }
+
     /// Whether a drain removes this pod. DaemonSet and mirror pods would only come back, and finished pods have nothing
     /// to stop.
     pub fn must_go(&self) -> bool {
@@ -89,7 +124,7 @@ impl Pod {
 
     /// The pod's own grace period, shortened if it would not end before a hard deadline.
     pub fn grace(&self, deadline: Deadline, now: Timestamp) -> Grace {
-        let own_seconds = self.spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS);
+        let own_seconds = self.own_grace_seconds();
         if !deadline.is_hard {
             return Grace { seconds: own_seconds, is_last_chance: false };
         }
@@ -99,15 +134,29 @@ impl Pod {
         Grace { seconds: own_seconds.min(longest_that_fits), is_last_chance: seconds_left <= seconds_to_save }
     }
 
+    /// How long it is until `grace` calls it the last chance. None if that never comes, or has come.
+    pub fn time_to_last_chance(&self, deadline: Deadline, now: Timestamp) -> Option<Duration> {
+        if !deadline.is_hard || self.grace(deadline, now).is_last_chance {
+            return None;
+        }
+        let seconds_to_save = self.own_grace_seconds().min(LAST_RESORT_SECONDS);
+        let seconds = deadline.at.duration_since(now).as_secs() - MARGIN_SECONDS - seconds_to_save;
+        u64::try_from(seconds).ok().map(Duration::from_secs)
+    }
+
+    fn own_grace_seconds(&self) -> i64 {
+        self.spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS)
+    }
+
     /// The DeleteOptions for this pod. They name its UID, so that a successor of the same name is left alone.
     pub fn delete_options(&self, grace: Grace) -> Value {
         json!({"gracePeriodSeconds": grace.seconds, "preconditions": {"uid": self.metadata.uid}})
     }
 
-    /// The Eviction object that asks for this pod's removal.
+    /// The Eviction object that asks for this pod's removal. It names no `apiVersion`, so that the API server reads it in
+    /// its own: `policy/v1beta1` is the only one before Kubernetes 1.22, and `policy/v1` the only one that will stay.
     pub fn eviction(&self, grace: Grace) -> Value {
         json!({
-            "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"name": self.metadata.name, "namespace": self.metadata.namespace},
             "deleteOptions": self.delete_options(grace),
@@ -122,7 +171,8 @@ mod tests {
     #[test]
     fn grace_periods_fit_a_hard_deadline() {
         let grace = |own_seconds, seconds_left, is_hard| {
-            let pod = Pod { spec: PodSpec { termination_grace_period_seconds: Some(own_seconds) }, ..Pod::default() };
+            let spec = PodSpec { termination_grace_period_seconds: Some(own_seconds), ..PodSpec::default() };
+            let pod = Pod { spec, ..Pod::default() };
             let deadline = Deadline { at: Timestamp::from_second(seconds_left).unwrap(), is_hard };
             pod.grace(deadline, Timestamp::UNIX_EPOCH)
         };

@@ -1,11 +1,15 @@
 //! What to do about notices: the notices and the time go in, and what the node should be comes out.
 
 use crate::config::{Action, Agent as Settings};
-use crate::model::notice::{Notice, Source};
+use crate::model::notice::{Notice, Source, WARM_POOL_EVENT};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
+
+/// A notice that comes back up to this long after a sighting is the same one, and is not reported again. A machine
+/// cannot be stopped, started and given the next notice so soon.
+const SAME_NOTICE_WITHIN: Duration = Duration::from_secs(120);
 
 /// The last good answer of each source. A source that has never answered is missing, which is not the same as empty.
 pub type Observed = BTreeMap<Source, Vec<Notice>>;
@@ -16,6 +20,11 @@ pub type Observed = BTreeMap<Source, Vec<Notice>>;
 pub struct Memory {
     /// When each notice was first seen, by `SOURCE/ID`.
     pub first_seen: BTreeMap<String, Timestamp>,
+    /// Until when each notice counts as reported even if it is withdrawn and comes back, by `SOURCE/ID`.
+    pub reported_until: BTreeMap<String, Timestamp>,
+    /// The ID of the instance, once its scaling group has had it in service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_service_as: Option<String>,
 }
 
 /// The state that the node should be in.
@@ -30,6 +39,8 @@ pub struct Want {
     /// The sources that have answered or are ignored. A cordon is lifted only once all of its reasons are known to be
     /// gone.
     pub known: BTreeSet<Source>,
+    /// Whether a cordon is wanted for made-up notices alone.
+    pub is_rehearsal: bool,
 }
 
 /// When a drain should be over.
@@ -52,31 +63,37 @@ pub struct Decision {
 pub fn decide(settings: &Settings, observed: &Observed, memory: &mut Memory, now: Timestamp) -> Decision {
     let is_ignored = |source: Source| settings.action(source) == Action::Ignore;
     let known = Source::ALL.into_iter().filter(|source| observed.contains_key(source) || is_ignored(*source));
-    let notices = observed.values().flatten().filter(|notice| !is_ignored(notice.source));
+    let is_launch_into_warm_pool =
+        |notice: &Notice| notice.event == WARM_POOL_EVENT && memory.in_service_as.is_none() && !notice.is_rehearsal();
+    let notices =
+        observed.values().flatten().filter(|notice| !is_ignored(notice.source) && !is_launch_into_warm_pool(notice));
     let mut want = Want { known: known.collect(), notices: notices.cloned().collect(), ..Want::default() };
     forget_withdrawn_notices(memory, &want);
+    memory.reported_until.retain(|_, until| now < *until);
 
     let mut new_notices = Vec::new();
     let mut deadlines = Vec::new();
+    let mut has_real_reason = false;
     for notice in &want.notices {
-        let first_seen = match memory.first_seen.entry(memory_key(notice)) {
-            Entry::Occupied(entry) => *entry.get(),
-            Entry::Vacant(entry) => {
-                new_notices.push(notice.clone());
-                *entry.insert(now)
-            }
-        };
+        let key = memory_key(notice);
+        if !memory.first_seen.contains_key(&key) && !memory.reported_until.contains_key(&key) {
+            new_notices.push(notice.clone());
+        }
+        remember_as_reported(memory, notice, now);
+        let first_seen = *memory.first_seen.entry(key).or_insert(now);
         if !is_action_due(settings, notice, first_seen, now) {
             continue;
         }
         let action = settings.action(notice.source);
         if matches!(action, Action::Cordon | Action::Drain) {
             want.cordon.insert(notice.source);
+            has_real_reason |= !notice.is_rehearsal();
         }
         if action == Action::Drain {
             deadlines.push(drain_deadline(settings, notice, first_seen));
         }
     }
+    want.is_rehearsal = !want.cordon.is_empty() && !has_real_reason;
     // A hard deadline comes before any soft one. Among those of one kind, the earliest rules.
     want.drain = deadlines.into_iter().min_by_key(|deadline| (!deadline.is_hard, deadline.at));
     Decision { want, new_notices }
@@ -84,6 +101,15 @@ pub fn decide(settings: &Settings, observed: &Observed, memory: &mut Memory, now
 
 fn memory_key(notice: &Notice) -> String {
     format!("{}/{}", notice.source.name(), notice.id)
+}
+
+/// Has a notice count as reported until its own time, and for a while after this sighting. The memory is written to
+/// disk whenever it changes, so the while is renewed only when half of it has passed.
+fn remember_as_reported(memory: &mut Memory, notice: &Notice, now: Timestamp) {
+    let until = memory.reported_until.entry(memory_key(notice)).or_insert(now);
+    if *until < saturating_add(now, SAME_NOTICE_WITHIN / 2) {
+        *until = saturating_add(now, SAME_NOTICE_WITHIN).max(notice.time.unwrap_or(now));
+    }
 }
 
 /// Forgets the notices that their source no longer gives. The notices of a source that has not answered since

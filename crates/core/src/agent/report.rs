@@ -36,7 +36,7 @@ pub fn condition_patch(node: &Node, notices: &[Notice], now: Timestamp) -> Optio
 }
 
 /// A Kubernetes Event about the Node.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Event {
     /// The Event's `type`: `Normal` or `Warning`.
     kind: &'static str,
@@ -75,6 +75,9 @@ pub fn hook_payload(notice: &Notice, node_name: &str, instance_id: Option<&str>)
     let mut payload = json!(notice);
     payload["node"] = node_name.into();
     payload["instance-id"] = instance_id.into();
+    if notice.is_rehearsal() {
+        payload["rehearsal"] = true.into();
+    }
     // Chat services show the field `text`.
     payload["text"] = format!("{node_name}: {notice}").into();
     payload

@@ -3,7 +3,10 @@
 mod node;
 mod pods;
 mod policy;
+mod rehearsal;
 mod report;
+mod retry;
+mod roster;
 mod route;
 
 use jiff::Timestamp;

@@ -1,11 +1,12 @@
 //! The patch that keeps the Node's labels and cordon.
 
 use super::at;
-use nodestrap_core::agent::node::{Goal, patch};
+use nodestrap_core::agent::node::{Goal, Part, label_parts, labels_kept_so_far, patch, patch_part, yield_to_kubelet};
 use nodestrap_core::agent::policy::{Deadline, Want};
 use nodestrap_core::kube::Node;
 use nodestrap_core::model::json::{drop_nulls, merge};
 use nodestrap_core::model::notice::Source;
+use nodestrap_core::model::{args::Args, label::LIFECYCLE};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
@@ -158,4 +159,52 @@ fn an_exclude_label_from_the_config_keeps_its_value_in_a_drain() {
     let want = drain_for_spot();
     let draining = patched(&json!({}), &Goal { labels: &labels, ..goal(&want) });
     assert_eq!(draining["metadata"]["labels"], json!({EXCLUDE: "always"}));
+}
+
+#[test]
+fn the_cordon_and_each_label_can_be_patched_alone() {
+    let metadata = json!({"resourceVersion": "7", "labels": {"old": "1"}, "annotations": {LABELS: "old"}});
+    let node: Node = serde_json::from_value(json!({"metadata": metadata})).unwrap();
+    let want = drain_for_spot();
+    let body = |part: &Part| patch_part(&node, &goal(&want), part).unwrap().to_json();
+
+    let cordon = json!({"resourceVersion": "7", "annotations": {CORDON: "spot"}});
+    assert_eq!(body(&Part::Cordon), json!({"metadata": cordon, "spec": {"unschedulable": true}}));
+    let unrecorded = json!({"metadata": {"resourceVersion": "7"}, "spec": {"unschedulable": true}});
+    assert_eq!(body(&Part::UnrecordedCordon), unrecorded);
+
+    let labels: Vec<Value> =
+        label_parts(&node, &goal(&want)).iter().map(|part| body(part)["metadata"].take()).collect();
+    let expected = [
+        json!({"resourceVersion": "7", "labels": {EXCLUDE: "nodestrap"}, "annotations": {LABELS: format!("{EXCLUDE},old")}}),
+        json!({"resourceVersion": "7", "labels": {"old": null}, "annotations": {LABELS: null}}),
+    ];
+    assert_eq!(labels, expected);
+}
+
+#[test]
+fn an_unrecorded_cordon_is_made_only_where_one_is_wanted_and_missing() {
+    let already: Node = serde_json::from_value(cordoned("nodestrap", "spot")).unwrap();
+    assert_eq!(patch_part(&already, &goal(&cordon_for_spot()), &Part::UnrecordedCordon), None);
+    assert_eq!(patch_part(&Node::default(), &goal(&calm()), &Part::UnrecordedCordon), None);
+}
+
+#[test]
+fn the_labels_kept_so_far_are_those_on_record_but_for_the_drain_s() {
+    let labels = json!({"ours": "1", "foreign": "1", EXCLUDE: "nodestrap"});
+    let metadata = json!({"labels": labels, "annotations": {LABELS: format!("{EXCLUDE},ours")}});
+    let node: Node = serde_json::from_value(json!({"metadata": metadata})).unwrap();
+    assert_eq!(json!(labels_kept_so_far(&node)), json!({"ours": "1"}));
+}
+
+#[test]
+fn the_last_lifecycle_label_on_kubelet_s_command_line_stands() {
+    let kept = |words: &[String]| {
+        let mut labels = BTreeMap::from([(LIFECYCLE.to_owned(), "spot".to_owned())]);
+        yield_to_kubelet(&mut labels, &Args::parse(words.to_vec()));
+        json!(labels)
+    };
+    assert_eq!(kept(&["--node-labels=a=b".into()]), json!({LIFECYCLE: "spot"}));
+    let words = [format!("--node-labels={LIFECYCLE}=spot"), "--node-labels".into(), format!("a=b,{LIFECYCLE}=normal")];
+    assert_eq!(kept(&words), json!({LIFECYCLE: "normal"}));
 }

@@ -79,13 +79,18 @@ fn the_last_chance_leaves_a_pod_its_grace_period_up_to_thirty_seconds() {
 }
 
 #[test]
-fn an_eviction_is_tied_to_the_uid() {
+fn an_eviction_is_tied_to_the_uid_and_to_no_api_version() {
     let web = pod(json!({"metadata": {"name": "web", "namespace": "shop", "uid": "u1"}}));
     let expected = json!({
-        "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": "web", "namespace": "shop"},
         "deleteOptions": {"gracePeriodSeconds": 7, "preconditions": {"uid": "u1"}},
     });
     assert_eq!(web.eviction(Grace { seconds: 7, is_last_chance: false }), expected);
+}
+
+#[test]
+fn the_time_to_the_last_chance_ends_when_that_comes() {
+    let seconds = |deadline| pod(json!({})).time_to_last_chance(deadline, at(0)).map(|left| left.as_secs());
+    assert_eq!([hard(120), hard(36), hard(35), soft(120)].map(seconds), [Some(85), Some(1), None, None]);
 }

@@ -3,7 +3,8 @@
 use super::{at, notice, notice_for};
 use nodestrap_core::agent::policy::{Deadline, Memory, Observed, Want, decide};
 use nodestrap_core::config::{Action, Agent};
-use nodestrap_core::model::notice::{Notice, Source};
+use nodestrap_core::model::notice::{Notice, Source, WARM_POOL_EVENT};
+use serde_json::json;
 use std::collections::BTreeSet;
 
 fn observed(notices: &[Notice]) -> Observed {
@@ -48,7 +49,7 @@ fn a_source_is_known_once_it_has_answered_or_if_it_is_ignored() {
 }
 
 #[test]
-fn a_notice_is_remembered_until_its_source_withdraws_it() {
+fn a_notice_is_new_only_once_even_if_it_comes_and_goes() {
     let mut memory = Memory::default();
     let mut new_notices = |answers: &Observed| decide(&Agent::default(), answers, &mut memory, at(0)).new_notices;
     let first = [notice(Source::Spot)];
@@ -61,14 +62,48 @@ fn a_notice_is_remembered_until_its_source_withdraws_it() {
 
     let second = [Notice { id: "2".into(), ..notice(Source::Spot) }];
     assert_eq!(new_notices(&observed(&second)), second);
-    assert_eq!(new_notices(&observed(&first)), first);
+    assert!(new_notices(&observed(&first)).is_empty());
+}
+
+#[test]
+fn a_notice_is_new_again_once_it_has_been_gone_for_two_minutes_and_its_time_has_passed() {
+    let is_new_at = |notice: Notice, last_seen: i64, back_at: i64| {
+        let mut memory = Memory::default();
+        let mut step = |notices: Vec<Notice>, now| {
+            decide(&Agent::default(), &[(Source::Spot, notices)].into(), &mut memory, at(now)).new_notices.len() == 1
+        };
+        step(vec![notice.clone()], 0);
+        step(vec![notice.clone()], last_seen);
+        step(Vec::new(), last_seen + 1);
+        step(vec![notice], back_at)
+    };
+    assert_eq!([119, 120].map(|back_at| is_new_at(notice(Source::Spot), 0, back_at)), [false, true]);
+    assert_eq!([5_119, 5_120].map(|back_at| is_new_at(notice(Source::Spot), 5_000, back_at)), [false, true]);
+    assert_eq!([899, 900].map(|back_at| is_new_at(notice_for(Source::Spot, 900), 0, back_at)), [false, true]);
+}
+
+#[test]
+fn the_warm_pool_drains_only_an_instance_that_has_been_in_service() {
+    let answers = observed(&[Notice { event: WARM_POOL_EVENT.into(), ..notice(Source::AutoScaling) }]);
+    let launched = decide(&Agent::default(), &answers, &mut Memory::default(), at(0));
+    assert_eq!(launched.want, Want { known: [Source::AutoScaling].into(), ..Want::default() });
+    assert!(launched.new_notices.is_empty());
+
+    let mut memory = Memory { in_service_as: Some("i-1".into()), ..Memory::default() };
+    assert_eq!(decide(&Agent::default(), &answers, &mut memory, at(0)).want.drain, hard(600));
 }
 
 #[test]
 fn the_stored_memory_keeps_its_form() {
     let mut memory = Memory::default();
     decide(&Agent::default(), &observed(&[notice(Source::AutoScaling)]), &mut memory, at(5));
-    assert_eq!(serde_json::to_string(&memory).unwrap(), r#"{"first-seen":{"auto-scaling/1":"1970-01-01T00:00:05Z"}}"#);
+    let first_seen = json!({"auto-scaling/1": "1970-01-01T00:00:05Z"});
+    let reported_until = json!({"auto-scaling/1": "1970-01-01T00:02:05Z"});
+    assert_eq!(json!(memory), json!({"first-seen": first_seen, "reported-until": reported_until}));
+
+    let mut of_first_release: Memory = serde_json::from_value(json!({"first-seen": first_seen})).unwrap();
+    let decision = decide(&Agent::default(), &observed(&[notice(Source::AutoScaling)]), &mut of_first_release, at(9));
+    assert!(decision.new_notices.is_empty());
 }
 
 #[test]
