@@ -59,7 +59,7 @@ class Bench:
         del imds.items[SPOT]
         self.wait_cordon(False)
 
-    def times(self, path: str, field: str, count: int) -> list[datetime]:
+    def times(self, path: str, field: str, count: int, timeout: float = 60) -> list[datetime]:
         """`field` of the agent's successful requests to `path` since the notice, once there are `count`."""
 
         def logged() -> list[datetime]:
@@ -69,7 +69,7 @@ class Bench:
             matching = [e for e in entries if path in e["requestURI"] and e["responseStatus"]["code"] < 300]
             return [datetime.fromisoformat(entry[field]) for entry in matching] if len(matching) >= count else []
 
-        return wait_for(f"{count} requests to {path}", logged, 60, 0.1)
+        return wait_for(f"{count} requests to {path}", logged, timeout, timeout / 600)
 
     def cordons(self, imds: Imds) -> list[Row]:
         seconds = []
