@@ -123,7 +123,7 @@ fn plan_managed(inputs: &Inputs, base: &Base, kubelet_settings: &Value, secrets:
 /// nodestrap's own keys, with the files that they name and the notes about them.
 fn changes(inputs: &Inputs, base: &Base, kubelet_settings: &Value) -> Result<(Changes, Fragment)> {
     let Inputs { config, facts, minor, .. } = *inputs;
-    let managed = config.managed_cluster().map(|managed| managed.containerd_defaults(config, facts, minor));
+    let managed = config.managed_cluster().map(|managed| managed.containerd_defaults_for(config, facts, minor));
     let mut own = json!({});
     if let Some(defaults) = &managed {
         set_managed_defaults(base, defaults, &mut own);
@@ -296,12 +296,4 @@ pub fn hosts_directory(config: &Config, facts: &Facts) -> String {
 /// The sandbox image that one file of containerd's config names, in whichever schema.
 pub fn sandbox_in(keys: &Value) -> Option<&str> {
     keys["plugins"][schema::GRPC]["sandbox_image"].as_str().or(json::get(keys, SANDBOX).as_str())
-}
-
-pub fn user_config(config: &Config) -> Value {
-    Value::from(config.containerd.config.clone())
-}
-
-pub fn machine_config(files: &crate::unit::service::Files) -> Result<Value> {
-    model::parse(paths::CONTAINERD_CONFIG, files.get(paths::CONTAINERD_CONFIG).map_or("", String::as_str))
 }

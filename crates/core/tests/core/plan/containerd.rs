@@ -1,6 +1,13 @@
 //! containerd's config: the machine's own settings stay in force, and it agrees with kubelet.
 
+mod driver;
+mod imports;
+mod refusals;
+mod registries;
+mod stock;
+
 use super::*;
+use nodestrap_core::containerd::{self, Disk, Release, Settings, key_path};
 use nodestrap_core::plan::sandbox_in;
 
 const GRPC: &str = "io.containerd.grpc.v1.cri";
@@ -8,6 +15,58 @@ const IMAGES: &str = "io.containerd.cri.v1.images";
 const RUNTIME: &str = "io.containerd.cri.v1.runtime";
 const MIRROR: &str = "[[images.mirror]]\nregistry = 'docker.io'\nendpoints = ['https://mirror.example.test']\n";
 const NVIDIA: &str = "/usr/bin/nvidia-container-runtime";
+
+const IMPORT: &str = "/etc/containerd/conf.d/site.toml";
+const LAST_IMPORT: &str = "/etc/containerd/nodestrap.toml";
+const HOSTS: &str = "/etc/containerd/certs.d";
+
+/// TOML from a short form: `;` ends a line, and `@G`, `@I` and `@R` stand for the tables of the three CRI plugins.
+fn toml_of(short: &str) -> String {
+    let mut text = short.replace("; ", "\n") + "\n";
+    for (mark, plugin) in [("@G", GRPC), ("@I", IMAGES), ("@R", RUNTIME)] {
+        text = text.replace(mark, &format!("plugins.'{plugin}'"));
+    }
+    text
+}
+
+/// A `[containerd.config]` table with these keys, in the short form.
+fn user(short: &str) -> String {
+    format!("[containerd.config]\n{}", toml_of(short))
+}
+
+/// A machine that is yet to join, with this containerd and this config.toml in the short form.
+fn fresh(version: &str, main: &str) -> Machine {
+    Machine::new(34).containerd(version).file(CONTAINERD_CONFIG, &toml_of(main))
+}
+
+/// The same for a machine that kubeadm has joined. Its kubelet has the cgroup driver systemd.
+fn joined(version: &str, main: &str) -> Machine {
+    Machine::kubeadm(34).containerd(version).file(CONTAINERD_CONFIG, &toml_of(main))
+}
+
+impl Machine {
+    fn import(self, short: &str) -> Self {
+        self.file(IMPORT, &toml_of(short))
+    }
+
+    /// The keys that are in force on this machine, in containerd's common form, with those files laid over its own.
+    fn keys_in_force(&self, planned: Option<&Planned>) -> Value {
+        let mut files = self.facts.files.clone();
+        for (path, file) in planned.iter().flat_map(|planned| &planned.plan.files) {
+            files.insert(path.clone(), file.contents.clone());
+        }
+        let release = Release(self.facts.host.containerd_version.unwrap());
+        containerd::load(&Disk::whole(&files), CONTAINERD_CONFIG, release).unwrap().keys
+    }
+}
+
+impl Planned {
+    /// What containerd runs with once the plan is applied.
+    #[track_caller]
+    fn containerd(&self) -> &Settings {
+        self.plan.containerd.as_ref().unwrap()
+    }
+}
 
 /// The table that holds `default_runtime_name` and `runtimes`, in schema 3.
 fn runtime_table(planned: &Planned) -> Value {
@@ -18,7 +77,7 @@ fn runtime_table(planned: &Planned) -> Value {
 fn the_cgroup_driver_follows_a_containerd_that_nodestrap_does_not_manage() {
     for (line, driver) in [("SystemdCgroup = true", "systemd"), ("SystemdCgroup = false", "cgroupfs"), ("", "cgroupfs")]
     {
-        let own = format!("[plugins.'{GRPC}'.containerd.runtimes.runc.options]\n{line}\n");
+        let own = format!("version = 2\n[plugins.'{GRPC}'.containerd.runtimes.runc.options]\n{line}\n");
         let planned = Machine::new(34).file(CONTAINERD_CONFIG, &own).plan(&cluster("containerd.manage = false"));
         assert_eq!(planned.kubelet_config()["cgroupDriver"], driver);
         assert!(!planned.has(CONTAINERD_CONFIG));
@@ -48,10 +107,9 @@ fn a_mirror_alone_leaves_the_cgroup_driver_as_kubelet_has_it() {
         (Machine::new(34), false),
         (Machine::new(34).without(UNIT), true),
         (Machine::kubeadm(34).without("/var/lib/kubelet/config.yaml"), true),
-        (Machine::kubeadm(34).file("/var/lib/kubelet/config.yaml", "maxPods: 9"), false),
+        (Machine::kubeadm(34).kubelet_file("/var/lib/kubelet/config.yaml", "maxPods: 9"), false),
     ] {
-        let config = machine.containerd("1.7.27").plan(MIRROR).containerd_config();
-        assert_eq!(config["plugins"][GRPC]["containerd"]["runtimes"]["runc"]["options"]["SystemdCgroup"], is_systemd);
+        assert_eq!(machine.containerd("1.7.27").plan(MIRROR).containerd().systemd_cgroup, is_systemd);
     }
 }
 
@@ -76,7 +134,8 @@ fn the_schema_follows_the_user_then_the_program_then_the_machine_s_file() {
         ("1.7.27", "", "", 2),
         ("2.0.0", "version = 2", "", 3),
         ("2.0.0", streaming.as_str(), "", 3),
-        ("2.0.0", "version = 4", "", 4),
+        ("2.3.0", "version = 4", "", 4),
+        ("2.0.0", "version = 4", "", 3),
         ("2.0.0", "", "containerd.config.version = 2", 2),
         ("unknown", "version = 3", "", 3),
         ("unknown", "version = 1", "", 2),
@@ -86,8 +145,167 @@ fn the_schema_follows_the_user_then_the_program_then_the_machine_s_file() {
     }
     let schema_3 = cluster("containerd.config.version = 3");
     assert_has(&Machine::new(34).containerd("1.7.27").refusal(&schema_3), "exits on schema 3");
-    let in_schema_2 = Machine::new(34).file(CONTAINERD_CONFIG, "plugins.cri.max_concurrent_downloads = 9");
-    assert_has(&in_schema_2.refusal(&schema_3), "write both in one schema");
+}
+
+#[test]
+fn the_user_s_keys_are_translated_to_the_schema_of_the_machine_s_file() {
+    let in_schema_2 = "version = 2; @G.max_concurrent_downloads = 9";
+    let planned = fresh("2.1.4", in_schema_2).plan(&cluster(&user("version = 3; @I.snapshotter = 'native'")));
+    assert_eq!(planned.containerd_config()["version"], 2);
+    assert_eq!(planned.containerd_config()["plugins"][GRPC]["containerd"]["snapshotter"], "native");
+    assert_eq!(planned.containerd().max_concurrent_downloads, 9);
+
+    let planned = fresh("2.1.4", "version = 3; @I.snapshotter = 'native'").plan(&cluster(&user(in_schema_2)));
+    assert_eq!(planned.containerd_config()["version"], 3);
+    assert_eq!(planned.containerd_config()["plugins"][IMAGES]["max_concurrent_downloads"], 9);
+    assert_eq!(planned.containerd().snapshotter, "native");
+}
+
+#[test]
+fn a_file_of_version_2_with_tables_of_both_schemas_keeps_them_all() {
+    let debian = "version = 2; @G.cni.bin_dir = '/usr/lib/cni'; @G.sandbox_image = 'a.test/pause:1'";
+    for new_table in ["@R.enable_cdi = false", "@R.containerd.runtimes.kata.runtime_type = 'io.containerd.kata.v2'"] {
+        let machine = fresh("2.2.3", &format!("{debian}; {new_table}"));
+        let planned = machine.plan(&cluster(""));
+        assert_eq!(planned.containerd().cni_bin_dirs, ["/usr/lib/cni"]);
+        assert_eq!(planned.containerd().sandbox_image, "a.test/pause:1");
+        assert!(planned.containerd().systemd_cgroup);
+        let after = machine.keys_in_force(Some(&planned));
+        for (key, value) in key_path::leaves(&machine.keys_in_force(None)) {
+            assert_eq!(nodestrap_core::model::json::get(&after, &key), value, "{key:?}");
+        }
+    }
+}
+
+#[test]
+fn the_user_s_cni_directories_take_the_place_of_the_machine_s_older_key() {
+    let machine = fresh("2.1.4", "version = 2; @G.cni.bin_dir = '/usr/lib/cni'");
+    let planned = machine.plan(&cluster(&user("@R.cni.bin_dirs = ['/a', '/b']")));
+    assert_eq!(planned.containerd().cni_bin_dirs, ["/a", "/b"]);
+}
+
+#[test]
+fn a_file_of_version_1_works_with_its_settings() {
+    let own = "required_plugins = ['cri', 'bolt']; plugins.cri.max_concurrent_downloads = 9";
+    let planned = fresh("1.7.27", own).plan(&cluster(""));
+    assert_eq!(planned.containerd_config()["required_plugins"], json!([GRPC, "io.containerd.metadata.v1.bolt"]));
+    assert_eq!(planned.containerd().max_concurrent_downloads, 9);
+    assert_eq!(planned.notes(), "");
+}
+
+#[test]
+fn the_user_s_short_plugin_names_are_made_long() {
+    let planned = fresh("1.7.27", "").plan(&cluster(&user("disabled_plugins = ['restart']")));
+    assert_eq!(planned.containerd_config()["disabled_plugins"], json!(["io.containerd.internal.v1.restart"]));
+}
+
+#[test]
+fn cri_is_switched_on_in_every_schema() {
+    for own in ["disabled_plugins = ['cri']", "version = 2; disabled_plugins = ['io.containerd.grpc.v1.cri']"] {
+        assert!(fresh("1.7.27", own).plan(&cluster("")).containerd().cri_enabled);
+    }
+}
+
+#[test]
+fn runc_gets_its_type_where_the_machine_gave_it_only_options() {
+    let planned =
+        fresh("1.6.20", "version = 2; @G.containerd.runtimes.runc.options.NoNewKeyring = true").plan(&cluster(""));
+    let runc = &planned.containerd_config()["plugins"][GRPC]["containerd"]["runtimes"]["runc"];
+    assert_eq!(runc["runtime_type"], "io.containerd.runc.v2");
+    assert_eq!(runc["options"], json!({"NoNewKeyring": true, "SystemdCgroup": true}));
+}
+
+#[test]
+fn a_setting_that_a_file_s_version_hides_is_named_and_one_that_takes_effect_too() {
+    let hidden = fresh("2.1.4", "version = 3; @G.max_concurrent_downloads = 9").plan(&cluster(""));
+    assert_eq!(hidden.containerd().max_concurrent_downloads, 3);
+    assert_has(&hidden.notes(), "ignores plugins.\"io.containerd.grpc.v1.cri\".max_concurrent_downloads");
+
+    let without_version = fresh("1.7.27", "@G.max_concurrent_downloads = 9").plan(&cluster(""));
+    assert_eq!(without_version.containerd().max_concurrent_downloads, 9);
+    assert_has(&without_version.notes(), "max_concurrent_downloads in the machine's config, and will read it");
+}
+
+#[test]
+fn a_key_of_the_user_s_that_containerd_would_ignore_is_named() {
+    for (version, keys, expected) in [
+        ("2.1.4", "@G.systemd_cgroup = true", "systemd_cgroup: containerd 2.1 has no such key"),
+        ("2.1.4", "@R.snapshotter = 'native'", "snapshotter: it belongs in another table"),
+        ("1.7.27", "@G.containerd.runtimes.runc.SystemdCgroup = true", "SystemdCgroup: it belongs in another table"),
+        ("1.7.27", "@G.sandbox_imgae = 'a.test/pause:1'", "did you mean sandbox_image?"),
+    ] {
+        assert_has(&fresh(version, "").plan(&cluster(&user(keys))).notes(), expected);
+    }
+    let of_a_later_patch = user("@R.a_feature_to_come = true; plugins.'io.containerd.vendor.v1.x'.root = '/x'");
+    assert_eq!(fresh("2.3.1", "").plan(&cluster(&of_a_later_patch)).notes(), "");
+}
+
+#[test]
+fn a_release_newer_than_the_tables_gets_a_warning_and_nothing_of_it_is_refused() {
+    let planned = fresh("2.9.0", "version = 5; @I.snapshotter = 'of-tomorrow'").plan(&cluster(""));
+    assert_eq!(planned.containerd_config()["version"], 5);
+    assert_has(&planned.notes(), "containerd 2.9.0 is newer than nodestrap knows");
+}
+
+#[test]
+fn containerd_1_is_named_beside_a_kubelet_that_does_not_support_it() {
+    let notes = |minor| Machine::new(minor).containerd("1.7.27").plan(&cluster("")).notes();
+    assert_has(&notes(38), "does not support containerd 1.7.27");
+    assert_eq!(notes(35), "");
+}
+
+#[test]
+fn an_unknown_version_is_named_where_releases_would_read_the_files_differently() {
+    assert_eq!(fresh("unknown", "version = 2; @G.cni.bin_dir = '/usr/lib/cni'").plan(&cluster("")).notes(), "");
+    let of_1_x = fresh("unknown", "version = 2; imports = ['conf.d/*.toml']; @G.containerd.snapshotter = 'none-such'")
+        .import("version = 2; @G.max_concurrent_downloads = 9");
+    assert_has(&of_1_x.plan(&cluster("")).notes(), "version is not known; the planned config suits containerd 1.7");
+}
+
+#[test]
+fn a_joined_node_whose_config_needs_no_change_keeps_its_file() {
+    let own = "version = 3; @I.registry.config_path = '/etc/containerd/certs.d'; @I.max_concurrent_downloads = 9";
+    let planned = joined("2.2.3", own).plan(&format!("{MIRROR}{}", user("@I.max_concurrent_downloads = 9")));
+    assert!(!planned.has(CONTAINERD_CONFIG));
+    assert!(planned.has("/etc/containerd/certs.d/docker.io/hosts.toml"));
+}
+
+#[test]
+fn a_joined_node_keeps_its_sandbox_image_unless_a_rule_moves_it() {
+    let machine = joined("1.7.27", "version = 2");
+    assert_eq!(sandbox_in(&machine.plan(MIRROR).containerd_config()), None);
+    let rule = format!("{MIRROR}[[images.rewrite]]\nfrom = 'registry.k8s.io'\nto = 'a.test/k8s'\n");
+    assert_eq!(machine.plan(&rule).containerd().sandbox_image, "a.test/k8s/pause:3.8");
+}
+
+#[test]
+fn kubelet_is_given_the_socket_wherever_containerd_has_it_from() {
+    const SOCKET: &str = "/run/site/containerd.sock";
+    let of_schema_4 = format!("plugins.'io.containerd.server.v1.grpc'.address = '{SOCKET}'");
+    let by_flag = format!("[Service]\nExecStart=/usr/bin/containerd --address {SOCKET}\n");
+    for (machine, keys) in [
+        (fresh("2.3.0", &format!("version = 4; {of_schema_4}")), String::new()),
+        (fresh("2.3.0", "version = 3"), user(&of_schema_4)),
+        (
+            fresh("2.3.0", &format!("version = 4; {}", of_schema_4.replace("site", "old"))),
+            user(&format!("grpc.address = '{SOCKET}'")),
+        ),
+        (fresh("1.7.27", "imports = ['conf.d/*.toml']").import(&format!("grpc.address = '{SOCKET}'")), String::new()),
+        (fresh("2.1.4", "grpc.address = '/run/unused.sock'").file(CONTAINERD_UNIT, &by_flag), String::new()),
+    ] {
+        let planned = machine.plan(&cluster(&keys));
+        assert_eq!(planned.containerd().socket, SOCKET);
+        assert_eq!(planned.kubelet_config()["containerRuntimeEndpoint"], format!("unix://{SOCKET}"));
+    }
+}
+
+#[test]
+fn a_mirror_is_said_to_be_idle_where_kubelet_uses_cri_o() {
+    let endpoint = "containerRuntimeEndpoint: unix:///var/run/crio/crio.sock";
+    let planned =
+        Machine::new(34).command("/usr/bin/kubelet --config=/k.yaml").kubelet_file("/k.yaml", endpoint).plan(MIRROR);
+    assert!(!planned.has(CONTAINERD_CONFIG));
+    assert_has(&planned.notes(), "images.mirror has no effect");
 }
 
 #[test]
@@ -147,25 +365,6 @@ fn a_unit_that_cannot_run_the_config_is_reported() {
 }
 
 #[test]
-fn the_hosts_directory_is_set_unless_the_machine_has_its_own_way() {
-    let machine = |registry: &str| {
-        Machine::new(34).file(CONTAINERD_CONFIG, &format!("[plugins.'{IMAGES}'.registry]\n{registry}"))
-    };
-    let directory = |registry: &str, config: &str| {
-        machine(registry).plan(&cluster(config)).containerd_config()["plugins"][IMAGES]["registry"]["config_path"]
-            .clone()
-    };
-    let old_mirrors = "mirrors.'docker.io'.endpoint = ['https://a.test']";
-    assert_eq!(directory("config_path = ''", ""), "/etc/containerd/certs.d");
-    assert_eq!(directory("config_path = '/site'", ""), "/site");
-    assert_eq!(directory("config_path = '/site'", MIRROR), "/etc/containerd/certs.d");
-    assert_eq!(directory(old_mirrors, ""), Value::Null);
-    assert_has(&machine(old_mirrors).refusal(MIRROR), "has a registry.mirrors table");
-    let of_user = format!("{MIRROR}[containerd.config.plugins.'{IMAGES}'.registry]\n{old_mirrors}");
-    assert_has(&Machine::new(34).refusal(&of_user), "has a registry.mirrors table");
-}
-
-#[test]
 fn the_sandbox_image_reaches_kubelet_only_where_kubelet_needs_it() {
     const FLAG: &str = "pod-infra-container-image";
     let config = cluster("images.sandbox = 'a.test/pause:1'");
@@ -200,7 +399,7 @@ fn nvidia_s_runtime_is_the_default_where_it_is_wanted_and_installed() {
         machine.plan(&cluster("")),
         machine.plan(&eks_cluster("containerd.nvidia = false")),
         machine.plan(&eks_cluster(&chosen)),
-        Machine::new(34).plan("containerd.nvidia = true"),
+        Machine::new(34).plan(&cluster("containerd.nvidia = true")),
     ] {
         assert_eq!(runtime_table(&planned)["default_runtime_name"], "runc");
         assert_eq!(runtime_table(&planned)["runtimes"]["runc"]["options"]["BinaryName"], Value::Null);
