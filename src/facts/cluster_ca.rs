@@ -15,8 +15,8 @@ use tokio::time::Instant;
 pub async fn discover(root: &Root, facts: &Facts, config: &Config) -> Result<Option<String>> {
     let Some(cluster) = &config.cluster else { return Ok(None) };
     let Some(server) = cluster.server() else { return Ok(None) };
-    let Some(Trust::Hash(hash)) = cluster.trust() else { return Ok(None) };
-    if let Some(ca) = known_copy(root, facts, hash) {
+    let Some(Trust::Hash(hashes)) = cluster.trust() else { return Ok(None) };
+    if let Some(ca) = known_copy(root, facts, hashes) {
         return Ok(Some(ca));
     }
 
@@ -24,15 +24,16 @@ pub async fn discover(root: &Root, facts: &Facts, config: &Config) -> Result<Opt
     // The API server is reached through the HTTP proxy that kubelet is to use.
     let environment = http::own_environment(Some(&plan::environment::of_kubelet(config, facts)));
     let deadline = Instant::now() + config.apply.discovery_timeout.duration;
-    let outcome = retry(deadline, || discovery::find_ca(server, hash, &token, &environment)).await;
+    let outcome = retry(deadline, || discovery::find_ca(server, hashes, &token, &environment)).await;
     let ca = outcome.map_err(|error| connection_failure::explain(&error, server, &environment))?;
     Ok(Some(ca))
 }
 
 /// The CA from recorded facts or from an earlier run, if it has this hash. Using the copy keeps a reboot independent
 /// of the API server, and of a token that has expired.
-fn known_copy(root: &Root, facts: &Facts, hash: &str) -> Option<String> {
-    let has_hash = |pem: &String| Cert::bundle(pem).is_ok_and(|certs| certs.iter().any(|cert| cert.pin == hash));
+fn known_copy(root: &Root, facts: &Facts, hashes: &[String]) -> Option<String> {
+    let has_hash =
+        |pem: &String| Cert::bundle(pem).is_ok_and(|certs| certs.iter().any(|cert| hashes.contains(&cert.pin)));
     let recorded = facts.discovered_ca.clone().filter(has_hash);
     recorded.or_else(|| root.text(paths::CA).ok().flatten().filter(has_hash))
 }

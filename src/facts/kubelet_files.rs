@@ -3,6 +3,7 @@
 use super::node_files::Reader;
 use crate::host::files::is_absent;
 use anyhow::{Context, Result};
+use nodestrap_core::kubelet;
 use nodestrap_core::model::{args::Args, paths};
 use std::fs;
 
@@ -24,7 +25,7 @@ impl Reader<'_> {
     /// Reads what else bears on kubelet's settings: the checkpoints of its CPU and memory managers, and the drop-ins
     /// in the directory that nodestrap gives it if its arguments name none.
     pub(super) fn kubelet_surroundings(&mut self, args: &Args) -> Result<()> {
-        for path in [String::new()] {
+        for path in kubelet::checkpoint_files(args) {
             // A checkpoint that cannot be read is left to kubelet, so that a preview without root stays complete.
             if let Some(text) = self.root.value(&path) {
                 self.facts.files.insert(path, text);

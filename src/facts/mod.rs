@@ -2,6 +2,7 @@
 
 mod applied;
 mod cluster_ca;
+pub mod containerd_files;
 pub mod host;
 mod kubelet_files;
 pub mod node_files;
@@ -75,10 +76,14 @@ impl FactGatherer {
             reader.files_named_in_config(config)?;
         } else {
             let services = reader.all_files(config)?;
+            crate::cloud::read_image(&mut reader, config)?;
             programs::find(&self.root, config, &services, &mut facts).await;
         }
         if let Some(current) = state.current() {
             facts.applied = Some(applied::read(&self.root, &current.runtime));
+        }
+        if !has_files {
+            containerd_files::note_applied_driver(&self.root, &originals, &mut facts);
         }
         remember_tokens(config, &facts);
         Ok(facts)
@@ -94,8 +99,10 @@ impl FactGatherer {
         Ok(Facts { instance, ..local })
     }
 
-    /// Fills in the cluster's CA where the config gives only its hash.
+    /// Fills in the cluster's CA where the config gives only its hash, and the API server's addresses where a managed
+    /// cluster needs them.
     pub async fn discover_ca(&self, facts: &mut Facts, config: &Config) -> Result<()> {
+        crate::cloud::look_up_api_server(&self.root, config, facts).await?;
         if let Some(ca) = cluster_ca::discover(&self.root, facts, config).await? {
             facts.discovered_ca = Some(ca);
         }

@@ -54,7 +54,7 @@ impl Reader<'_> {
         let args = Args::parse(unit_arguments.chain(config.kubelet.args.clone()));
         self.kubelet_config(&args)?;
         self.kubelet_surroundings(&args)?;
-        self.read(paths::CONTAINERD_CONFIG)?;
+        super::containerd_files::read(self, Some(config))?;
         self.files_named_in_config(config)?;
         self.facts.credentials = kubelet_credentials(self.root, config, &args);
         Ok(Services { kubelet, containerd })

@@ -6,7 +6,7 @@ mod applied;
 mod aws_object;
 mod credentials;
 
-use crate::cloud::Instance;
+use crate::cloud::{Instance, ManagedFacts};
 use crate::config::{Config, Login, TOKEN_FORM, is_bootstrap_token};
 use crate::model::secret::{MASK, Secrets};
 use crate::model::version::Version;
@@ -39,6 +39,8 @@ pub struct Facts {
     pub credentials: Credentials,
     /// The CA that cluster.ca-hash names.
     pub discovered_ca: Option<String>,
+    #[serde(skip_serializing_if = "ManagedFacts::is_empty")]
+    pub managed: ManagedFacts,
     /// What is known of containerd's config beyond its files.
     #[serde(skip_serializing_if = "crate::containerd::Observed::is_empty")]
     pub containerd: crate::containerd::Observed,

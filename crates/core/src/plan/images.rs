@@ -1,7 +1,7 @@
 //! The images that a node needs. The resolver applies the rules of `[images]` to each name, except to that of a
 //! sandbox image which comes with a cloud's machine image.
 
-pub use super::mirrors::{endpoints, has_path};
+pub use super::mirrors::{endpoints, hosts_files};
 use super::{addons, containerd, node, version};
 use crate::config::{Config, KubeletImage, RegistryLogin};
 use crate::facts::Facts;
@@ -72,11 +72,11 @@ pub(super) fn kubelet_image(
 /// `minor` is kubelet's minor version.
 pub(super) fn sandbox(config: &Config, facts: &Facts, resolver: &Resolver, minor: u32) -> Result<Reference> {
     const KEY: &str = "images.sandbox";
-    let user_keys = containerd::user_config(config);
-    let machine_keys = containerd::machine_config(&facts.files)?;
-    let in_containerd = containerd::sandbox_in(&user_keys).or(containerd::sandbox_in(&machine_keys));
-    if let Some(name) = config.images.sandbox.as_deref().or(in_containerd) {
+    if let Some(name) = &config.images.sandbox {
         return resolve(config, resolver, KEY, name);
+    }
+    if let Some(name) = containerd::named_sandbox(config, facts)? {
+        return resolve(config, resolver, KEY, &name);
     }
     // No registry serves an image that comes with the machine, so no rule may rename it.
     if let Some(name) = config.managed_cluster().and_then(|managed| managed.preloaded_sandbox_image()) {

@@ -1,7 +1,7 @@
 //! What every step of the planner reads, and the questions that several of them ask.
 
-use super::{effective_config, kubeadm, runtime, setting, version};
-use crate::cloud;
+use super::{effective_config, kubeadm, runtime, version};
+use crate::cloud::{self, CloudFile};
 use crate::config::{Config, Launcher};
 use crate::facts::Facts;
 use crate::image::Resolver;
@@ -70,12 +70,24 @@ impl<'a> Inputs<'a> {
         if let Some(endpoint) = self.given_flag(FLAG).or(from_config) {
             return Some(endpoint.to_owned());
         }
-        let mut args = self.args_with(&[]);
+        self.machine_settings()[FIELD].as_str().filter(|endpoint| !endpoint.is_empty()).map(String::from)
+    }
+
+    /// What those of the machine's own config files say that kubelet will go on reading.
+    pub fn machine_settings(&self) -> Value {
+        let directory_flag = self.managed_config_directory().map(|directory| format!("--config-dir={directory}"));
+        let mut args = self.args_with(directory_flag.as_slice());
         if self.config.cluster.is_some() {
             // nodestrap's file takes the place of the machine's, but the drop-ins still apply.
             args.flags.retain(|flag| flag.name != "config");
         }
-        setting(&args, &effective_config(&args, &self.facts.files), FLAG, FIELD)
+        effective_config(&args, &self.facts.files)
+    }
+
+    /// The directory whose drop-ins kubelet is to read because the bootstrapper of its managed cluster would have it so.
+    pub fn managed_config_directory(&self) -> Option<&'static str> {
+        let reads_drop_ins = self.config.managed_cluster()?.reads_kubelet_drop_ins(self.config, self.facts, self.minor);
+        (reads_drop_ins && self.given_flag("config-dir").is_none()).then_some(paths::KUBELET_CONFIG_DIR)
     }
 
     /// kubelet's flags in the order of its command: the unit's, then these of nodestrap's, then the user's.
@@ -89,13 +101,14 @@ impl<'a> Inputs<'a> {
     /// fill in or an environment file that is made at boot.
     pub fn is_unit_incomplete(&self) -> bool {
         let has_specifier = self.unit.arguments().iter().any(|word| specifiers::has_unresolved(&word.value));
+        let written_by_plan = replaced_environment_file(self.config, &self.unit).map(|file| file.path);
         let is_unseen = |path: &String| {
             // systemd's prefix `-` marks an environment file as optional.
             let is_required = !path.starts_with('-');
-            specifiers::has_unresolved(path) || (is_required && !self.facts.files.contains_key(path))
+            let is_known = self.facts.files.contains_key(path) || written_by_plan == Some(path.as_str());
+            specifiers::has_unresolved(path) || (is_required && !is_known)
         };
-        let is_written_by_plan = self.config.cluster.is_some() && cloud::stock_environment_file(&self.unit).is_some();
-        has_specifier || (!is_written_by_plan && self.unit.environment_files.iter().any(is_unseen))
+        has_specifier || self.unit.environment_files.iter().any(is_unseen)
     }
 
     /// Whether the machine awaits `kubeadm join`, or was prepared for it. What the join needed must stay after it.
@@ -154,12 +167,14 @@ impl<'a> Inputs<'a> {
 /// bootstrapper has left in it are left out, since kubelet will not get them.
 fn kubelet_unit(config: &Config, facts: &Facts) -> Service {
     let unit = Service::merge_on_host(paths::KUBELET, &facts.files, &facts.host.hostname);
-    if config.cluster.is_some()
-        && let Some(replacement) = cloud::stock_environment_file(&unit)
-    {
-        let mut files = facts.files.clone();
-        files.insert(replacement.path.to_owned(), replacement.contents);
-        return Service::merge_on_host(paths::KUBELET, &files, &facts.host.hostname);
-    }
-    unit
+    let Some(replacement) = replaced_environment_file(config, &unit) else { return unit };
+    let mut files = facts.files.clone();
+    files.insert(replacement.path.to_owned(), replacement.contents);
+    Service::merge_on_host(paths::KUBELET, &files, &facts.host.hostname)
+}
+
+/// The environment file of a cloud's stock unit, which nodestrap writes for a node that it joins.
+pub fn replaced_environment_file(config: &Config, unit: &Service) -> Option<CloudFile> {
+    config.cluster.as_ref()?;
+    cloud::stock_environment_file(unit)
 }

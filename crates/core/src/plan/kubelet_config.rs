@@ -40,10 +40,12 @@ pub struct KubeletConfig {
 /// Plans kubelet's config. The settings returned are all that kubelet will end up with, whoever wrote them.
 pub fn plan(inputs: &Inputs, node: &Node) -> Result<KubeletConfig> {
     let config = inputs.config;
-    let mut fragment = Fragment { notes: fields::check(config)?, ..Fragment::default() };
+    // The warnings about these fields come later, from loading the planned files as the installed kubelet does.
+    fields::check(config)?;
+    let mut fragment = Fragment::default();
 
     // The fields that the config asks for: those that follow from the machine's type, and then the user's.
-    let mut overrides = cloud::reservations(config, inputs.facts)?;
+    let mut overrides = cloud::machine_fields(config, inputs.facts)?;
     json::merge(&mut overrides, &Value::from(config.kubelet.config.clone()));
     let has_overrides = overrides != json!({});
     let reads_config_file = flags::accepts(inputs.minor, "config");
@@ -57,7 +59,7 @@ pub fn plan(inputs: &Inputs, node: &Node) -> Result<KubeletConfig> {
     let base = match &config.cluster {
         Some(cluster) => defaults::for_cluster(inputs, cluster, node)?,
         None if needs_first_file && inputs.unit.exists => defaults::as_without_config_file(),
-        None => KubeletConfig { settings: existing_settings(inputs), fragment: Fragment::default() },
+        None => KubeletConfig { settings: inputs.machine_settings(), fragment: Fragment::default() },
     };
     fragment.append(base.fragment);
     let mut settings = base.settings;
@@ -74,6 +76,10 @@ pub fn plan(inputs: &Inputs, node: &Node) -> Result<KubeletConfig> {
     } else if config.cluster.is_some() || needs_first_file {
         fragment.add_file(paths::KUBELET_CONFIG, document(&settings), PUBLIC, &[paths::KUBELET]);
         fragment.add_flag("config", paths::KUBELET_CONFIG);
+        if let Some(directory) = inputs.managed_config_directory() {
+            fragment.add_flag("config-dir", directory);
+            enable_drop_ins(&mut fragment, inputs.minor);
+        }
     } else if has_overrides {
         fragment.append(plan_config_drop_in(inputs, &overrides)?);
     }
@@ -89,11 +95,6 @@ pub fn plan(inputs: &Inputs, node: &Node) -> Result<KubeletConfig> {
         settings["cgroupDriver"] = driver.into();
     }
     Ok(KubeletConfig { settings, fragment })
-}
-
-/// The settings in the config files that the unit's or the user's arguments name.
-fn existing_settings(inputs: &Inputs) -> Value {
-    effective_config(&inputs.args_with(&[]), &inputs.facts.files)
 }
 
 /// Makes a drop-in that asks for parallel image pulls mean what it would in kubelet's main file. kubelet derives
@@ -137,10 +138,15 @@ fn plan_config_drop_in(inputs: &Inputs, overrides: &Value) -> Result<Fragment> {
     if given_directory.is_none() {
         fragment.add_flag("config-dir", directory);
     }
-    if inputs.minor < CONFIG_DIR_BETA_SINCE {
+    enable_drop_ins(&mut fragment, inputs.minor);
+    Ok(fragment)
+}
+
+/// Sets the variable without which the first kubelets that have `--config-dir` exit on it.
+fn enable_drop_ins(fragment: &mut Fragment, minor: u32) {
+    if minor < CONFIG_DIR_BETA_SINCE {
         fragment.kubelet.environment.insert("KUBELET_CONFIG_DROPIN_DIR_ALPHA".into(), "on".into());
     }
-    Ok(fragment)
 }
 
 /// The text of a config file with these fields.

@@ -5,6 +5,7 @@
 mod access;
 mod addons;
 mod address;
+mod cloud_files;
 mod command_line;
 mod conflicts;
 mod containerd;
@@ -29,6 +30,7 @@ pub mod runtime;
 mod services;
 mod shutdown;
 mod size;
+mod startup;
 pub mod taints;
 pub mod version;
 
@@ -136,6 +138,8 @@ impl Plan {
 
 /// Plans a node. Of several faults in the config, the one that the earliest step meets is returned.
 pub fn plan(config: &Config, facts: &Facts) -> Result<Plan> {
+    let as_on_fresh_image = cloud::without_bootstrapper_output(config, facts);
+    let facts = as_on_fresh_image.as_ref().unwrap_or(facts);
     let inputs = Inputs::new(config, facts)?;
     let mut plan = plan_kubelet_and_containerd(&inputs)?;
 
@@ -145,9 +149,9 @@ pub fn plan(config: &Config, facts: &Facts) -> Result<Plan> {
     plan.include(addons::plan(&inputs)?)?;
     plan.include(mirrors::plan(config, facts)?)?;
     plan.include(plan_environments(config, facts, &plan)?)?;
-    plan.include(services::plan_dns(&config.dns))?;
     plan.protect_secrets();
     // These come after the secrets are protected, since services that are not root must read them.
+    plan.include(services::plan_dns(&config.dns))?;
     plan.include(services::plan_settings(config)?)?;
     plan.runtime.records_services = true;
 
@@ -189,7 +193,8 @@ fn plan_kubelet_and_containerd(inputs: &Inputs) -> Result<Plan> {
     combined.append(join.fragment);
     combined.append(containerd.fragment);
     combined.append(credential_provider::plan(inputs));
-    combined.append(shutdown::plan(config, settings)?);
+    combined.append(cloud_files::plan(inputs)?);
+    combined.append(shutdown::plan(config, settings));
     combined.append(kernel::plan(inputs, settings));
     combined.append(command_line::plan_identity(&node));
     combined.notes.extend(command_line::check(inputs, &combined.kubelet.args)?);
@@ -201,10 +206,12 @@ fn plan_kubelet_and_containerd(inputs: &Inputs) -> Result<Plan> {
     combined.append(drop_in.fragment);
 
     let outlook = Outlook::new(inputs, &combined, settings);
+    let startup = startup::check(inputs, &outlook)?;
     let runtime = outlook.runtime(inputs, settings, &node, node_name);
+    combined.notes.extend(startup.notes);
     combined.notes.extend(conflicts::find(inputs, &outlook.service, &drop_in.environment, &combined.kubelet.args));
     combined.notes.extend(outlook.findings(inputs, settings, &node, &runtime));
-    if let Some(in_force) = &None {
+    if let Some(in_force) = &containerd.settings {
         combined.notes.extend(kubeadm::check_containerd(inputs, in_force, settings["cgroupDriver"].as_str()));
     }
     // Credentials that are set aside mean a new registration, which brings the planned taints.
@@ -216,8 +223,8 @@ fn plan_kubelet_and_containerd(inputs: &Inputs) -> Result<Plan> {
         runtime,
         foreign_credentials: join.foreign_credentials,
         sandbox: containerd.sandbox,
-        containerd: None,
-        kubelet_config: None,
+        containerd: containerd.settings,
+        kubelet_config: startup.config,
         kubelet_image: launch.pull,
         awaiting_join: outlook.awaits_join || outlook.has_no_work,
         secrets,
@@ -259,14 +266,11 @@ pub fn check_without_facts(config: &Config, version_checks: VersionChecks) -> Re
     let minor = config.kubelet_version().map(|version| version.minor);
     let judges_versions = version_checks == VersionChecks::Now || minor.is_some();
     if judges_versions {
-        let (refusals, warnings) =
-            flags::check(&flags::user_words(config), minor).map_or_else(|e| (vec![e], vec![]), |w| (vec![], w));
+        let (refusals, warnings) = flags::check_all(&flags::user_words(config), minor);
         refusals.into_iter().for_each(|refusal| faults.add(refusal.into_error()));
         notes.extend(warnings);
     }
-    let (errors, warnings) = fields::check(config).map_or_else(|e| (vec![e], vec![]), |w| (vec![], w));
-    errors.into_iter().for_each(|error| faults.add(error));
-    notes.extend(warnings);
+    notes.extend(faults.check(fields::check(config)).unwrap_or_default());
 
     let minor_for_labels = if judges_versions { minor } else { Some(LENIENT_MINOR) };
     // Describing a made-up node of each kind checks all of `[node]`: its placeholders, labels and taints.
@@ -277,7 +281,7 @@ pub fn check_without_facts(config: &Config, version_checks: VersionChecks) -> Re
     }
     faults.check(size::check_arguments(config, &config.kubelet.args));
     faults.check(size::check_variables(config));
-    faults.check(cloud::check_reservations(config));
+    faults.check(cloud::check_machine_fields(config));
     faults.into_result()?;
     Ok(notes)
 }

@@ -45,7 +45,10 @@ impl Outlook {
         let mut runtime = Runtime::observe(&self.service, settings, &facts.files, inputs.minor);
         runtime.name = node_name;
         runtime.labels = node.labels.clone();
-        runtime.taints = Some(taints::in_force(&self.args, settings));
+        let in_force = taints::in_force(&self.args, settings);
+        // Unless nodestrap's flag overrules them, a later `kubeadm join` may bring taints of its own.
+        let are_undecided = self.awaits_join && in_force.is_empty();
+        runtime.taints = if are_undecided { None } else { Some(in_force) };
         runtime.kubelet_version = inputs.version;
         runtime.assumed_kubelet_minor = inputs.version.is_none().then_some(inputs.minor);
         runtime.containerd_version = inputs.containerd_version;

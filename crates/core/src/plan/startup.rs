@@ -9,9 +9,10 @@ use crate::model::fault::Faults;
 use crate::model::finding::{Code, Finding};
 use crate::model::secret::MASK;
 use crate::model::{json, paths};
-use crate::unit::specifiers;
+use crate::unit::{self, specifiers};
 use anyhow::Result;
 use serde_json::Value;
+use std::path::Path;
 
 /// Stands for the file that `kubeadm join` will write, so that the user's fields can be judged before it exists.
 const EMPTY_CONFIG: &str = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
@@ -34,33 +35,33 @@ pub fn check(inputs: &Inputs, outlook: &Outlook) -> Result<Startup> {
         }
         _ => kubelet::load(inputs.minor, &outlook.words, &outlook.files),
     };
-    let is_certain = missing_file.is_none() && sees_all(inputs, outlook, &loaded);
+    let sees_files = sees_files(inputs, outlook, &loaded);
+    let is_certain = sees_files && missing_file.is_none() && sees_command(inputs, outlook);
 
     let mut notes = Vec::new();
     let mut faults = Faults::default();
     for problem in &loaded.problems {
-        let text = problem.describe(|source| config_key(inputs, source).map(|key| inputs.config.at(&key)));
+        let text = describe(inputs, problem);
         match problem.kind {
-            // The command line and the user's own fields have been checked by themselves, with the same tables.
+            // The command line has been checked by itself, with the same tables.
             Kind::RemovedFlag | Kind::MissingFile => {}
             Kind::BadFlag if !is_certain => {}
-            Kind::Warning if !is_about_other_file(inputs, problem) => {}
+            Kind::Warning if !is_about_given_field(inputs, problem) => {}
             Kind::Warning => notes.push(Code::PlanNote.found(text)),
             Kind::Checkpoint if missing_file.is_some() => {}
             // The config may be right, and the remedy is on the machine.
-            Kind::Checkpoint => notes.push(Code::CheckpointStale.found(text)),
-            Kind::BadFlag | Kind::BadFile | Kind::Rule if is_certain => faults.add(bad!("{text}")),
-            Kind::BadFile | Kind::Rule | Kind::BadFlag => notes.push(Code::PlanNote.found(text)),
+            Kind::Checkpoint if is_certain => notes.push(Code::CheckpointStale.found(text)),
+            // No flag can mend a file that does not parse.
+            Kind::BadFile if sees_files => faults.add(bad!("{text}")),
+            Kind::BadFlag | Kind::Rule if is_certain => faults.add(bad!("{text}")),
+            Kind::BadFlag | Kind::BadFile | Kind::Rule | Kind::Checkpoint => notes.push(Code::PlanNote.found(text)),
         }
     }
     faults.into_result()?;
 
     // With `--root`, the count may be that of the machine that builds the image, so this is left to a note.
-    if inputs.facts.host.cpus > 0
-        && let Some(problem) = kubelet::check_cpus(&loaded, inputs.facts.host.cpus)
-    {
-        let text = problem.describe(|source| config_key(inputs, source).map(|key| inputs.config.at(&key)));
-        notes.push(Code::KubeletConfigValue.found(text));
+    if let Some(problem) = kubelet::check_cpus(&loaded, inputs.facts.host.cpus) {
+        notes.push(Code::KubeletConfigValue.found(describe(inputs, &problem)));
     }
     notes.extend(overridden_fields(inputs, &loaded));
     notes.extend(unread_drop_ins(inputs, outlook, &loaded));
@@ -71,19 +72,46 @@ pub fn check(inputs: &Inputs, outlook: &Outlook) -> Result<Startup> {
     Ok(Startup { config: is_certain.then_some(loaded.config), notes })
 }
 
-/// Whether the plan has all that kubelet will read, as kubelet will read it.
-fn sees_all(inputs: &Inputs, outlook: &Outlook, loaded: &Loaded) -> bool {
+/// A problem's message, which names the config's key in place of a file that nodestrap would write from it.
+fn describe(inputs: &Inputs, problem: &Problem) -> String {
+    problem.describe(|source| config_key(inputs, source).map(|key| inputs.config.at(&key)))
+}
+
+/// Whether the plan has kubelet's files whole, and can read them as this kubelet will.
+fn sees_files(inputs: &Inputs, outlook: &Outlook, loaded: &Loaded) -> bool {
     let facts = inputs.facts;
-    let config_dir = outlook.args.last("config-dir");
-    let bears_on_kubelet =
-        |path: &String| path.contains("kubelet") || config_dir.is_some_and(|directory| path.starts_with(directory));
-    let has_unreadable_file = facts.unreadable.iter().any(bears_on_kubelet);
+    let has_unreadable_file = facts.unreadable.iter().any(|path| bears_on_kubelet(outlook, path));
     // Recorded facts have their secrets masked, which may change the type of a value.
     let has_masked_file =
-        loaded.files.iter().any(|path| outlook.files.get(path).is_some_and(|text| text.contains(MASK)));
+        loaded.files.iter().filter_map(|path| outlook.files.get(path)).any(|text| text.contains(MASK));
     // A node that works without a known version must not be refused for the rules of one that was only assumed.
     let runs_unknown_version = inputs.version.is_none() && facts.applied.is_some();
-    !(inputs.is_unit_incomplete() || has_unreadable_file || has_masked_file || runs_unknown_version)
+    !(has_unreadable_file || has_masked_file || runs_unknown_version)
+}
+
+/// Whether the plan has every argument that kubelet will get.
+fn sees_command(inputs: &Inputs, outlook: &Outlook) -> bool {
+    !inputs.is_unit_incomplete() && !may_add_arguments(inputs, outlook)
+}
+
+/// Whether kubelet's command line or settings come in part from this file or directory.
+fn bears_on_kubelet(outlook: &Outlook, path: &str) -> bool {
+    let is_in_config_dir =
+        outlook.args.last("config-dir").is_some_and(|directory| Path::new(path).starts_with(directory));
+    let mut environment_files = outlook.service.environment_files.iter();
+    let is_environment_file = environment_files.any(|pattern| unit::matches(pattern.trim_start_matches('-'), path));
+    is_in_config_dir || is_environment_file || path.contains(paths::KUBELET)
+}
+
+/// Whether the unit starts kubelet through a program of the machine's, such as a script, that may add flags of its own.
+fn may_add_arguments(inputs: &Inputs, outlook: &Outlook) -> bool {
+    let Some(command) = &outlook.service.command else { return false };
+    let is_known_launcher =
+        !inputs.config.kubelet.launcher.is_binary() && command.file == paths::drop_in(paths::KUBELET);
+    let program = outlook.service.program().unwrap_or_default();
+    // kubelet's own file may carry its version, as in `kubelet-1.34`.
+    let name = paths::file_name(&program).trim_end_matches(|c: char| c.is_ascii_digit() || "-_.v".contains(c));
+    !is_known_launcher && name != "kubelet"
 }
 
 /// Whether a path is that of the config file or the drop-in that nodestrap writes for kubelet.
@@ -93,8 +121,12 @@ fn is_own_file(inputs: &Inputs, path: &str) -> bool {
     is_own_config || paths::file_name(path) == paths::DROP_IN_NAME
 }
 
-fn is_about_other_file(inputs: &Inputs, problem: &Problem) -> bool {
-    problem.sources.iter().any(|source| matches!(&source.origin, Origin::File(path) if !is_own_file(inputs, path)))
+/// Whether a warning is about a config file's contents that someone other than nodestrap chose.
+fn is_about_given_field(inputs: &Inputs, problem: &Problem) -> bool {
+    problem.sources.iter().any(|source| match &source.origin {
+        Origin::File(path) => !is_own_file(inputs, path) || config_key(inputs, source).is_some(),
+        Origin::Flag { .. } | Origin::Default => false,
+    })
 }
 
 /// The key of nodestrap's config that set a field, if one did.

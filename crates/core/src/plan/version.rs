@@ -3,11 +3,11 @@
 use super::Inputs;
 use crate::config::Config;
 use crate::facts::Facts;
+pub use crate::kubelet::NEWEST;
 use crate::model::finding::{Code, Finding, Severity};
 use crate::model::version::Version;
 use anyhow::Result;
 
-pub const NEWEST: u32 = 37;
 /// The oldest minor version of kubelet that nodestrap supports.
 pub const OLDEST: u32 = 9;
 /// The first kubelet that cannot drive Docker by itself, and so always needs a CRI runtime.

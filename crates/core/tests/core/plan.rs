@@ -5,6 +5,7 @@ mod cases;
 mod changes;
 mod containerd;
 mod eks;
+mod eks_image;
 mod host;
 mod images;
 mod join;

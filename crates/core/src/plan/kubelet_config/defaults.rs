@@ -1,6 +1,6 @@
 //! The KubeletConfiguration fields that the user's are laid over.
 
-use super::{KubeletConfig, effective_config, setting};
+use super::{KubeletConfig, setting};
 use crate::config::{Cluster, Config, Login};
 use crate::model::duration::Span;
 use crate::model::{json, paths};
@@ -96,11 +96,9 @@ pub fn for_cluster(inputs: &Inputs, cluster: &Cluster, node: &Node) -> Result<Ku
 
 /// Whether a flag, `kubelet.config` or one of the machine's drop-ins sets `reservedSystemCPUs`.
 fn reserves_whole_cpus(inputs: &Inputs) -> bool {
-    let mut args = inputs.args_with(&[]);
-    args.flags.retain(|flag| flag.name != "config");
-    let mut settings = effective_config(&args, &inputs.facts.files);
+    let mut settings = inputs.machine_settings();
     json::merge(&mut settings, &Value::from(inputs.config.kubelet.config.clone()));
-    setting(&args, &settings, "reserved-cpus", "reservedSystemCPUs").is_some()
+    setting(&inputs.args_with(&[]), &settings, "reserved-cpus", "reservedSystemCPUs").is_some()
 }
 
 /// The address of the cluster's DNS service.

@@ -32,11 +32,11 @@ fn logind_waits_as_long_as_kubelet_may() {
                        [{shutdownGracePeriodSeconds = 45}, {shutdownGracePeriodSeconds = 5}]";
     assert_has(Machine::new(34).plan(&cluster(by_priority)).text(LOGIND), "InhibitDelayMaxSec=50\n");
 
-    let joined = Machine::kubeadm(34).file("/var/lib/kubelet/config.yaml", "shutdownGracePeriod: 9s");
+    let joined = Machine::kubeadm(34).kubelet_file("/var/lib/kubelet/config.yaml", "shutdownGracePeriod: 9s");
     assert!(!joined.plan("").has(LOGIND));
     assert_has(joined.plan("kubelet.config.shutdownGracePeriod = '1500ms'").text(LOGIND), "InhibitDelayMaxSec=2\n");
-    let broken = joined.file("/var/lib/kubelet/config.yaml", "shutdownGracePeriod: soon");
-    assert_has(&broken.refusal(""), "write a duration");
+    let broken = joined.kubelet_file("/var/lib/kubelet/config.yaml", "shutdownGracePeriod: soon");
+    assert_has(&broken.refusal(""), "/var/lib/kubelet/config.yaml: shutdownGracePeriod");
 }
 
 #[test]

@@ -148,7 +148,11 @@ fn what_seems_fatal_is_a_warning_where_the_plan_does_not_see_all_that_kubelet_wi
     let made_at_boot = joined(34, "").drop_in("10-a.conf", "EnvironmentFile=/run/flags");
     let before_the_join = joined(34, "").without(THEIR_CONFIG);
     let without_root = joined(34, "").unreadable(THEIR_CONFIG);
-    for machine in [made_at_boot, before_the_join, without_root] {
+    let through_a_script = joined(34, "")
+        .command(&format!("/opt/start-kubelet.sh --config={THEIR_CONFIG}"))
+        .program("/opt/start-kubelet.sh")
+        .file("/var/lib/kubelet/cpu_manager_state", r#"{"policyName": "static"}"#);
+    for machine in [made_at_boot, before_the_join, without_root, through_a_script] {
         let planned = machine.plan(config);
         assert_eq!(planned.plan.kubelet_config, None);
         assert!(planned.plan.notes.iter().all(|note| !note.is_error()), "{}", planned.notes());
