@@ -5,6 +5,7 @@ import json
 from datetime import datetime, timedelta
 from urllib.parse import parse_qsl, urlsplit
 
+import botocore.session
 import pytest
 from bootstrap import eks
 from botocore.auth import SigV4QueryAuth
@@ -49,6 +50,27 @@ def test_the_token_is_what_botocore_signs(region, session):
     assert query == signed_by_botocore(host, region, "demo_1", keys, query["X-Amz-Date"])
     expires = datetime.fromisoformat(credential["status"]["expirationTimestamp"])
     assert abs(expires - datetime.fromisoformat(query["X-Amz-Date"]) - timedelta(minutes=14)) < timedelta(seconds=50)
+
+
+@pytest.mark.parametrize(
+    ("region", "settings"),
+    [
+        ("us-east-1", {"AWS_USE_FIPS_ENDPOINT": "true"}),
+        ("us-gov-west-1", {"AWS_USE_FIPS_ENDPOINT": "TRUE"}),
+        ("eu-west-1", {"AWS_USE_DUALSTACK_ENDPOINT": "true"}),
+        ("eu-west-1", {"AWS_ENDPOINT_URL_STS": "https://sts.eu-west-2.amazonaws.com"}),
+    ],
+)
+def test_the_token_is_for_the_endpoint_that_botocore_chooses(region, settings, monkeypatch):
+    _, url, query = token("--cluster-name", "demo", "--region", region, env=settings)
+    # botocore only signs here, and sends nothing.
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    client = botocore.session.get_session().create_client("sts", region_name=region)
+    assert url.netloc == urlsplit(client.generate_presigned_url("get_caller_identity")).netloc
+    keys = Credentials("testing", "testing")
+    assert query == signed_by_botocore(url.netloc, region, "demo", keys, query["X-Amz-Date"])
 
 
 def test_name_region_and_credentials_come_from_the_instance(imds, tmp_path):

@@ -1,6 +1,7 @@
 """A stand-in for DescribeInstances and the Auto Scaling lifecycle calls, for what moto cannot do or be made to fail."""
 
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl
@@ -20,13 +21,18 @@ def _elements(**fields: object) -> str:
 class AwsApi(Service):
     """It takes moto's port, where AWS_ENDPOINT_URL points."""
 
+    url = f"http://127.0.0.1:{PORT}"
+
     def __init__(self) -> None:
         self.instances: dict[str, str | None] = {}  # the lifecycle by ID; None is on-demand
+        self.private_dns_name: str | None = None  # of every instance
+        self.delay = 0.0  # the seconds before each reply
         self.page_size = 1000
         self.hooks = {"drain": TERMINATING, "launch": "autoscaling:EC2_INSTANCE_LAUNCHING"}
         self.heartbeat_timeout = 3
         self.errors: list[tuple[int, str]] = []  # the status and code of the next replies
         self.calls: list[Call] = []
+        self.access_keys: list[str] = []  # the ID of the key that signed each call
         self._server: _Server | None = None
 
     def start(self) -> None:
@@ -44,6 +50,7 @@ class AwsApi(Service):
 
     def answer(self, call: Call) -> tuple[int, str]:
         self.calls.append(call)
+        time.sleep(self.delay)
         action = call["Action"]
         if self.errors:
             return self._error(action, *self.errors.pop(0))
@@ -84,7 +91,8 @@ class AwsApi(Service):
     def _describe(self, instance: str) -> str:
         # The tags bring a description to some 6 KB, for the sake of a client's memory.
         tags = "".join(_elements(item=_elements(key=f"tag-{index}", value="v" * 100)) for index in range(40))
-        return _elements(instanceId=instance, instanceLifecycle=self.instances[instance], tagSet=tags)
+        lifecycle, name = self.instances[instance], self.private_dns_name
+        return _elements(instanceId=instance, instanceLifecycle=lifecycle, privateDnsName=name, tagSet=tags)
 
 
 class _Server(ThreadingHTTPServer):
@@ -96,7 +104,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         call = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
-        status, text = self.server.api.answer(call | {"region": self.headers["Authorization"].split("/")[2]})
+        access_key, _date, region, *_ = self.headers["Authorization"].partition("Credential=")[2].split("/")
+        self.server.api.access_keys.append(access_key)
+        status, text = self.server.api.answer(call | {"region": region})
         self.send_response(status)
         self.send_header("Content-Type", "text/xml")
         self.send_header("Content-Length", str(len(text)))

@@ -1,18 +1,19 @@
 //! The instance's place in its Auto Scaling group: whether it is in service, and the hook that delays its termination.
 
 use super::ec2::{Ec2, LifecycleHook};
-use super::{imds::Imds, sdk::Sdk};
-use crate::{net::retry, report};
+use super::{imds::Imds, pacer::Pacer, sdk::Sdk};
+use crate::report;
 use anyhow::{Result, bail};
 use nodestrap_core::cloud::{Instance, aws::notices::is_from_warm_pool};
+use nodestrap_core::config::Config;
 use nodestrap_core::model::notice::Notice;
 use std::time::Duration;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 /// The metadata item that holds the state which Auto Scaling is moving the instance to.
 pub const LIFECYCLE_STATE_ITEM: &str = "autoscaling/target-lifecycle-state";
 
-/// How long a request is retried before its failure goes to the caller.
+/// How long a request is retried before its failure goes to the caller, unless `cloud.api-timeout` is longer.
 const RETRY_TIME: Duration = Duration::from_secs(60);
 /// Several heartbeats fit in a hook's timeout, so that losing one does not end the instance.
 const HEARTBEATS_PER_TIMEOUT: u64 = 3;
@@ -26,25 +27,31 @@ pub async fn is_in_service(imds: &Imds) -> Result<bool> {
 }
 
 /// Keeps the group's termination hook waiting while `is_draining()`, and then completes it, which ends the instance.
-/// `hook_name` is `agent.lifecycle-hook`; without it the group must have only one termination hook.
+/// Without `agent.lifecycle-hook`, the group must have only one termination hook.
 pub async fn hold_then_complete(
     sdk: &Sdk,
     instance: &Instance,
-    hook_name: Option<&str>,
+    config: &Config,
     notice: &Notice,
     is_draining: &dyn Fn() -> bool,
 ) -> Result<()> {
     let ec2 = Ec2::new(sdk, &instance.region).await?;
-    let hooks = retry(Instant::now() + RETRY_TIME, || ec2.termination_hooks(&instance.id)).await?;
-    let Some(hook) = choose_hook(hooks, hook_name)? else {
+    let limit = RETRY_TIME.max(config.cloud.api_timeout.duration);
+    // AWS throttles each action by itself, so each has a pacer of its own.
+    let hooks = Pacer::default().retry(limit, || ec2.termination_hooks(&instance.id)).await?;
+    let Some(hook) = choose_hook(hooks, config.agent.lifecycle_hook.as_deref())? else {
         tracing::warn!("the group has no such termination hook, so the instance may go before it is drained");
         return Ok(());
     };
     // An instance that goes from the warm pool never had a Node, so there is no drain to wait for.
     if !is_from_warm_pool(notice) {
-        send_heartbeats_while(is_draining, &ec2, &hook, &instance.id).await;
+        tokio::select! {
+            biased;
+            () = end_of_drain(is_draining) => {}
+            () = send_heartbeats(&ec2, &hook, &instance.id, limit) => {}
+        }
     }
-    retry(Instant::now() + RETRY_TIME, || ec2.complete(&hook, &instance.id)).await?;
+    Pacer::default().retry(limit, || ec2.complete(&hook, &instance.id)).await?;
     tracing::info!("completed the lifecycle hook {}", hook.name);
     Ok(())
 }
@@ -61,19 +68,22 @@ fn choose_hook(mut hooks: Vec<LifecycleHook>, name: Option<&str>) -> Result<Opti
     Ok(hooks.pop())
 }
 
-/// A heartbeat restarts the hook's timeout. One that fails is only logged, since the next may come in time.
-async fn send_heartbeats_while(is_draining: &dyn Fn() -> bool, ec2: &Ec2, hook: &LifecycleHook, instance_id: &str) {
-    let interval = heartbeat_interval(hook);
-    let mut last_sent: Option<Instant> = None;
+async fn end_of_drain(is_draining: &dyn Fn() -> bool) {
     while is_draining() {
-        if last_sent.is_none_or(|sent| sent.elapsed() >= interval) {
-            last_sent = Some(Instant::now());
-            let outcome = retry(Instant::now() + interval, || ec2.heartbeat(hook, instance_id)).await;
-            if let Err(error) = outcome {
-                tracing::warn!("{}", report::describe(&error));
-            }
-        }
         sleep(DRAIN_CHECK_INTERVAL).await;
+    }
+}
+
+/// Restarts the hook's timeout again and again, and never returns. A heartbeat that fails for as long as `limit` is
+/// only logged, since the next may come in time.
+async fn send_heartbeats(ec2: &Ec2, hook: &LifecycleHook, instance_id: &str, limit: Duration) {
+    let pacer = Pacer::default();
+    loop {
+        let next_heartbeat = Instant::now() + heartbeat_interval(hook);
+        if let Err(error) = pacer.retry(limit, || ec2.heartbeat(hook, instance_id)).await {
+            tracing::warn!("{}", report::describe(&error));
+        }
+        sleep_until(next_heartbeat).await;
     }
 }
 

@@ -1,11 +1,11 @@
 //! Finds how many network interfaces and addresses an instance type may have, which bounds its pods on EKS.
 
-use super::{ec2::Ec2, sdk::Sdk};
-use crate::{net::retry, report};
+use super::{ec2::Ec2, pacer::Pacer, sdk::Sdk};
+use crate::report;
 use anyhow::Result;
 use nodestrap_core::cloud::{Instance, aws::EniLimits};
 use nodestrap_core::model::finding::Code;
-use tokio::time::Instant;
+use std::time::Duration;
 
 /// Made by packaging/eni-limits.py. Each line is a family, then `size:interfaces:addresses` for each of its types.
 const TABLE: &str = include_str!("eni-limits.txt");
@@ -14,12 +14,12 @@ const REMEDY: &str =
     "Allow ec2:DescribeInstanceTypes, or set kubelet.eni-max-pods = false and give kubelet.config.maxPods.";
 
 /// The limits from the built-in table, or from the EC2 API for a type that the table lacks.
-pub async fn find(sdk: &Sdk, instance: &Instance, deadline: Instant) -> Result<Option<EniLimits>> {
+pub async fn find(sdk: &Sdk, pacer: &Pacer, instance: &Instance, limit: Duration) -> Result<Option<EniLimits>> {
     if let Some(limits) = built_in(&instance.machine_type) {
         return Ok(Some(limits));
     }
     let ec2 = Ec2::new(sdk, &instance.region).await?;
-    let outcome = retry(deadline, || ec2.eni_limits(&instance.machine_type)).await;
+    let outcome = pacer.retry(limit, || ec2.eni_limits(&instance.machine_type)).await;
     outcome.map_err(|error| report::finding_in(&error, Code::Ec2ApiFailed).remedy(REMEDY).into())
 }
 
@@ -36,4 +36,11 @@ fn the_table_counts_the_default_network_card_only() {
     assert_eq!(built_in("t3.medium"), Some(EniLimits { interfaces: 3, addresses_per_interface: 6 }));
     assert_eq!(built_in("p5.48xlarge"), Some(EniLimits { interfaces: 2, addresses_per_interface: 50 }));
     assert_eq!(built_in("m5.lar"), None);
+}
+
+#[test]
+fn the_table_has_the_types_that_aws_has_stopped_listing() {
+    let max_pods = |name| built_in(name).map(|limits| limits.interfaces * (limits.addresses_per_interface - 1) + 2);
+    let types = ["g4ad.xlarge", "a1.large", "dl1.24xlarge", "u-6tb1.metal", "hs1.8xlarge"];
+    assert_eq!(types.map(max_pods), [8, 29, 737, 147, 234].map(Some));
 }

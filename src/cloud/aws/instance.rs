@@ -2,16 +2,17 @@
 
 use super::auto_scaling::LIFECYCLE_STATE_ITEM;
 use super::ec2::{DescribedInstance, Ec2};
+use super::pacer::{Failure, Pacer};
 use super::{eni_limits, imds::Imds, sdk::Sdk};
-use crate::net::{Attempt, retry};
 use crate::report;
 use anyhow::{Result, anyhow};
+use nodestrap_core::cloud::aws::backoff::Setback;
 use nodestrap_core::cloud::{Details, Instance, aws};
 use nodestrap_core::config::Config;
 use nodestrap_core::image;
 use nodestrap_core::model::{finding::Code, label::check_label};
 use serde_json::Value;
-use std::str::FromStr;
+use std::{str::FromStr, time::Duration};
 use tokio::time::Instant;
 
 /// Reads every item at once. The lifecycle is empty where metadata has none, until `complete` has asked EC2.
@@ -56,14 +57,14 @@ pub async fn from_metadata(imds: &Imds, deadline: Instant) -> Result<Instance> {
 }
 
 /// Adds what only this config needs. The EC2 API is asked only for what nothing else can tell.
-pub async fn complete(instance: &mut Instance, config: &Config, imds: &Imds, sdk: &Sdk) -> Result<()> {
-    let deadline = Instant::now() + config.cloud.api_timeout.duration;
+pub async fn complete(instance: &mut Instance, config: &Config, imds: &Imds, sdk: &Sdk, pacer: &Pacer) -> Result<()> {
+    let limit = config.cloud.api_timeout.duration;
 
     let has_ipv6_services = config.cluster.as_ref().is_some_and(|cluster| cluster.has_ipv6_services);
     // `uses` tells whether the config holds a placeholder, here `{ipv6}`.
     let needs_ipv6 = has_ipv6_services || config.uses("ipv6");
     if instance.ipv6.is_none() && needs_ipv6 {
-        let items = ItemReader { imds, deadline };
+        let items = ItemReader { imds, deadline: Instant::now() + limit };
         let address = items.interface_ipv6().await?;
         instance.ipv6 = items.parse_address(address)?;
     }
@@ -71,7 +72,7 @@ pub async fn complete(instance: &mut Instance, config: &Config, imds: &Imds, sdk
     let needs_dns_name = config.uses("private-dns-name");
     let metadata_lacks_lifecycle = instance.lifecycle.is_empty();
     if metadata_lacks_lifecycle || needs_dns_name {
-        let described = describe_instance(sdk, instance, needs_dns_name, deadline).await?;
+        let described = describe_instance(sdk, pacer, instance, needs_dns_name, limit).await?;
         if metadata_lacks_lifecycle {
             instance.lifecycle = described.lifecycle;
         }
@@ -80,7 +81,7 @@ pub async fn complete(instance: &mut Instance, config: &Config, imds: &Imds, sdk
     }
 
     if aws::eks::wants_eni_limits(config) {
-        let limits = eni_limits::find(sdk, instance, deadline).await?;
+        let limits = eni_limits::find(sdk, pacer, instance, limit).await?;
         let Details::Aws(details) = &mut instance.details;
         details.eni_limits = limits;
     }
@@ -91,23 +92,23 @@ pub async fn complete(instance: &mut Instance, config: &Config, imds: &Imds, sdk
 /// reply without what is needed is retried like a failure.
 async fn describe_instance(
     sdk: &Sdk,
+    pacer: &Pacer,
     instance: &Instance,
     needs_dns_name: bool,
-    deadline: Instant,
+    limit: Duration,
 ) -> Result<DescribedInstance> {
     let ec2 = Ec2::new(sdk, &instance.region).await?;
     let id = &instance.id;
-    let is_sufficient = |described: &DescribedInstance| {
-        described.id == *id && (!needs_dns_name || described.private_dns_name.is_some())
+    let describe = || async {
+        match ec2.instance(id).await? {
+            Some(described) if !needs_dns_name || described.private_dns_name.is_some() => Ok(described),
+            _ => {
+                let summary = format!("DescribeInstances does not know {id}, or its private DNS name, yet");
+                Err(Failure { error: Code::Ec2ApiFailed.found(summary).into(), setback: Some(Setback::Other) })
+            }
+        }
     };
-    let outcome = retry(deadline, || async {
-        let found = ec2.instances(std::slice::from_ref(id)).await?;
-        found.into_iter().find(is_sufficient).ok_or_else(|| {
-            let summary = format!("DescribeInstances does not know {id}, or its private DNS name, yet");
-            Attempt::Again(Code::Ec2ApiFailed.found(summary).into())
-        })
-    })
-    .await;
+    let outcome = pacer.retry(limit, describe).await;
     outcome.map_err(|error| {
         let error = error.context("asking the EC2 API about this instance");
         report::finding_in(&error, Code::Ec2ApiFailed).into()
@@ -161,4 +162,39 @@ impl ItemReader<'_> {
         serde_json::from_slice(&bytes)
             .map_err(|_| self.imds.garbled("the identity document", &String::from_utf8_lossy(&bytes)))
     }
+}
+
+/// How long `readable_part` waits for the items that an instance may lack.
+const OPTIONAL_ITEM_TIME: Duration = Duration::from_secs(1);
+
+/// As `from_metadata`, but an item that an instance may lack is also left out if it cannot be read.
+pub async fn readable_part(imds: &Imds, deadline: Instant) -> Result<Instance> {
+    let required = ItemReader { imds, deadline };
+    let (id, machine_type, region, zone) = tokio::try_join!(
+        required.required_word("instance-id"),
+        required.required_word("instance-type"),
+        required.required_word("placement/region"),
+        required.required_word("placement/availability-zone"),
+    )?;
+    let optional = ItemReader { imds, deadline: Instant::now() + OPTIONAL_ITEM_TIME };
+    let (lifecycle, hostname, ipv4, ipv6, lifecycle_state) = tokio::join!(
+        optional.word("instance-life-cycle"),
+        optional.first_value("local-hostname"),
+        optional.first_value("local-ipv4"),
+        optional.first_value("ipv6"),
+        optional.first_value(LIFECYCLE_STATE_ITEM),
+    );
+    let details = aws::Details { target_lifecycle_state: lifecycle_state.unwrap_or_default(), ..Default::default() };
+    Ok(Instance {
+        id,
+        machine_type,
+        lifecycle: lifecycle.unwrap_or_default().unwrap_or_default(),
+        region,
+        zone,
+        arch: None,
+        hostname: hostname.unwrap_or_default(),
+        ipv4: ipv4.and_then(|text| optional.parse_address(text)).unwrap_or_default(),
+        ipv6: ipv6.and_then(|text| optional.parse_address(text)).unwrap_or_default(),
+        details: Details::Aws(details),
+    })
 }

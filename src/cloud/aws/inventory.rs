@@ -1,20 +1,20 @@
 //! Looks up other nodes' instances in EC2, for the labeler.
 
 use super::ec2::{BATCH_SIZE, Ec2};
-use super::sdk::Sdk;
+use super::{pacer::Pacer, sdk::Sdk};
 use crate::cloud::{Inventory, Location};
-use crate::net::retry;
 use anyhow::Result;
 use async_trait::async_trait;
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
-use tokio::time::Instant;
 
-const RETRY_TIME: Duration = Duration::from_secs(20);
 /// The most characters that may follow `i-`. Today's instance IDs have 17.
 const LONGEST_ID: usize = 32;
 
 pub struct Ec2Inventory {
     sdk: Sdk,
+    pacer: Pacer,
+    /// How long one look-up may take, with its retries.
+    limit: Duration,
     /// The region to ask about every instance, in place of the one that its zone suggests.
     fixed_region: Option<String>,
     /// By region. A client is kept because it caches its credentials.
@@ -22,8 +22,8 @@ pub struct Ec2Inventory {
 }
 
 impl Ec2Inventory {
-    pub fn new(sdk: Sdk, fixed_region: Option<String>) -> Self {
-        Self { sdk, fixed_region, clients: RefCell::default() }
+    pub fn new(sdk: Sdk, limit: Duration, fixed_region: Option<String>) -> Self {
+        Self { sdk, pacer: Pacer::default(), limit, fixed_region, clients: RefCell::default() }
     }
 
     async fn client(&self, region: &str) -> Result<Rc<Ec2>> {
@@ -47,9 +47,10 @@ impl Inventory for Ec2Inventory {
         BATCH_SIZE
     }
 
-    /// Reads `aws:///ZONE/INSTANCE-ID`, in which the zone may be missing.
+    /// Reads what AWS's cloud controller does: `aws:///ZONE/INSTANCE-ID`, in which the zone may be missing, or the bare ID.
     fn locate(&self, provider_id: &str) -> Option<Location> {
-        let mut parts_from_end = provider_id.strip_prefix("aws://")?.rsplit('/');
+        let path = if is_instance_id(provider_id) { provider_id } else { provider_id.strip_prefix("aws://")? };
+        let mut parts_from_end = path.rsplit('/');
         let instance_id = parts_from_end.next().filter(|part| is_instance_id(part))?;
         let zone = parts_from_end.next();
         let region = self.fixed_region.clone().or_else(|| region_of(zone?));
@@ -58,7 +59,7 @@ impl Inventory for Ec2Inventory {
 
     async fn lifecycles(&self, region: &str, ids: &[String]) -> Result<BTreeMap<String, String>> {
         let ec2 = self.client(region).await?;
-        let instances = retry(Instant::now() + RETRY_TIME, || ec2.instances(ids)).await?;
+        let instances = self.pacer.retry(self.limit, || ec2.instances(ids)).await?;
         Ok(instances.into_iter().map(|instance| (instance.id, instance.lifecycle)).collect())
     }
 }
@@ -84,7 +85,8 @@ mod tests {
     use super::*;
 
     fn locate(fixed_region: Option<&str>, provider_id: &str) -> Option<Location> {
-        Ec2Inventory::new(Sdk::new(None, BTreeMap::new()), fixed_region.map(Into::into)).locate(provider_id)
+        Ec2Inventory::new(Sdk::new(None, BTreeMap::new()), Duration::ZERO, fixed_region.map(Into::into))
+            .locate(provider_id)
     }
 
     #[test]
@@ -99,7 +101,10 @@ mod tests {
         let at = |region: Option<&str>| Some(Location { instance_id: "i-0a".into(), region: region.map(Into::into) });
         assert_eq!(locate(None, "aws:///us-east-1a/i-0a"), at(Some("us-east-1")));
         assert_eq!(locate(Some("eu-west-1"), "aws:///us-east-1a/i-0a"), at(Some("eu-west-1")));
-        assert_eq!(locate(None, "aws:///i-0a"), at(None));
+        for without_zone in ["aws:///i-0a", "aws:////i-0a", "i-0a"] {
+            assert_eq!(locate(None, without_zone), at(None));
+            assert_eq!(locate(Some("eu-west-1"), without_zone), at(Some("eu-west-1")));
+        }
     }
 
     #[test]

@@ -1,12 +1,14 @@
 //! `nodestrap token`, which kubelet runs as its exec credential plugin to log in to an EKS cluster.
 
-use super::sdk::{Sdk, region_from_environment};
+use super::{sdk::Sdk, variables::Variables};
 use crate::facts::FactGatherer;
 use crate::host::variable;
 use crate::net::within;
 use crate::sources::{ConfigLoader, Scope};
 use anyhow::{Context, Result};
+use aws_config::SdkConfig;
 use aws_credential_types::provider::ProvideCredentials;
+use aws_sdk_sts::config::endpoint::{DefaultResolver, Params, ResolveEndpoint};
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign};
 use nodestrap_core::cloud::ManagedCluster;
 use nodestrap_core::config::Config;
@@ -41,14 +43,14 @@ impl Token {
             Some(name) => name,
             None => configured_cluster(&config)?,
         };
-        let region = match self.region.or_else(region_from_environment) {
+        let sdk = loader.clouds.aws.sdk(&config);
+        let region = match self.region.or_else(|| sdk.variables.region()) {
             Some(region) => region,
             None => instance_region(gatherer, &config).await?,
         };
         check_names(&cluster, &region)?;
 
         let expires_at = jiff::Timestamp::now() + TOKEN_LIFETIME;
-        let sdk = loader.clouds.aws.sdk(&config);
         let token = bearer_token(&sdk, &cluster, &region, SystemTime::now()).await?;
         Ok(json!({
             "kind": "ExecCredential",
@@ -61,7 +63,7 @@ impl Token {
 
 fn configured_cluster(config: &Config) -> Result<String> {
     match config.managed_cluster() {
-        Some(ManagedCluster::Eks { name }) => Ok(name.clone()),
+        Some(cluster @ ManagedCluster::Eks { .. }) => Ok(cluster.login_name().to_owned()),
         None => Err(bad!("give --cluster-name, or set cluster.eks-name")),
     }
 }
@@ -92,7 +94,9 @@ fn requested_api_version() -> Option<String> {
 /// The EKS bearer token: a presigned request to STS, which the cluster sends to learn who signed it. nodestrap itself
 /// never contacts STS for it.
 async fn bearer_token(sdk: &Sdk, cluster: &str, region: &str, now: SystemTime) -> Result<String> {
-    let find_credentials = async { Ok(sdk.credentials(region).await?.provide_credentials().await?) };
+    let sdk_settings = sdk.settings(region).await?;
+    let provider = sdk_settings.credentials_provider().context("the SDK has no source of credentials")?;
+    let find_credentials = async { Ok(provider.provide_credentials().await?) };
     let credentials =
         within(CREDENTIALS_TIMEOUT, find_credentials).await.context("no AWS credentials; give the instance a role")?;
     let identity = credentials.into();
@@ -108,8 +112,8 @@ async fn bearer_token(sdk: &Sdk, cluster: &str, region: &str, now: SystemTime) -
         .settings(settings)
         .build()?;
 
-    let domain = partition_domain(region);
-    let mut url = format!("https://sts.{region}.{domain}/?Action=GetCallerIdentity&Version=2011-06-15");
+    let endpoint = sts_endpoint(&sdk_settings, &sdk.variables, region).await?;
+    let mut url = format!("{endpoint}/?Action=GetCallerIdentity&Version=2011-06-15");
     // Signing the cluster's name keeps one cluster from using the token to log in to another.
     let headers = [("x-k8s-aws-id", cluster)];
     let request = SignableRequest::new("GET", &url, headers.into_iter(), SignableBody::Bytes(&[]))?;
@@ -121,16 +125,20 @@ async fn bearer_token(sdk: &Sdk, cluster: &str, region: &str, now: SystemTime) -
     Ok(format!("k8s-aws-v1.{}", text::base64url(url.as_bytes())))
 }
 
-/// The DNS suffix of a region's partition. GovCloud shares the usual one.
-fn partition_domain(region: &str) -> &'static str {
-    const DOMAINS_BY_PREFIX: [(&str, &str); 6] = [
-        ("cn-", "amazonaws.com.cn"),
-        ("eusc-", "amazonaws.eu"),
-        ("us-iso-", "c2s.ic.gov"),
-        ("us-isob-", "sc2s.sgov.gov"),
-        ("us-isof-", "csp.hci.ic.gov"),
-        ("eu-isoe-", "cloud.adc-e.uk"),
-    ];
-    let partition = DOMAINS_BY_PREFIX.iter().find(|(prefix, _)| region.starts_with(prefix));
-    partition.map_or("amazonaws.com", |(_, domain)| domain)
+/// The URL of STS that the AWS CLI would sign for, without a trailing slash.
+async fn sts_endpoint(settings: &SdkConfig, variables: &Variables, region: &str) -> Result<String> {
+    // A cluster takes only tokens for one of STS's public names, so a token for any other endpoint would be useless.
+    if let Some(url) = variables.endpoint("STS")
+        && (url.starts_with("https://sts.") || url.starts_with("https://sts-fips."))
+    {
+        return Ok(url.trim_end_matches('/').to_owned());
+    }
+    let params = Params::builder()
+        .region(region)
+        .use_fips(settings.use_fips().unwrap_or_default())
+        .use_dual_stack(settings.use_dual_stack().unwrap_or_default())
+        .build()?;
+    let resolver = DefaultResolver::new();
+    let endpoint = ResolveEndpoint::resolve_endpoint(&resolver, &params).await;
+    Ok(endpoint.map_err(|why| bad!("STS has no endpoint for these settings in {region}: {why}"))?.url().to_owned())
 }

@@ -1,13 +1,12 @@
 //! The client for the EC2 and Auto Scaling APIs, on AWS's SDK.
 
 use super::{BATCH_SIZE, DescribedInstance, LifecycleHook, Reply};
-use crate::cloud::aws::sdk::Sdk;
-use crate::{net::Attempt, report};
-use aws_config::{BehaviorVersion, Region, retry::RetryConfig};
+use crate::cloud::aws::{pacer::Failure, sdk::Sdk, variables::Variables};
+use crate::report;
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_ec2::types::{Filter, Instance, InstanceType, InstanceTypeInfo};
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
-use nodestrap_core::cloud::aws::EniLimits;
+use nodestrap_core::cloud::aws::{EniLimits, backoff::Setback};
 use nodestrap_core::model::finding::Code;
 
 /// The largest page that DescribeInstances gives.
@@ -19,23 +18,38 @@ const TERMINATING_TRANSITION: &str = "autoscaling:EC2_INSTANCE_TERMINATING";
 /// Auto Scaling's own default, for a hook that names no timeout.
 const DEFAULT_HEARTBEAT_TIMEOUT_SECONDS: i32 = 3600;
 
+/// Codes by which AWS's services report throttling, beside those that have `Throttl` in them.
+const THROTTLING_CODES: [&str; 2] = ["RequestLimitExceeded", "ResourceContention"];
+/// EC2 answers so for a while after it has launched the instance.
+const UNKNOWN_INSTANCE_CODE: &str = "InvalidInstanceID.NotFound";
+const TOO_MANY_REQUESTS: u16 = 429;
+
 /// Both APIs in one region.
 pub struct Ec2 {
     settings: aws_config::SdkConfig,
+    variables: Variables,
     client: aws_sdk_ec2::Client,
 }
 
 impl Ec2 {
     pub async fn new(sdk: &Sdk, region: &str) -> anyhow::Result<Self> {
-        let loader = aws_config::defaults(BehaviorVersion::latest())
-            .region(Region::new(region.to_owned()))
-            .http_client(sdk.http_client())
-            // The callers retry, each until its own deadline.
-            .retry_config(RetryConfig::disabled())
-            .credentials_provider(sdk.credentials(region).await?);
-        let settings = loader.load().await;
-        let client = aws_sdk_ec2::Client::new(&settings);
-        Ok(Self { settings, client })
+        let settings = sdk.settings(region).await?;
+        let variables = sdk.variables.clone();
+        let mut client_settings = aws_sdk_ec2::config::Builder::from(&settings);
+        if variables.decide_endpoint("EC2") {
+            client_settings.set_endpoint_url(variables.endpoint("EC2"));
+        }
+        let client = aws_sdk_ec2::Client::from_conf(client_settings.build());
+        Ok(Self { settings, variables, client })
+    }
+
+    /// Describes one instance. It is asked for by its ID, since a call with a filter depends on every zone of the
+    /// region, and can fail while another zone is disrupted.
+    pub async fn instance(&self, id: &str) -> Reply<Option<DescribedInstance>> {
+        let request = self.client.describe_instances().instance_ids(id);
+        let reply = request.send().await.map_err(|error| failure("DescribeInstances", error))?;
+        let instances = reply.reservations().iter().flat_map(|reservation| reservation.instances());
+        Ok(instances.map(described_instance).find(|described| described.id == id))
     }
 
     /// Describes up to `BATCH_SIZE` instances. An ID that EC2 does not know is left out of the result.
@@ -122,7 +136,11 @@ impl Ec2 {
     }
 
     fn auto_scaling(&self) -> aws_sdk_autoscaling::Client {
-        aws_sdk_autoscaling::Client::new(&self.settings)
+        let mut client_settings = aws_sdk_autoscaling::config::Builder::from(&self.settings);
+        if self.variables.decide_endpoint("AUTO_SCALING") {
+            client_settings.set_endpoint_url(self.variables.endpoint("AUTO_SCALING"));
+        }
+        aws_sdk_autoscaling::Client::from_conf(client_settings.build())
     }
 }
 
@@ -149,18 +167,27 @@ fn limits_of_default_card(info: &InstanceTypeInfo) -> Option<EniLimits> {
 }
 
 /// Turns the SDK's error from the API call named `call` into a finding, and decides whether to try again.
-fn failure<E>(call: &str, error: SdkError<E, HttpResponse>) -> Attempt
+fn failure<E>(call: &str, error: SdkError<E, HttpResponse>) -> Failure
 where
     E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
 {
     let code = error.code().unwrap_or_default();
-    // AWS reports throttling with a 4xx status too, but unlike other client errors it is temporary.
-    let is_throttled = code.contains("Throttl") || matches!(code, "RequestLimitExceeded" | "ResourceContention");
-    let is_client_error = error.raw_response().is_some_and(|response| response.status().is_client_error());
+    let status = error.raw_response().map(HttpResponse::status);
+    let is_throttled = code.contains("Throttl")
+        || THROTTLING_CODES.contains(&code)
+        || status.is_some_and(|status| status.as_u16() == TOO_MANY_REQUESTS);
+    let is_client_error = status.is_some_and(|status| status.is_client_error());
+    let setback = if is_throttled {
+        Some(Setback::Throttled)
+    } else if is_client_error && code != UNKNOWN_INSTANCE_CODE {
+        None
+    } else {
+        Some(Setback::Other)
+    };
     let cause = match error.message() {
         Some(message) => format!("{code}: {message}"),
         None => report::describe(&error.into()),
     };
     let finding = Code::Ec2ApiFailed.found(format!("{call} failed: {cause}"));
-    if is_client_error && !is_throttled { Attempt::Final(finding.into()) } else { Attempt::Again(finding.into()) }
+    Failure { error: finding.into(), setback }
 }

@@ -12,6 +12,10 @@ impl Ec2 {
         anyhow::bail!("this needs the EC2 API, and this nodestrap was built without the `ec2-api` feature")
     }
 
+    pub async fn instance(&self, _id: &str) -> Reply<Option<DescribedInstance>> {
+        match *self {}
+    }
+
     pub async fn instances(&self, _ids: &[String]) -> Reply<Vec<DescribedInstance>> {
         match *self {}
     }

@@ -5,7 +5,7 @@ mod client;
 #[cfg(not(feature = "ec2-api"))]
 mod left_out;
 
-use crate::net::Attempt;
+use super::pacer::Failure;
 #[cfg(feature = "ec2-api")]
 pub use client::Ec2;
 #[cfg(not(feature = "ec2-api"))]
@@ -15,7 +15,7 @@ pub use left_out::Ec2;
 pub const BATCH_SIZE: usize = 200;
 
 /// The outcome of one call. A failure says whether another try may go better.
-type Reply<T> = Result<T, Attempt>;
+type Reply<T> = Result<T, Failure>;
 
 /// What DescribeInstances says about one instance.
 pub struct DescribedInstance {

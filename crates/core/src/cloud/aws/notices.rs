@@ -1,7 +1,7 @@
 //! The formats in which EC2's metadata service gives notice of an interruption.
 
 use super::WARM_POOL_PREFIX;
-use crate::model::notice::{Notice, Source};
+use crate::model::notice::{Notice, Source, WARM_POOL_EVENT};
 use jiff::{Timestamp, civil::DateTime};
 use serde_json::Value;
 
@@ -21,7 +21,7 @@ pub fn parse(source: Source, text: &str) -> Option<Vec<Notice>> {
 
 /// Whether an Auto Scaling notice ends an instance that is still in the warm pool.
 pub fn is_from_warm_pool(notice: &Notice) -> bool {
-    notice.id.starts_with(WARM_POOL_PREFIX)
+    notice.id.starts_with(WARM_POOL_PREFIX) && notice.event != WARM_POOL_EVENT
 }
 
 /// Reads `{"action": "terminate", "time": "2030-01-02T03:04:05Z"}`.
@@ -49,10 +49,14 @@ fn rebalance_recommendation(text: &str) -> Option<Notice> {
     })
 }
 
-/// Reads a JSON list of events, and gives a notice for each one that has not finished.
+/// Reads a JSON list of events, and gives a notice for each one that has not finished. An event that cannot be read
+/// hides no other. If there is no other, the reply is garbled, since it does not show that nothing is scheduled.
 fn scheduled_maintenance(text: &str) -> Option<Vec<Notice>> {
     let events: Value = serde_json::from_str(text).ok()?;
-    events.as_array()?.iter().filter(|event| !has_finished(event)).map(maintenance_event).collect()
+    let pending: Vec<&Value> = events.as_array()?.iter().filter(|event| !has_finished(event)).collect();
+    let notices: Vec<Notice> = pending.iter().copied().filter_map(maintenance_event).collect();
+    let is_garbled = notices.is_empty() && !pending.is_empty();
+    if is_garbled { None } else { Some(notices) }
 }
 
 fn has_finished(event: &Value) -> bool {
@@ -83,20 +87,17 @@ fn maintenance_time(value: &Value) -> Option<Timestamp> {
     format!("{time}Z").parse().ok()
 }
 
-/// Reads the instance's target lifecycle state, such as `InService` or `Warmed:Terminated`. Only termination is a notice.
+/// Reads the instance's target lifecycle state, such as `InService` or `Warmed:Terminated`. Termination and a place in
+/// the warm pool are notices.
 fn auto_scaling_termination(state: &str) -> Option<Vec<Notice>> {
-    match state.strip_prefix(WARM_POOL_PREFIX).unwrap_or(state) {
-        "Terminated" => Some(vec![Notice {
-            source: Source::AutoScaling,
-            id: state.into(),
-            event: "terminate".into(),
-            time: None,
-            until: None,
-        }]),
-        // The other known states give no notice. An unknown state counts as a garbled reply.
-        "InService" | "Standby" | "Detached" | "Stopped" | "Running" | "Hibernated" => Some(Vec::new()),
-        _ => None,
-    }
+    let event = match state {
+        "Terminated" | "Warmed:Terminated" => "terminate",
+        "Warmed:Stopped" | "Warmed:Running" | "Warmed:Hibernated" => WARM_POOL_EVENT,
+        "InService" | "Standby" | "Detached" => return Some(Vec::new()),
+        // An unknown state counts as a garbled reply.
+        _ => return None,
+    };
+    Some(vec![Notice { source: Source::AutoScaling, id: state.into(), event: event.into(), time: None, until: None }])
 }
 
 #[cfg(test)]
@@ -150,9 +151,22 @@ mod tests {
     }
 
     #[test]
-    fn of_the_lifecycle_states_only_termination_is_a_notice() {
-        for state in ["InService", "Standby", "Detached", "Warmed:Stopped", "Warmed:Running", "Warmed:Hibernated"] {
+    fn a_maintenance_event_that_cannot_be_read_hides_no_other() {
+        let text = r#"[{"Code": "instance-stop", "EventId": "e1"}, {"NotBefore": "2 Jan 2030 03:04:05 GMT"}, 7,
+                       {"Code": "system-reboot", "EventId": "e2", "NotBefore": "2 Jan 2030 03:04:05 GMT"}]"#;
+        let ids: Vec<String> = parse(Source::Maintenance, text).unwrap().into_iter().map(|notice| notice.id).collect();
+        assert_eq!(ids, ["e2"]);
+    }
+
+    #[test]
+    fn of_the_lifecycle_states_termination_and_the_warm_pool_are_notices() {
+        for state in ["InService", "Standby", "Detached"] {
             assert_eq!(parse(Source::AutoScaling, state), Some(Vec::new()), "{state}");
+        }
+        for state in ["Warmed:Stopped", "Warmed:Running", "Warmed:Hibernated"] {
+            let notices = parse(Source::AutoScaling, state).unwrap();
+            assert_eq!(notices[0].event, WARM_POOL_EVENT);
+            assert!(!is_from_warm_pool(&notices[0]));
         }
         assert!(!is_from_warm_pool(&parse(Source::AutoScaling, "Terminated").unwrap()[0]));
         assert!(is_from_warm_pool(&parse(Source::AutoScaling, "Warmed:Terminated").unwrap()[0]));
