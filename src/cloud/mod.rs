@@ -3,12 +3,14 @@
 
 mod aws;
 
+use crate::facts::node_files::Reader;
 use crate::host::files::Root;
 use anyhow::Result;
 use async_trait::async_trait;
 pub use aws::token::Token;
-use nodestrap_core::cloud::{Details, Instance};
+use nodestrap_core::cloud::{Details, Instance, ManagedCluster};
 use nodestrap_core::config::{Config, Provider};
+use nodestrap_core::facts::Facts;
 use nodestrap_core::model::notice::{Notice, Source};
 use nodestrap_core::model::{finding::Finding, version::Version};
 use std::collections::BTreeMap;
@@ -29,6 +31,10 @@ pub trait Cloud {
 
     /// What the metadata service alone says about the instance.
     async fn instance(&self, deadline: Instant) -> Result<Instance>;
+
+    /// As `instance`, but without the optional facts that cannot be read. It is for the agent, which must watch for
+    /// notices whatever else fails. Nothing may be planned from it.
+    async fn readable_part_of_instance(&self, deadline: Instant) -> Result<Instance>;
 
     /// Adds the facts that cost further requests, as far as this config needs them.
     async fn complete(&self, instance: &mut Instance, config: &Config) -> Result<()>;
@@ -172,6 +178,33 @@ pub fn rival_bootstrapper(root: &Root) -> Option<Finding> {
 /// The version of the program `name`, if a cloud's machine image has it on record.
 pub fn version_in_image(root: &Root, name: &str) -> Option<Version> {
     aws::machine::version_in_eks_image(root, name)
+}
+
+/// Adds the facts about the machine that only a node of a managed cluster needs. It uses no network.
+pub fn read_image(reader: &mut Reader, config: &Config) -> Result<()> {
+    match config.managed_cluster() {
+        Some(ManagedCluster::Eks { .. }) => aws::eks_facts::read_image(reader, config),
+        None => Ok(()),
+    }
+}
+
+/// Adds the API server's addresses to the facts, if a managed cluster wants them written down on the node.
+pub async fn look_up_api_server(root: &Root, config: &Config, facts: &mut Facts) -> Result<()> {
+    aws::eks_facts::look_up_api_server(root, config, facts).await
+}
+
+/// The units that must have ended before the node starts at boot, if this is a cloud's machine image that promises so.
+pub fn units_before_node(root: &Root) -> &'static [&'static str] {
+    if aws::machine::is_eks_image(root) { &aws::machine::UNITS_BEFORE_NODE } else { &[] }
+}
+
+/// Does what a cloud's machine image expects of its bootstrapper just before kubelet starts.
+pub fn before_kubelet_starts(root: &Root, config: Option<&Config>) -> Result<()> {
+    let joins_eks = matches!(config.and_then(Config::managed_cluster), Some(ManagedCluster::Eks { .. }));
+    if joins_eks || aws::machine::is_eks_image(root) {
+        aws::machine::hand_over_interfaces(root)?;
+    }
+    Ok(())
 }
 
 /// The simulator's built-in scenarios.

@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 from eks_authenticator import Authenticator, is_signed
+from eks_image import KUBELET_UNIT
 
 from testbed import ControlPlane, Guest, simulate, wait_for
 from testbed.imds import INSTANCE_ID as NAME
@@ -40,16 +41,7 @@ spec:
 """
 # What the EKS image provides, in outline.
 FILES = {
-    "/etc/systemd/system/kubelet.service": """[Unit]
-Wants=containerd.service
-After=containerd.service
-[Service]
-Slice=runtime.slice
-EnvironmentFile=/etc/eks/kubelet/environment
-ExecStart=/usr/bin/kubelet $NODEADM_KUBELET_ARGS
-Restart=on-failure
-RestartSec=5
-""",
+    "/etc/systemd/system/kubelet.service": KUBELET_UNIT,
     "/etc/systemd/system/containerd.service.d/00-runtime-slice.conf": "[Service]\nSlice=runtime.slice\n",
     "/etc/nodestrap/config.toml": 'apply.health-timeout = "240s"\ncloud.timeout = "120s"\n',
 }

@@ -60,7 +60,7 @@ def test_versions_come_from_the_image_s_files_and_choose_the_defaults(node):
 
 def test_storage_fields_arrive_in_the_migrated_toml(node):
     shown = node.call("config", "show", "--config", CASES / "eks-every-field/user-data").stdout
-    storage = {"strategy": "raid0", "mount-path": "/mnt/fast", "disabled-mounts": ["pod-logs"]}
+    storage = {"strategy": "raid0", "mount-path": "/mnt/fast", "disabled-mounts": ["pod-logs", "soci"]}
     assert tomllib.loads(shown)["storage"] == storage
 
 

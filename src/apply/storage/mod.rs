@@ -19,9 +19,23 @@ const FILE_SYSTEM_LABEL: &str = "nodestrap";
 /// How long a disk tool may take.
 const TOOL_TIMEOUT: Duration = Duration::from_secs(600);
 const STOP_TIMEOUT: Duration = Duration::from_secs(90);
-/// The directories that move onto an array, each with its name in `storage.disabled-mounts`.
-const MOVED_DIRECTORIES: [(Bind, &str); 3] =
-    [(Bind::Kubelet, paths::KUBELET_DATA), (Bind::Containerd, "/var/lib/containerd"), (Bind::PodLogs, "/var/log/pods")];
+
+/// A directory that moves onto an array.
+struct MovedDirectory {
+    /// Its name in `storage.disabled-mounts`.
+    name: Bind,
+    path: &'static str,
+    /// The units that must stop first, since they would go on writing to the directory that a mount hides.
+    writers: &'static [&'static str],
+}
+
+const NODE_UNITS: &[&str] = &[paths::KUBELET, paths::CONTAINERD];
+const MOVED_DIRECTORIES: [MovedDirectory; 4] = [
+    MovedDirectory { name: Bind::Kubelet, path: paths::KUBELET_DATA, writers: NODE_UNITS },
+    MovedDirectory { name: Bind::Containerd, path: "/var/lib/containerd", writers: NODE_UNITS },
+    MovedDirectory { name: Bind::PodLogs, path: "/var/log/pods", writers: NODE_UNITS },
+    MovedDirectory { name: Bind::Soci, path: paths::SOCI_DATA, writers: &[paths::SOCI] },
+];
 
 /// Whether there are instance-store disks and all are blank, as after a stop and start.
 pub async fn are_disks_blank() -> bool {
@@ -59,11 +73,14 @@ async fn lay_out(storage: &Storage, systemd: &Systemd) -> Result<bool> {
         has_mounted = format_and_mount(&array, &array_directory).await?;
     }
     raid::warn_of_other_level(&disks, raid_level)?;
-    for (name, directory) in MOVED_DIRECTORIES {
+    for MovedDirectory { name, path: directory, writers } in MOVED_DIRECTORIES {
         if storage.disabled_mounts.contains(&name) || is_mount_point(directory) {
             continue;
         }
-        stop_writers(systemd).await?;
+        if name == Bind::Soci && !systemd.state(paths::SOCI).await?.is_loaded() {
+            continue;
+        }
+        stop_units(systemd, writers).await?;
         move_onto_array(directory, &format!("{array_directory}/{}", paths::file_name(directory))).await?;
         has_mounted = true;
     }
@@ -102,9 +119,9 @@ async fn format_and_mount(device: &str, directory: &str) -> Result<bool> {
     Ok(true)
 }
 
-/// Stops kubelet and containerd, which would otherwise go on writing to the directory that a mount hides.
-async fn stop_writers(systemd: &Systemd) -> Result<()> {
-    for unit in [paths::KUBELET, paths::CONTAINERD] {
+/// Stops those of these units that run, in this order.
+async fn stop_units(systemd: &Systemd, units: &[&str]) -> Result<()> {
+    for unit in units {
         // Stopping an inactive unit would cancel the start job that it may have queued at boot.
         let state = systemd.state(unit).await?;
         if !state.is_inactive() {

@@ -1,13 +1,42 @@
 //! What a machine's own files tell about AWS: EC2's firmware, and what the EKS image has installed.
 
 use crate::host::files::Root;
+use anyhow::Result;
+use nodestrap_core::cloud::aws::eks;
 use nodestrap_core::model::finding::{Code, Finding};
-use nodestrap_core::model::version::Version;
+use nodestrap_core::model::{paths, version::Version};
+use nodestrap_core::unit;
 
 /// Where nodeadm, EKS's bootstrapper, looks for NodeConfig files.
 pub const NODEADM_DIRECTORY: &str = "/etc/eks/nodeadm.d";
 const NODEADM_UNITS: [&str; 2] = ["nodeadm-config.service", "nodeadm-run.service"];
 const UNIT_DIRECTORY: &str = "/etc/systemd/system";
+const NODEADM_PROGRAMS: [&str; 2] = ["/usr/bin/nodeadm", "/usr/bin/nodeadm-internal"];
+/// Waits until the network interfaces that are there at boot have been given to systemd-networkd.
+const BOOT_HOOK: &str = "nodeadm-boot-hook.service";
+/// The EKS image starts no pod before these have ended. The second runs the scripts in user data.
+pub const UNITS_BEFORE_NODE: [&str; 2] = [BOOT_HOOK, "cloud-final.service"];
+/// The EKS image's udev helper gives a new network interface to systemd-networkd until this file exists, and leaves it
+/// to the VPC CNI from then on.
+const HAND_OVER_MARKER: &str = "/run/nodeadm/init";
+
+/// Whether this is the EKS image, or one that is built on it: it has a part of nodeadm, or kubelet's unit expects one.
+pub fn is_eks_image(root: &Root) -> bool {
+    let has_nodeadm_part = |directory: &&str| {
+        let has_unit = |name: &&str| root.exists(&format!("{directory}/{name}"));
+        let kubelet_unit = root.value(&format!("{directory}/{}", paths::KUBELET)).unwrap_or_default();
+        NODEADM_UNITS.iter().any(has_unit) || has_unit(&BOOT_HOOK) || kubelet_unit.contains(eks::ARGUMENTS_VARIABLE)
+    };
+    NODEADM_PROGRAMS.iter().any(|path| root.exists(path)) || unit::DIRECTORIES.iter().any(has_nodeadm_part)
+}
+
+/// Has the network interfaces that appear from now on left to the VPC CNI.
+pub fn hand_over_interfaces(root: &Root) -> Result<()> {
+    if root.exists(HAND_OVER_MARKER) {
+        return Ok(());
+    }
+    root.publish(HAND_OVER_MARKER, b"")
+}
 
 /// Whether DMI says that this is EC2, or, on the older Xen instances, the hypervisor does.
 pub fn has_ec2_firmware(root: &Root) -> bool {

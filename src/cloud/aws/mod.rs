@@ -2,6 +2,7 @@
 
 mod auto_scaling;
 mod ec2;
+pub mod eks_facts;
 mod endpoint;
 mod eni_limits;
 mod imds;
@@ -9,13 +10,14 @@ mod instance;
 mod inventory;
 pub mod machine;
 mod notices;
+mod pacer;
 mod sdk;
 pub mod simulator;
 pub mod token;
+mod variables;
 
 use super::{Cloud, Inventory};
 use crate::host::{files::Root, variable};
-use crate::net::http;
 use anyhow::Result;
 use async_trait::async_trait;
 pub use endpoint::ENDPOINT_VARIABLE;
@@ -24,6 +26,7 @@ use inventory::Ec2Inventory;
 use nodestrap_core::cloud::Instance;
 use nodestrap_core::config::Config;
 use nodestrap_core::model::notice::{Notice, Source};
+use pacer::Pacer;
 use sdk::Sdk;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
@@ -33,13 +36,15 @@ pub struct Aws {
     imds: Imds,
     /// Whether `imds` talks to the built-in simulator.
     is_simulated: bool,
+    /// Paces the questions to EC2 about this instance, across all the tries of one process.
+    pacer: Pacer,
 }
 
 impl Aws {
     /// Uses the metadata service that the AWS SDKs' environment variables choose.
     pub fn from_environment() -> Result<Self> {
         let endpoint = endpoint::choose(variable)?;
-        Ok(Self { imds: Imds::new(endpoint)?, is_simulated: false })
+        Ok(Self { imds: Imds::new(endpoint)?, is_simulated: false, pacer: Pacer::default() })
     }
 
     /// Starts a simulator of this scenario in the background, and uses that as the metadata service.
@@ -48,13 +53,12 @@ impl Aws {
         let user_data = None;
         let reply_delay = Duration::ZERO;
         let endpoint = simulator::start(scenario, any_free_port, user_data, reply_delay)?;
-        Ok(Self { imds: Imds::new(Some(endpoint))?, is_simulated: true })
+        Ok(Self { imds: Imds::new(Some(endpoint))?, is_simulated: true, pacer: Pacer::default() })
     }
 
-    /// Access to AWS's APIs, through the HTTP proxies of this process and of the config's `[environment.default]`.
+    /// Access to AWS's APIs, by the variables of this process and of the config's `[environment.default]`.
     fn sdk(&self, config: &Config) -> Sdk {
-        let proxies = http::own_environment(config.environment.get("default"));
-        Sdk::new(self.imds.endpoint(), proxies)
+        Sdk::new(self.imds.endpoint(), config.environment.get("default").cloned().unwrap_or_default())
     }
 }
 
@@ -79,7 +83,11 @@ impl Cloud for Aws {
     }
 
     async fn complete(&self, instance: &mut Instance, config: &Config) -> Result<()> {
-        instance::complete(instance, config, &self.imds, &self.sdk(config)).await
+        instance::complete(instance, config, &self.imds, &self.sdk(config), &self.pacer).await
+    }
+
+    async fn readable_part_of_instance(&self, deadline: Instant) -> Result<Instance> {
+        instance::readable_part(&self.imds, deadline).await
     }
 
     async fn notices(&self, source: Source) -> Result<Vec<Notice>> {
@@ -97,8 +105,7 @@ impl Cloud for Aws {
         if self.is_simulated {
             return Ok(());
         }
-        let hook_name = config.agent.lifecycle_hook.as_deref();
-        auto_scaling::hold_then_complete(&self.sdk(config), instance, hook_name, notice, is_draining).await
+        auto_scaling::hold_then_complete(&self.sdk(config), instance, config, notice, is_draining).await
     }
 
     async fn is_in_service(&self) -> Result<bool> {
@@ -106,7 +113,8 @@ impl Cloud for Aws {
     }
 
     fn inventory(&self, config: &Config) -> Box<dyn Inventory> {
-        let region = config.labeler.region.clone().or_else(sdk::region_from_environment);
-        Box::new(Ec2Inventory::new(self.sdk(config), region))
+        let sdk = self.sdk(config);
+        let region = config.labeler.region.clone().or_else(|| sdk.variables.region());
+        Box::new(Ec2Inventory::new(sdk, config.cloud.api_timeout.duration, region))
     }
 }

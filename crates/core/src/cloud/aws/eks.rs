@@ -3,9 +3,12 @@
 //! `minor` is kubelet's minor version throughout.
 
 pub mod ecr;
+pub mod leftovers;
+pub mod outpost;
 pub mod pod_limit;
+pub mod soci;
 
-use crate::cloud::{CloudFile, ContainerdDefaults, KubeletDefaults};
+use crate::cloud::{CloudFile, ContainerdDefaults, KubeletDefaults, MachinePlan};
 use crate::config::Config;
 use crate::facts::{Facts, Host};
 use crate::model::finding::{Code, Finding};
@@ -21,11 +24,14 @@ pub const NODE_NAME: &str = "{private-dns-name}";
 /// The EKS machine image has this image baked in; no registry serves it.
 pub const SANDBOX_IMAGE: &str = "localhost/kubernetes/pause:latest";
 /// The stock unit of the EKS machine image does not start without this file.
-const STOCK_ENVIRONMENT: &str = "/etc/eks/kubelet/environment";
+pub const STOCK_ENVIRONMENT: &str = "/etc/eks/kubelet/environment";
+/// The variable in that file through which nodeadm passes kubelet's arguments.
+pub const ARGUMENTS_VARIABLE: &str = "NODEADM_KUBELET_ARGS";
 
 /// The minor versions at which nodeadm changes what it writes.
 const DEFAULT_API_RATE_SINCE: u32 = 27;
 const NO_PROVIDER_GATE_SINCE: u32 = 28;
+const DROP_INS_SINCE: u32 = 29;
 const CDI_SINCE: u32 = 32;
 const DYNAMIC_RESOURCES_SINCE: u32 = 33;
 const MUTABLE_CSI_COUNT_SINCE: u32 = 34;
@@ -94,14 +100,30 @@ pub fn kubelet_defaults(provider_id: Option<&str>, minor: u32) -> KubeletDefault
 }
 
 /// What nodeadm sets in containerd's config.
-pub fn containerd_defaults(minor: u32) -> ContainerdDefaults {
+pub fn containerd_defaults(config: &Config, facts: &Facts, minor: u32) -> ContainerdDefaults {
     ContainerdDefaults {
         discard_unpacked_layers: true,
         enable_cdi: minor >= CDI_SINCE,
         cni: json!({"bin_dir": "/opt/cni/bin", "conf_dir": "/etc/cni/net.d"}),
         has_base_runtime_spec: true,
         prefers_nvidia: true,
+        keys: if soci::is_used(config, facts) { soci::containerd_keys() } else { json!({}) },
     }
+}
+
+/// Whether kubelet is to read its drop-in directory for the sake of a file that the user has put there. nodeadm has
+/// kubelet read that directory only if the NodeConfig has kubelet config of its own.
+pub fn reads_kubelet_drop_ins(config: &Config, facts: &Facts, minor: u32) -> bool {
+    minor >= DROP_INS_SINCE && !config.kubelet.config.is_empty() && leftovers::has_users_kubelet_drop_in(facts)
+}
+
+/// The files for SOCI, for an Outpost, and for a node that nodeadm has set up before.
+pub fn plan_machine(config: &Config, facts: &Facts, containerd_socket: &str) -> Result<MachinePlan> {
+    let mut plan = MachinePlan::default();
+    soci::plan(&mut plan, config, facts, containerd_socket)?;
+    outpost::plan(&mut plan, config, facts);
+    leftovers::plan(&mut plan, config, facts);
+    Ok(plan)
 }
 
 /// The `exec` section of a kubeconfig that signs in with the instance's IAM role, through `nodestrap token`.
@@ -121,7 +143,7 @@ pub fn exec_section(cluster_name: &str, config: &Config, facts: &Facts) -> Resul
 /// left empty, since nodestrap's are in its own drop-in.
 pub fn stock_environment_file(unit: &Service) -> Option<CloudFile> {
     let is_read = unit.environment_files.iter().any(|path| path == STOCK_ENVIRONMENT);
-    is_read.then(|| CloudFile { path: STOCK_ENVIRONMENT, contents: "NODEADM_KUBELET_ARGS=\n".into() })
+    is_read.then(|| CloudFile { path: STOCK_ENVIRONMENT, contents: format!("{ARGUMENTS_VARIABLE}=\n") })
 }
 
 /// The finding for a 401, if this kubeconfig signs in with the instance's IAM role.

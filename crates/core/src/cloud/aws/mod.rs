@@ -1,5 +1,6 @@
 //! What only AWS has: the facts of an EC2 instance, the formats of its notices, and the planning for EKS.
 
+pub mod backoff;
 pub mod eks;
 pub mod notices;
 

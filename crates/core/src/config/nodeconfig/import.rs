@@ -1,64 +1,76 @@
 //! Converts one NodeConfig document.
 
-use super::UNSUPPORTED;
-use super::fields::{CONTAINERD_CONFIG, COPIED, DISABLED_MOUNTS, KNOWN_FIELDS, KUBELET_FLAGS, STORAGE_STRATEGY, Shape};
+use super::field_lines::FieldLines;
+use super::fields::{self, COPIED, KNOWN_FIELDS, Mapping, Shape};
 use crate::config::layer::{Layer, join};
-use crate::model::error::{bad, nearest};
+use crate::model::error::nearest;
+use crate::model::fault::{Fault, Faults, Place};
 use crate::model::{json, text};
 use crate::unit::words;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::{Map, Value};
+use std::collections::BTreeSet;
 
 const API_VERSION: &str = "node.eks.aws/v1alpha1";
-const FAST_IMAGE_PULL: &str = "spec.featureGates.FastImagePull";
-const ENABLE_OUTPOST: &str = "spec.cluster.enableOutpost";
+/// NodeConfig's names of mounts, in lower case, with nodestrap's names for them.
+const MOUNTS: [(&str, &str); 5] = [
+    ("containerd", "containerd"),
+    ("podlogs", "pod-logs"),
+    ("pod-logs", "pod-logs"),
+    ("soci", "soci"),
+    ("kubelet", "kubelet"),
+];
 
-/// How many characters of a wrong `apiVersion` or `kind` a message quotes.
+/// How many characters of a wrong value a message quotes.
 const LONGEST_QUOTE: usize = 60;
 
 /// Converts a NodeConfig document to a layer. `source` is the name that messages give the document.
-pub fn layer(source: &str, document: &Value) -> Result<Layer> {
-    let document = Document { source, root: document };
+pub fn layer(source: &str, document: &Value, field_lines: &FieldLines) -> Result<Layer> {
+    let document = Document { source, root: document, lines: field_lines };
     document.check_kind()?;
-    let mut warnings = document.unknown_field_warnings()?;
-    let value = document.config_values()?;
+    let mut import = Import {
+        document,
+        value: Map::new().into(),
+        warnings: Vec::new(),
+        faults: Faults::default(),
+        refused_keys: BTreeSet::new(),
+    };
+    import.warn_of_unknown_fields();
+    import.convert_fields();
 
-    // Unsupported fields are only recorded here, and refused after merging: a later layer may turn FastImagePull off.
-    let mut unsupported = Map::new();
-    if let Some(is_on) = document.get(FAST_IMAGE_PULL, Shape::Boolean)? {
-        unsupported.insert(FAST_IMAGE_PULL.to_owned(), is_on.clone());
-    }
-    if document.get(ENABLE_OUTPOST, Shape::Boolean)? == Some(&Value::Bool(true)) {
-        unsupported.insert(ENABLE_OUTPOST.to_owned(), Value::Bool(true));
-    } else if document.get("spec.cluster.id", Shape::Text)?.is_some() {
-        warnings.push(format!("{source}: spec.cluster.id has no effect outside Outposts"));
-    }
-
-    let unchecked = Layer { source: source.to_owned(), value, warnings, is_nodeconfig: true, ..Layer::default() };
-    let mut layer = unchecked.checked()?;
-    // This table is no key of the config, so it can be added only after the check.
-    if !unsupported.is_empty() {
-        layer.value[UNSUPPORTED] = Value::Object(unsupported);
-    }
-    Ok(layer)
+    let Import { value, warnings, faults, refused_keys, .. } = import;
+    let lines = field_lines.of_keys(&value);
+    let source = source.to_owned();
+    Layer { source, value, lines, warnings, faults, refused_keys, is_nodeconfig: true, ..Layer::default() }.checked()
 }
 
 /// A YAML document that should be a NodeConfig, with the name that messages give it.
+#[derive(Clone, Copy)]
 struct Document<'a> {
     source: &'a str,
     root: &'a Value,
+    lines: &'a FieldLines,
 }
 
-impl Document<'_> {
+impl<'a> Document<'a> {
+    fn place(&self, field: &str) -> Place {
+        Place { source: self.source.to_owned(), line: self.lines.of_field(field) }
+    }
+
+    /// A bad-input error about a field, which says where the field stands.
+    fn wrong(&self, field: &str, why: impl std::fmt::Display) -> anyhow::Error {
+        Fault::at(self.place(field), format!("{field}: {why}")).into_error()
+    }
+
     /// The value of a dotted field, which must have this shape. As in nodeadm, an empty value counts as not set.
-    fn get(&self, field: &str, shape: Shape) -> Result<Option<&Value>> {
+    fn get(&self, field: &str, shape: Shape) -> Result<Option<&'a Value>> {
         let path: Vec<&str> = field.split('.').filter(|part| !part.is_empty()).collect();
         let value = json::get(self.root, &path);
         if value.is_null() {
             return Ok(None);
         }
         if !shape.fits(value) {
-            return Err(bad!("{}: {field}: expected {}", self.source, shape.description()));
+            return Err(self.wrong(field, format!("expected {}", shape.description())));
         }
         Ok(if is_empty(value) { None } else { Some(value) })
     }
@@ -69,69 +81,129 @@ impl Document<'_> {
             return Ok(());
         }
         let quoted = |field: &str| text::excerpt(&self.root[field].to_string(), LONGEST_QUOTE);
-        Err(bad!(
-            "{}: this is YAML, so it must have `apiVersion: {API_VERSION}` and `kind: NodeConfig`, not {} and {}; nodestrap's own config is TOML",
-            self.source,
+        let why = format!(
+            "this is YAML, so it must have `apiVersion: {API_VERSION}` and `kind: NodeConfig`, not {} and {}; nodestrap's own config is TOML",
             quoted("apiVersion"),
             quoted("kind")
-        ))
-    }
-
-    /// A warning for each field that NodeConfig does not have.
-    fn unknown_field_warnings(&self) -> Result<Vec<String>> {
-        let source = self.source;
-        let mut warnings = Vec::new();
-        for (parent, known) in KNOWN_FIELDS {
-            let Some(Value::Object(fields)) = self.get(parent, Shape::Map)? else { continue };
-            for name in fields.keys().filter(|name| !known.contains(&name.as_str())) {
-                let field = join(parent, name);
-                let near = nearest(name, known.iter().copied()).unwrap_or_default();
-                warnings.push(format!("{source}: unknown field {field} is ignored; the nearest known one is {near}"));
-            }
-        }
-        Ok(warnings)
-    }
-
-    /// The document's settings, under the keys of nodestrap's config.
-    fn config_values(&self) -> Result<Value> {
-        let mut config = Value::Object(Map::new());
-        for mapping in COPIED {
-            if let Some(value) = self.get(mapping.field, mapping.shape)? {
-                set(&mut config, mapping.key, value.clone());
-            }
-        }
-        if let Some(flags) = self.get(KUBELET_FLAGS.field, KUBELET_FLAGS.shape)? {
-            // nodeadm puts all the flags into one variable, and systemd splits that into words and strips the quotes.
-            let arguments: Vec<_> = texts(flags).flat_map(words::split_value).collect();
-            set(&mut config, KUBELET_FLAGS.key, arguments);
-        }
-        if let Some(Value::String(toml)) = self.get(CONTAINERD_CONFIG.field, CONTAINERD_CONFIG.shape)? {
-            let table = json::toml(toml).with_context(|| format!("{}: {}", self.source, CONTAINERD_CONFIG.field))?;
-            set(&mut config, CONTAINERD_CONFIG.key, table);
-        }
-        if let Some(Value::String(strategy)) = self.get(STORAGE_STRATEGY.field, STORAGE_STRATEGY.shape)? {
-            set(&mut config, STORAGE_STRATEGY.key, strategy.to_lowercase());
-        }
-        if let Some(mounts) = self.get(DISABLED_MOUNTS.field, DISABLED_MOUNTS.shape)? {
-            set(&mut config, DISABLED_MOUNTS.key, mount_names(mounts));
-        }
-        if let Some(Value::Bool(is_on)) = self.get("spec.featureGates.InstanceIdNodeName", Shape::Boolean)? {
-            // Null undoes the name that an earlier layer set.
-            let name = if *is_on { Value::from("{instance-id}") } else { Value::Null };
-            set(&mut config, "node.name", name);
-        }
-        Ok(config)
+        );
+        Err(Fault::at(self.place(""), why).into_error())
     }
 }
 
-/// NodeConfig's names of mounts, such as `PodLogs`, as nodestrap spells them.
-fn mount_names(mounts: &Value) -> Vec<String> {
-    texts(mounts)
-        .map(str::to_lowercase)
-        // nodestrap does not support the SOCI snapshotter, so there is never a SOCI mount to disable.
-        .filter(|name| name != "soci")
-        .map(|name| name.replace("podlogs", "pod-logs"))
-        .collect()
+/// The conversion of one document, as far as it has come. It goes on after a fault, so that one run reports them all.
+struct Import<'a> {
+    document: Document<'a>,
+    /// The document's settings, under the keys of nodestrap's config.
+    value: Value,
+    warnings: Vec<String>,
+    faults: Faults,
+    /// The keys whose fields have the wrong shape, and which therefore must not be reported as missing.
+    refused_keys: BTreeSet<String>,
+}
+
+impl<'a> Import<'a> {
+    /// A field's value, unless it is empty or has the wrong shape.
+    fn get(&mut self, field: &str, shape: Shape) -> Option<&'a Value> {
+        self.faults.check(self.document.get(field, shape)).flatten()
+    }
+
+    fn read(&mut self, mapping: Mapping) -> Option<&'a Value> {
+        let value = self.faults.check(self.document.get(mapping.field, mapping.shape));
+        if value.is_none() {
+            self.set(mapping.key, Value::Null);
+            self.refused_keys.insert(mapping.key.to_owned());
+        }
+        value.flatten()
+    }
+
+    /// Sets a dotted key, making tables on the way.
+    fn set(&mut self, key: &str, value: impl Into<Value>) {
+        let path: Vec<&str> = key.split('.').collect();
+        json::set(&mut self.value, &path, value);
+    }
+
+    fn warn_of_unknown_fields(&mut self) {
+        for (parent, known) in KNOWN_FIELDS {
+            let Some(Value::Object(fields)) = self.get(parent, Shape::Map) else { continue };
+            for name in fields.keys().filter(|name| !known.contains(&name.as_str())) {
+                let field = join(parent, name);
+                let near = nearest(name, known.iter().copied()).unwrap_or_default();
+                let place = self.document.place(&field);
+                self.warnings
+                    .push(format!("{place}: unknown field {field} is ignored; the nearest known one is {near}"));
+            }
+        }
+    }
+
+    fn convert_fields(&mut self) {
+        for mapping in COPIED {
+            match self.read(mapping) {
+                Some(list @ Value::Array(_)) => self.set(mapping.key, texts(list).collect::<Vec<_>>()),
+                Some(value) => self.set(mapping.key, value.clone()),
+                None => {}
+            }
+        }
+        // As in nodeadm, `false` does not undo an earlier `true`.
+        if self.read(fields::ENABLE_OUTPOST) == Some(&Value::Bool(true)) {
+            self.set(fields::ENABLE_OUTPOST.key, true);
+        }
+        if let Some(flags) = self.read(fields::KUBELET_FLAGS) {
+            // nodeadm puts all the flags into one variable, and systemd splits that into words and strips the quotes.
+            let arguments: Vec<_> = texts(flags).flat_map(words::split_value).collect();
+            self.set(fields::KUBELET_FLAGS.key, arguments);
+        }
+        if let Some(Value::String(toml)) = self.read(fields::CONTAINERD_CONFIG) {
+            let table = json::toml(toml).map_err(|why| self.document.wrong(fields::CONTAINERD_CONFIG.field, why));
+            if let Some(table) = self.faults.check(table) {
+                self.set(fields::CONTAINERD_CONFIG.key, table);
+            }
+        }
+        if let Some(services) = self.read(fields::ENVIRONMENT) {
+            self.set(fields::ENVIRONMENT.key, with_blanks_filled(services));
+        }
+        if let Some(Value::Bool(is_on)) = self.get("spec.featureGates.InstanceIdNodeName", Shape::Boolean) {
+            // Null undoes the name that an earlier layer set.
+            let name = if *is_on { Value::from("{instance-id}") } else { Value::Null };
+            self.set("node.name", name);
+        }
+        self.convert_storage();
+    }
+
+    fn convert_storage(&mut self) {
+        if let Some(Value::String(strategy)) = self.read(fields::STORAGE_STRATEGY) {
+            let strategy = strategy.to_lowercase();
+            // Null undoes the strategy that an earlier layer set.
+            let strategy = if strategy == "none" { Value::Null } else { Value::from(strategy) };
+            self.set(fields::STORAGE_STRATEGY.key, strategy);
+        }
+        let Some(written_names) = self.read(fields::DISABLED_MOUNTS) else { return };
+        let mut names = Vec::new();
+        for written in texts(written_names) {
+            match MOUNTS.iter().find(|(name, _)| name.eq_ignore_ascii_case(written)) {
+                Some((_, name)) => names.push(*name),
+                None => self.warnings.push(format!(
+                    "{}: {:?} in {} is ignored; the known mounts are Containerd, PodLogs and SOCI",
+                    self.document.source,
+                    text::excerpt(written, LONGEST_QUOTE),
+                    fields::DISABLED_MOUNTS.field
+                )),
+            }
+        }
+        self.set(fields::DISABLED_MOUNTS.key, names);
+    }
+}
+
+/// `instance.environment` as nodeadm reads it: a service that was left blank has no variables, and a variable that was
+/// left blank is empty.
+fn with_blanks_filled(services: &Value) -> Value {
+    let mut services = services.as_object().cloned().unwrap_or_default();
+    services.retain(|_, variables| !variables.is_null());
+    for variables in services.values_mut().filter_map(Value::as_object_mut) {
+        for value in variables.values_mut().filter(|value| value.is_null()) {
+            *value = Value::from("");
+        }
+    }
+    services.into()
 }
 
 /// The items of a list of texts.
@@ -146,10 +218,4 @@ fn is_empty(value: &Value) -> bool {
         Value::Object(map) => map.is_empty(),
         _ => false,
     }
-}
-
-/// Sets a dotted key, making tables on the way.
-fn set(config: &mut Value, key: &str, value: impl Into<Value>) {
-    let path: Vec<&str> = key.split('.').collect();
-    json::set(config, &path, value);
 }

@@ -1,21 +1,20 @@
 //! Turns NodeConfig, the format of EKS's nodeadm, into layers of nodestrap's own config.
 
+mod field_lines;
 mod fields;
 mod import;
 
-use super::layer::{Layer, join};
+use super::layer::Layer;
 use super::{Origins, keys};
-use crate::model::{error::bad, json};
+use crate::model::{error::describe, fault::Faults, json};
 use anyhow::{Context, Result};
+use field_lines::FieldLines;
+use serde_json::Value;
 
 pub use fields::{field_of, with_field};
 
 /// The content type of a NodeConfig in user data.
 pub const MIME_TYPE: &str = "application/node.eks.aws";
-
-/// A table that a layer carries beside the config's keys: the fields that nodestrap cannot honour, each on or off.
-/// A later layer may still turn one off, so they are judged after merging.
-const UNSUPPORTED: &str = "unsupported";
 
 /// Whether a text starts like YAML or JSON, and so is not TOML.
 pub fn looks_like_yaml(text: &str) -> bool {
@@ -35,31 +34,53 @@ pub fn names_api_group(text: &str) -> bool {
 
 /// One layer for each document in a YAML or JSON text.
 pub fn layers(source: &str, text: &str) -> Result<Vec<Layer>> {
-    let documents = json::yaml_documents(text).with_context(|| source.to_owned())?;
+    let (documents, repeated_key) = read_documents(text).with_context(|| source.to_owned())?;
+    let mut lines_of_documents = FieldLines::of_documents(text).into_iter();
     let mut layers = Vec::new();
     for (index, document) in documents.iter().enumerate() {
         let source = if documents.len() > 1 { format!("{source} (document {})", index + 1) } else { source.to_owned() };
-        layers.push(import::layer(&source, document)?);
+        // nodeadm reads only the first document, so nothing that follows it keeps a node from booting there.
+        let is_later = index > 0;
+        let lines = lines_of_documents.next().unwrap_or_default();
+        if is_later && document["kind"] != "NodeConfig" {
+            layers.push(Layer::warning(format!("{source} is not a NodeConfig, and is ignored")));
+            continue;
+        }
+        let mut layer = import::layer(&source, document, &lines).unwrap_or_else(Layer::unreadable);
+        if is_later {
+            layer.warnings.push(format!("{source} is used, though nodeadm reads only the first document"));
+        }
+        layers.push(layer);
+    }
+    if let Some(cause) = repeated_key {
+        layers.push(Layer::warning(format!("{source}: {cause}; the last value counts, as with nodeadm")));
     }
     Ok(layers)
 }
 
-/// Finishes the import once all layers are merged: takes out the markers that NodeConfig layers carry, and refuses
-/// the unsupported fields that are still on.
+/// The documents of a text, and the words that name the first key which it repeats, if it repeats one.
+fn read_documents(text: &str) -> Result<(Vec<Value>, Option<String>)> {
+    let error = match json::yaml_documents(text) {
+        Ok(documents) => return Ok((documents, None)),
+        Err(error) => error,
+    };
+    // If the text can be read once repeats are allowed, then a repeat was the fault.
+    let documents = json::yaml_documents_with_repeated_keys(text)?;
+    let cause = describe(&error).trim_start_matches("not valid YAML: ").to_owned();
+    Ok((documents, Some(cause)))
+}
+
+/// Finishes the import once all layers are merged.
 pub(super) fn settle(origins: &mut Origins) -> Result<()> {
-    // `InstanceIdNodeName: false` sets `node.name` to null, to undo what an earlier layer set.
-    if let Some(node) = origins.merged.get_mut("node") {
-        json::drop_nulls(node);
-    }
-    let unsupported = origins.merged.as_object_mut().and_then(|table| table.remove(UNSUPPORTED));
-    let Some(serde_json::Value::Object(fields)) = unsupported else { return Ok(()) };
-    for (field, is_on) in &fields {
-        if is_on.as_bool() == Some(true) {
-            let origin = origins.of(&join(UNSUPPORTED, field)).unwrap_or_default();
-            return Err(bad!(
-                "{origin}: {field} is not supported (Outposts and SOCI are out of scope); remove it, or keep nodeadm on these nodes"
-            ));
+    // `InstanceIdNodeName: false` and `strategy: None` set their keys to null, to undo what an earlier layer set.
+    for table in ["node", "storage"] {
+        if let Some(table) = origins.merged.get_mut(table) {
+            json::drop_nulls(table);
         }
+    }
+    let cluster = &origins.merged["cluster"];
+    if !cluster["eks-id"].is_null() && cluster["eks-outpost"] != true {
+        origins.warnings.push(format!("{} has no effect outside Outposts", origins.at("cluster.eks-id")));
     }
     Ok(())
 }
@@ -75,11 +96,12 @@ pub(super) fn check_required_cluster_fields(cluster: &keys::Cluster, origins: &O
         ("cluster.ca-data", has_ca),
         ("cluster.service-cidr", cluster.service_cidr.is_some()),
     ];
+    let mut faults = Faults::default();
     for (key, is_set) in required {
         if !is_set {
             let field = field_of(key).unwrap_or(key);
-            return Err(origins.wrong("cluster", format!("{field} is required")));
+            faults.add(origins.wrong("cluster", format!("{field} is required")));
         }
     }
-    Ok(())
+    faults.into_result()
 }

@@ -4,7 +4,7 @@ use super::values::{AsWritten, api_server_url, check_path};
 use crate::cloud::ManagedCluster;
 use crate::config::{Origins, keys, nodeconfig};
 use crate::image::reference;
-use crate::model::{cert::Cert, secret::Secret};
+use crate::model::{cert::Cert, fault::Faults, secret::Secret};
 use anyhow::Result;
 use ipnet::IpNet;
 use url::Url;
@@ -46,8 +46,9 @@ pub enum Trust {
     /// The path of a PEM file.
     File(String),
     Certificates(Vec<Cert>),
-    /// `sha256:` and the hash of the CA's public key, in lower case. The CA itself is fetched from cluster-info.
-    Hash(String),
+    /// One or more hashes, of which the CA's public key must have one. Each is `sha256:` and hex digits in lower case.
+    /// The CA itself is fetched from cluster-info.
+    Hash(Vec<String>),
 }
 
 /// How kubelet signs in to the API server.
@@ -96,26 +97,28 @@ impl Cluster {
         }
     }
 
-    /// Checks first which keys are set, and then the value of each.
+    /// Checks which keys are set, and the value of each. The error holds every fault.
     pub(super) fn parse(raw: &keys::Cluster, origins: &Origins) -> Result<Self> {
-        check_combination(raw, origins)?;
+        let mut faults = Faults::default();
+        faults.check(check_combination(raw, origins));
+        let url = raw
+            .api_server
+            .as_deref()
+            .and_then(|text| faults.check(api_server_url("cluster.api-server", text, origins)));
+        let trust = faults.check(parse_trust(raw, origins)).flatten();
+        let token = raw.bootstrap_token.as_ref().and_then(|token| faults.check(parse_token(token, origins)));
+        let service_ranges = raw
+            .service_cidr
+            .as_ref()
+            .and_then(|text| faults.check(parse_service_ranges(text, origins)))
+            .unwrap_or_default();
+        let other_login = faults.check(parse_other_login(raw, origins)).flatten();
+        faults.check(check_path("cluster.ca-file", raw.ca_file.as_deref(), origins));
+        faults.check(check_path("cluster.bootstrap-token-file", raw.bootstrap_token_file.as_deref(), origins));
+        faults.check(check_path("cluster.kubeconfig", raw.kubeconfig.as_deref(), origins));
+        faults.into_result()?;
 
-        let url = raw.api_server.as_deref().map(|text| api_server_url("cluster.api-server", text, origins));
-        let url = url.transpose()?;
-        let trust = parse_trust(raw, origins)?;
-        let token = raw.bootstrap_token.as_ref().map(|token| parse_token(token, origins)).transpose()?;
-        let service_ranges = match &raw.service_cidr {
-            Some(text) => parse_service_ranges(text, origins)?,
-            None => Vec::new(),
-        };
-        let login = match token {
-            Some(token) => Some(Login::Token(token)),
-            None => parse_other_login(raw, origins)?,
-        };
-        check_path("cluster.ca-file", raw.ca_file.as_deref(), origins)?;
-        check_path("cluster.bootstrap-token-file", raw.bootstrap_token_file.as_deref(), origins)?;
-        check_path("cluster.kubeconfig", raw.kubeconfig.as_deref(), origins)?;
-
+        let login = token.map(Login::Token).or(other_login);
         let access = match (raw.kubeconfig.clone(), url, trust, login) {
             (Some(path), url, trust, _) => Access::Kubeconfig { path, url, trust },
             (None, Some(url), Some(trust), Some(login)) => Access::Server { url, trust, login },
@@ -181,22 +184,33 @@ fn at_most_one_of(names: &[&'static str], origins: &Origins) -> Result<Option<&'
 /// The trust that `ca-hash`, `ca-data` or `ca-file` gives, of which at most one is set.
 fn parse_trust(raw: &keys::Cluster, origins: &Origins) -> Result<Option<Trust>> {
     if let Some(written) = &raw.ca_hash {
-        let written = written.trim();
-        let hash = written.to_lowercase();
-        // A CA's hash has the form of an image's digest. The length rules out the digests other than SHA-256.
-        if written.len() != CA_HASH_LENGTH || !reference::is_digest(&hash) {
-            return Err(origins.wrong("cluster.ca-hash", "write `sha256:` and 64 hex digits, as kubeadm prints it"));
-        }
+        let hashes = parse_ca_hashes(written, origins)?;
         if raw.bootstrap_token.is_none() && raw.bootstrap_token_file.is_none() {
             return Err(origins.wrong("cluster.ca-hash", "it needs a bootstrap token; without one, give ca-data"));
         }
-        return Ok(Some(Trust::Hash(hash)));
+        return Ok(Some(Trust::Hash(hashes)));
     }
     if let Some(data) = &raw.ca_data {
         let certificates = Cert::from_data(data).map_err(|why| origins.wrong("cluster.ca-data", why))?;
         return Ok(Some(Trust::Certificates(certificates)));
     }
     Ok(raw.ca_file.clone().map(Trust::File))
+}
+
+/// The hashes in `ca-hash`. As with kubeadm's flag, one text may hold several, with commas between them.
+fn parse_ca_hashes(written: &keys::CaHashes, origins: &Origins) -> Result<Vec<String>> {
+    let texts = match written {
+        keys::CaHashes::Text(text) => std::slice::from_ref(text),
+        keys::CaHashes::List(texts) => texts.as_slice(),
+    };
+    let hashes: Vec<String> =
+        texts.iter().flat_map(|text| text.split(',')).map(|hash| hash.trim().to_lowercase()).collect();
+    // A CA's hash has the form of an image's digest. The length rules out the digests other than SHA-256.
+    let is_hash = |hash: &String| hash.len() == CA_HASH_LENGTH && reference::is_digest(hash);
+    if hashes.is_empty() || !hashes.iter().all(is_hash) {
+        return Err(origins.wrong("cluster.ca-hash", "write `sha256:` and 64 hex digits, as kubeadm prints it"));
+    }
+    Ok(hashes)
 }
 
 /// The bootstrap token without the whitespace that pasting adds.
@@ -221,11 +235,10 @@ fn parse_service_ranges(text: &str, origins: &Origins) -> Result<Vec<IpNet>> {
 /// The login that `eks-name`, `exec` or `bootstrap-token-file` gives, of which at most one is set.
 fn parse_other_login(raw: &keys::Cluster, origins: &Origins) -> Result<Option<Login>> {
     if let Some(name) = &raw.eks_name {
-        let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
-        if !starts_well || !name.chars().all(|c| c.is_ascii_graphic()) {
-            return Err(origins.wrong("cluster.eks-name", "give the cluster's name"));
-        }
-        return Ok(Some(Login::Managed(ManagedCluster::Eks { name: name.clone() })));
+        return Ok(Some(Login::Managed(parse_eks_cluster(name, raw, origins)?)));
+    }
+    if raw.eks_outpost {
+        return Err(origins.wrong("cluster.eks-outpost", "it needs eks-name"));
     }
     if let Some(exec) = &raw.exec {
         if exec.command.is_empty() {
@@ -238,4 +251,24 @@ fn parse_other_login(raw: &keys::Cluster, origins: &Origins) -> Result<Option<Lo
         return Ok(Some(Login::Exec(exec.clone())));
     }
     Ok(raw.bootstrap_token_file.clone().map(Login::TokenFile))
+}
+
+fn parse_eks_cluster(name: &str, raw: &keys::Cluster, origins: &Origins) -> Result<ManagedCluster> {
+    // The name and the ID each go into an HTTP header, and onto a command line.
+    let is_word = |text: &str| {
+        text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(|c| c.is_ascii_graphic())
+    };
+    if !is_word(name) {
+        return Err(origins.wrong("cluster.eks-name", "give the cluster's name"));
+    }
+    let outpost_id = match &raw.eks_id {
+        _ if !raw.eks_outpost => None,
+        Some(id) if is_word(id) => Some(id.clone()),
+        Some(_) => return Err(origins.wrong("cluster.eks-id", "give the cluster's ID")),
+        None => {
+            let why = "it needs the cluster's ID; add cluster.eks-id, which is spec.cluster.id in a NodeConfig";
+            return Err(origins.wrong("cluster.eks-outpost", why));
+        }
+    };
+    Ok(ManagedCluster::Eks { name: name.to_owned(), outpost_id })
 }

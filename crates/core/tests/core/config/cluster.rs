@@ -2,7 +2,7 @@
 
 use super::{CA, TOKEN, accepted, assert_refused, cluster_toml, refusal};
 use nodestrap_core::cloud::ManagedCluster;
-use nodestrap_core::config::{Cluster, Login, Trust, is_bootstrap_token};
+use nodestrap_core::config::{Cluster, Login, Trust, is_bootstrap_token, layer::Layer, merge::merge};
 
 const SERVER: &str = "api-server = 'https://api.example.test'";
 const CA_FILE: &str = "ca-file = '/ca.pem'";
@@ -91,7 +91,7 @@ fn a_ca_hash_is_sha256_and_needs_a_bootstrap_token() {
     let token = format!("bootstrap-token = '{TOKEN}'");
     for login in [TOKEN_FILE, token.as_str()] {
         let cluster = parsed(&[SERVER, login, &hash]);
-        assert!(matches!(cluster.trust(), Some(Trust::Hash(hash)) if *hash == expected));
+        assert!(matches!(cluster.trust(), Some(Trust::Hash(hashes)) if *hashes == [expected.as_str()]));
     }
     assert_refused(table(&[SERVER, "exec.command = 'a'", &hash]), "it needs a bootstrap token");
 
@@ -99,6 +99,47 @@ fn a_ca_hash_is_sha256_and_needs_a_bootstrap_token() {
     let not_hex = format!("sha256:{}", "g".repeat(64));
     for wrong in ["sha256:abc", too_long.as_str(), not_hex.as_str()] {
         assert_refused(table(&[SERVER, TOKEN_FILE, &format!("ca-hash = '{wrong}'")]), "64 hex digits");
+    }
+}
+
+#[test]
+fn several_ca_hashes_are_a_list_or_joined_by_commas() {
+    let [old, new] = ["a", "b"].map(|digit| format!("sha256:{}", digit.repeat(64)));
+    for written in [format!("'{old}, {new}'"), format!("['{old}', '{new}']"), format!("['{old},{new}']")] {
+        let cluster = parsed(&[SERVER, TOKEN_FILE, &format!("ca-hash = {written}")]);
+        assert!(
+            matches!(cluster.trust(), Some(Trust::Hash(hashes)) if *hashes == [old.as_str(), new.as_str()]),
+            "{written}"
+        );
+    }
+    for wrong in ["[]".to_owned(), "''".to_owned(), format!("'{old},'"), format!("['{old}', 'sha256:abc']")] {
+        assert_refused(table(&[SERVER, TOKEN_FILE, &format!("ca-hash = {wrong}")]), "64 hex digits");
+    }
+    assert_refused(table(&[SERVER, TOKEN_FILE, "ca-hash = 1"]), "cluster.ca-hash: expected text, or a list of texts");
+}
+
+#[test]
+fn a_later_list_of_ca_hashes_withdraws_the_earlier() {
+    let [old, new] = ["a", "b"].map(|digit| format!("sha256:{}", digit.repeat(64)));
+    let first = Layer::from_toml("a", &table(&[SERVER, TOKEN_FILE, &format!("ca-hash = ['{old}']")])).unwrap();
+    let second = Layer::from_toml("b", &format!("cluster.ca-hash = ['{new}']")).unwrap();
+    let cluster = merge(&[first, second]).unwrap().cluster.unwrap();
+    assert!(matches!(cluster.trust(), Some(Trust::Hash(hashes)) if *hashes == [new]));
+}
+
+#[test]
+fn an_outpost_needs_an_eks_cluster_and_its_id() {
+    let outpost = "eks-outpost = true";
+    assert_refused(table(&[SERVER, CA_FILE, TOKEN_FILE, outpost]), "cluster.eks-outpost: it needs eks-name");
+    assert_refused(table(&[SERVER, CA_FILE, RANGE, "eks-name = 'demo'", outpost]), "spec.cluster.id");
+    assert_refused(table(&[SERVER, CA_FILE, RANGE, "eks-name = 'demo'", outpost, "eks-id = '-a'"]), "cluster.eks-id");
+}
+
+#[test]
+fn every_wrong_value_is_reported_at_once() {
+    let message = refusal(table(&["api-server = 'x'", "ca-data = 'x'", "bootstrap-token = 'x'", "service-cidr = 'x'"]));
+    for key in ["api-server", "ca-data", "bootstrap-token", "service-cidr"] {
+        assert!(message.contains(&format!("cluster.{key}: ")), "{message}");
     }
 }
 
@@ -168,7 +209,7 @@ fn a_credential_plugin_needs_a_command_and_a_known_version() {
 fn an_eks_name_brings_the_defaults_of_a_managed_cluster() {
     let eks = table(&[SERVER, CA_FILE, RANGE, "eks-name = 'demo'"]);
     let config = accepted(&eks);
-    assert!(matches!(config.managed_cluster(), Some(ManagedCluster::Eks { name }) if name == "demo"));
+    assert!(matches!(config.managed_cluster(), Some(ManagedCluster::Eks { name, outpost_id: None }) if name == "demo"));
     assert_eq!(config.name_template(), Some("{private-dns-name}"));
     assert_eq!(config.credential_provider(), Some("/etc/eks/image-credential-provider/ecr-credential-provider"));
 

@@ -137,7 +137,7 @@ fn only_flags_append_and_empty_fields_do_not_override() {
         assert_eq!(config.dns.domains, ["a.test"]);
         assert_eq!(config.storage.strategy, Some(Strategy::Raid10));
         assert_eq!(config.storage.mount_path, "/mnt/b");
-        assert_eq!(config.storage.disabled_mounts, [Bind::PodLogs]);
+        assert_eq!(config.storage.disabled_mounts, [Bind::PodLogs, Bind::Soci]);
         assert_eq!(json!(config.environment), json!({"default": {"A": "1", "B": "2"}}));
     }
 }
@@ -180,16 +180,14 @@ fn what_cannot_be_honoured_is_refused_by_name() {
     let yaml = whole_yaml();
     let broken = format!("{HEAD}spec: [");
     for (config, cause) in [
-        (partial(json!({"cluster": outpost})), "spec.cluster.enableOutpost is not supported"),
-        (whole(json!({"featureGates": {"FastImagePull": true}})), "spec.featureGates.FastImagePull is not supported"),
+        (partial(json!({"cluster": outpost})), "spec.cluster.id"),
         (without("name"), "spec.cluster.name"),
         (without("apiServerEndpoint"), "apiServerEndpoint"),
         (without("certificateAuthority"), "certificateAuthority"),
         (without("cidr"), "cidr"),
         (whole(json!({})).replace("v1alpha1", "v2"), "node.eks.aws/v1alpha1"),
-        (format!("{yaml}---\nkind: Pod\n"), "document 2"),
+        (format!("kind: Pod\n---\n{yaml}"), "document 1"),
         (mime(&[(MEDIA_TYPE, yaml.as_str()), (MEDIA_TYPE, broken.as_str())]), "(part 2): not valid YAML"),
-        (format!("{HEAD}spec: {{}}\nspec: {{}}\n"), "line 4"),
         (whole(json!({"kubelet": {"flags": "--v=2"}})), "spec.kubelet.flags: expected a list"),
         (whole(json!({"kubelet": {"flags": ["--container-runtime=remote"]}})), "removed in kubelet 1.27"),
         (whole(json!({"instance": {"localStorage": {"strategy": "RAID5"}}})), "strategy"),
