@@ -9,6 +9,7 @@ use crate::host::systemd::{Job, Systemd};
 use crate::report;
 use crate::service::supervisor;
 use anyhow::Result;
+use jiff::Timestamp;
 use nodestrap_core::apply::units::{self, Notification};
 use nodestrap_core::apply::verdict::Step;
 use nodestrap_core::config::{Apply, Config};
@@ -60,6 +61,16 @@ pub async fn systemd_of(root: &Root) -> Result<Option<Systemd>> {
 
 /// Returns the units that it started and that had not been running, which `reset` will stop again.
 pub async fn activate(systemd: &Systemd, activation: &Activation<'_>) -> Result<Vec<&'static str>> {
+    let nothing_to_prove = async { Ok(()) };
+    activate_and_prove(systemd, activation, nothing_to_prove).await
+}
+
+/// As `activate`, and awaits `runtime_proof` once containerd is up, during the time that kubelet takes to start.
+pub async fn activate_and_prove(
+    systemd: &Systemd,
+    activation: &Activation<'_>,
+    runtime_proof: impl Future<Output = Result<()>>,
+) -> Result<Vec<&'static str>> {
     if activation.reload {
         systemd.reload().await?;
     }
@@ -68,7 +79,7 @@ pub async fn activate(systemd: &Systemd, activation: &Activation<'_>) -> Result<
     }
     set_sysctls();
     match &activation.startup {
-        Some(startup) => start(systemd, activation.restarts, startup).await,
+        Some(startup) => start(systemd, activation.restarts, startup, runtime_proof).await,
         None => {
             restart_if_running(systemd, activation.restarts).await?;
             Ok(Vec::new())
@@ -118,10 +129,18 @@ async fn restart_if_running(systemd: &Systemd, restarts: &BTreeSet<String>) -> R
 }
 
 /// Starts or restarts containerd and then kubelet. Returns those of the two that had not been running.
-async fn start(systemd: &Systemd, restarts: &BTreeSet<String>, startup: &Startup<'_>) -> Result<Vec<&'static str>> {
+async fn start(
+    systemd: &Systemd,
+    restarts: &BTreeSet<String>,
+    startup: &Startup<'_>,
+    runtime_proof: impl Future<Output = Result<()>>,
+) -> Result<Vec<&'static str>> {
     // Both are looked at first, because starting containerd, or declaring our own unit ready, may start kubelet.
     let containerd = systemd.state(paths::CONTAINERD).await?;
     let kubelet = systemd.state(paths::KUBELET).await?;
+    if !kubelet.is_active() {
+        startup.progress.kubelet_started_at.set(Some(Timestamp::now()));
+    }
     // Both units are ordered after nodestrap.service, so their jobs do not run until it has said that it is ready.
     supervisor::ready();
 
@@ -132,10 +151,11 @@ async fn start(systemd: &Systemd, restarts: &BTreeSet<String>, startup: &Startup
     {
         pull_startup_images(config, plan).await;
     }
-    if startup.starts_kubelet {
-        let kubelet_job = units::start_job(&kubelet, restarts.contains(paths::KUBELET));
-        start_kubelet(systemd, kubelet_job, startup).await?;
-    }
+    let kubelet_job = units::start_job(&kubelet, restarts.contains(paths::KUBELET));
+    // Neither is cut short when the other fails, which would leave a sandbox behind.
+    let (proven, started) = tokio::join!(runtime_proof, start_kubelet(systemd, kubelet_job, startup));
+    proven?;
+    started?;
 
     let mut newly_started = Vec::new();
     if containerd.is_inactive() && startup.runtime.socket.is_some() {
@@ -148,6 +168,9 @@ async fn start(systemd: &Systemd, restarts: &BTreeSet<String>, startup: &Startup
 }
 
 async fn start_containerd(systemd: &Systemd, job: Job, startup: &Startup<'_>) -> Result<()> {
+    if job == Job::Restart {
+        startup.progress.restarted.borrow_mut().push(paths::CONTAINERD.into());
+    }
     let Some(socket) = &startup.runtime.socket else {
         // kubelet uses another runtime, so containerd is not started; but one that runs must read its changed files.
         if job == Job::Restart {
@@ -177,6 +200,17 @@ async fn pull_startup_images(config: &Config, plan: &Plan) {
 }
 
 async fn start_kubelet(systemd: &Systemd, job: Job, startup: &Startup<'_>) -> Result<()> {
+    if !startup.starts_kubelet {
+        // A kubelet that runs all the same must not go on with the old files.
+        if job == Job::Restart {
+            systemd.queue(Job::TryRestart, paths::KUBELET).await?;
+        }
+        return Ok(());
+    }
+    if job == Job::Restart {
+        startup.progress.restarted.borrow_mut().push(paths::KUBELET.into());
+        startup.progress.kubelet_started_at.set(Some(Timestamp::now()));
+    }
     startup.progress.waiting_for("kubelet to be healthy");
     let watch = UnitWatch::start(systemd, paths::KUBELET, job, startup.limits).await?;
     // `apply.count = 0` turns the health check off.

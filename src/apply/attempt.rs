@@ -1,6 +1,10 @@
 //! One try at `apply`: picks up from the last run, plans, refuses what cannot work, switches, and follows the node.
 
 use super::{Options, follow, progress::Progress, recovery, storage, switch::Switch};
+use crate::doctor::{
+    containerd,
+    foresight::{self, Running},
+};
 use crate::facts::FactGatherer;
 use crate::fetch::pull;
 use crate::host::{files::Root, systemd::Systemd};
@@ -77,16 +81,17 @@ impl<'a> Attempt<'a> {
 
         let paths_to_change = proposal.changes.paths();
         let switch = Switch {
-            wait: self.options.wait,
+            root,
+            options: self.options,
             progress: &self.progress,
             systemd: systemd.as_ref(),
             config: &config,
             plan: &plan,
-            is_in_warm_pool: facts.is_warming(),
+            facts: &facts,
         };
         let switched = switch.run(&mut store, proposal).await;
         self.generation = store.state.current;
-        // A switch that was undone has cleared the progress, and so reports no changed path.
+        // A switch that was undone has taken its progress back, and so reports no changed path.
         if self.progress.has_reached(Step::Files) {
             self.changed = paths_to_change;
         }
@@ -129,8 +134,21 @@ impl<'a> Attempt<'a> {
         };
         let pulling =
             pull::or_warn(plan.runtime.socket.as_ref(), config, &plan.pulls, config.apply.pull_timeout.duration);
-        let (waiting_for, ()) = tokio::join!(following, pulling);
-        waiting_for
+        let (waiting_for, (), missing) = tokio::join!(following, pulling, self.missing_program(plan));
+        match (waiting_for?, missing) {
+            // kubelet calls its Node Ready without trying to start a pod.
+            (None, Some(missing)) if goal == Wait::Ready => Err(missing.into()),
+            (waiting_for, missing) => Ok(waiting_for.or(missing)),
+        }
+    }
+
+    /// A program that the running containerd needs for every pod, and that is not installed.
+    async fn missing_program(&self, plan: &Plan) -> Option<Finding> {
+        if self.options.wait == Wait::None {
+            return None;
+        }
+        let findings = containerd::missing_programs(self.root, plan.runtime.socket.as_ref()?).await;
+        findings.into_iter().find(Finding::is_error)
     }
 
     /// Plans and admits the config. `store` is none on a machine that has no state yet.
@@ -150,8 +168,9 @@ impl<'a> Attempt<'a> {
         let mut has_new_disks = false;
         loop {
             let state = store.as_ref().map_or(&no_state, |store| &store.state);
-            let (facts, plan) = self.plan(config, state).await?;
+            let ((facts, plan), running) = tokio::try_join!(self.plan(config, state), Running::read(systemd))?;
             let mut proposal = changes::propose(root, state, config, &facts, &plan)?;
+            foresight::add_running(&mut proposal, root, state, &facts, &plan, &running);
             let here = &proposal.generation.machine;
             // A hold keeps kubelet from starting. If this is the instance that the files in place were made for, they
             // may run even if the new config is refused, so their holds are lifted before admission.
@@ -197,8 +216,6 @@ impl<'a> Attempt<'a> {
     async fn plan(&self, config: &Config, state: &State) -> Result<(Facts, Plan)> {
         // Mistakes in the config are refused before any wait on the network.
         plan::check_without_facts(config, plan::VersionChecks::LeftToPlan)?;
-        // The plan starts from the files as they were before nodestrap wrote them.
-        let originals = state.originals();
         let from_cloud = async {
             let instance = self.gatherer.instance(config).await?;
             // A clone is held as soon as its instance ID shows it, so that no later failure can let its kubelet start.
@@ -208,7 +225,7 @@ impl<'a> Attempt<'a> {
             }
             self.gatherer.cloud_facts(config, instance).await
         };
-        let (instance, local) = tokio::try_join!(from_cloud, self.gatherer.local_facts(config, &originals))?;
+        let (instance, local) = tokio::try_join!(from_cloud, self.gatherer.local_facts(config, state))?;
         let mut facts = Facts { instance, ..local };
         self.require_whole_files(&facts)?;
         self.gatherer.discover_ca(&mut facts, config).await?;

@@ -9,9 +9,12 @@ use crate::net::within;
 use crate::report;
 use crate::service::supervisor;
 use anyhow::Result;
-use nodestrap_core::apply::{Wait, verdict::Step};
+use nodestrap_core::apply::{Wait, baseline::Freshness, verdict::Step};
+use nodestrap_core::kube::Node;
 use nodestrap_core::model::finding::{Code, Finding, Severity};
 use nodestrap_core::plan::Runtime;
+use serde_json::Value;
+use std::cell::RefCell;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
@@ -21,6 +24,7 @@ const REQUEST_LIMIT: Duration = Duration::from_secs(3);
 /// After this long without a new step, the cause is looked for.
 const DIAGNOSE_AFTER: Duration = Duration::from_secs(10);
 const NOT_FOUND: u16 = 404;
+const LEASES_PATH: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
 
 /// Waits up to `limit` for the Node to be registered or Ready, as `goal` says.
 ///
@@ -38,7 +42,7 @@ pub async fn follow(
         Wait::Registered => Some(Step::Registered),
         Wait::Ready => Some(Step::Ready),
     };
-    let Some(kubeconfig) = &runtime.kubeconfig else {
+    let Some(follower) = Follower::new(root, runtime, progress) else {
         if target.is_none() {
             return Ok(None);
         }
@@ -46,27 +50,38 @@ pub async fn follow(
         return Err(finding.remedy("Add a [cluster] table, or use --wait healthy.").into());
     };
 
-    let client = Kube::new(Source::File(kubeconfig.clone()), root, &runtime.proxies);
-    let follower = Follower { root, runtime, progress, client, boot_id: host::boot_id(root) };
-    follower.observe().await;
     match target {
-        Some(target) => follower.wait_for(target, limit).await.map(|()| None),
-        None if progress.has_reached(Step::Ready) => Ok(None),
-        None => Ok(follower.obstacle().await),
+        Some(target) => follower.wait_for(target, limit).await?,
+        None if progress.has_reached(Step::Ready) => {}
+        None => follower.observe().await,
     }
+    if target.is_some() || progress.has_reached(Step::Ready) {
+        return Ok(None);
+    }
+    Ok(follower.obstacle().await)
 }
 
-struct Follower<'a> {
+/// Watches one Node, and notes in `progress` how far it has come.
+pub struct Follower<'a> {
     root: &'a Root,
     runtime: &'a Runtime,
     progress: &'a Progress,
     client: Kube,
     boot_id: String,
+    /// None if this run has left kubelet running, so that its last report stands.
+    freshness: Option<RefCell<Freshness>>,
 }
 
-impl Follower<'_> {
+impl<'a> Follower<'a> {
+    /// None if kubelet joins no cluster.
+    pub fn new(root: &'a Root, runtime: &'a Runtime, progress: &'a Progress) -> Option<Self> {
+        let client = Kube::as_kubelet(Source::File(runtime.kubeconfig.clone()?), root, &runtime.proxies);
+        let freshness = progress.kubelet_started_at.get().map(|time| RefCell::new(Freshness::since(time)));
+        Some(Self { root, runtime, progress, client, boot_id: host::boot_id(root), freshness })
+    }
+
     /// Asks for the Node once, and notes the steps that the answer proves.
-    async fn observe(&self) {
+    pub async fn observe(&self) {
         // Signing in has a deadline of its own, since the request's short one would cut a slow plugin off every time.
         // If it fails, so does the request.
         let _ = within(PLUGIN_LIMIT, self.client.sign_in()).await;
@@ -81,14 +96,29 @@ impl Follower<'_> {
             }
         };
         self.progress.reach(Step::Credentials);
-        // After a reboot the Node still shows what the last boot's kubelet reported, which proves nothing.
-        if node.status.node_info.boot_id != self.boot_id {
+        // After a reboot or a restart the Node still shows what the last kubelet reported, which proves nothing.
+        if node.status.node_info.boot_id != self.boot_id || !self.is_from_running_kubelet(&node).await {
             return;
         }
         self.progress.reach(Step::Registered);
         if node.is_ready() {
             self.progress.reach(Step::Ready);
         }
+    }
+
+    async fn is_from_running_kubelet(&self, node: &Node) -> bool {
+        let Some(freshness) = &self.freshness else { return true };
+        if freshness.borrow().is_fresh(node) {
+            return true;
+        }
+        let path = format!("{LEASES_PATH}/{}", self.runtime.name);
+        if let Ok(lease) = within(REQUEST_LIMIT, self.client.get::<Value>(&path)).await
+            && let Some(renew_time) = lease["spec"]["renewTime"].as_str()
+        {
+            freshness.borrow_mut().see_lease(renew_time);
+        }
+        // Even if the Lease has just settled it, only the next look at the Node is later than that.
+        false
     }
 
     /// The first error on kubelet's way to a Ready Node, if one can be found.
@@ -101,15 +131,20 @@ impl Follower<'_> {
 
     /// Polls until the node reaches `target`. While it is stuck, the first try at `apply` logs each new cause
     /// once; a retry logs nothing.
-    async fn wait_for(&self, target: Step, limit: Duration) -> Result<()> {
-        let state = if target == Step::Ready { "Ready" } else { "registered" };
-        self.progress.waiting_for(&format!("the Node {} to be {state}", self.runtime.name));
+    pub async fn wait_for(&self, target: Step, limit: Duration) -> Result<(), Finding> {
+        if !self.progress.has_reached(target) {
+            self.observe().await;
+        }
+        if self.progress.has_reached(target) {
+            return Ok(());
+        }
+        self.progress.waiting_for(&format!("the Node {} to be {}", self.runtime.name, state_at(target)));
         let started = Instant::now();
         let mut diagnose_at = started + DIAGNOSE_AFTER;
         let mut last_logged = None;
         while !self.progress.has_reached(target) {
             if started.elapsed() >= limit {
-                return Err(self.why_timed_out(target, limit).await.into());
+                return Err(self.why_timed_out(target, limit).await);
             }
             if self.progress.logs_waits() && Instant::now() >= diagnose_at {
                 diagnose_at = Instant::now() + DIAGNOSE_AFTER;
@@ -138,7 +173,17 @@ impl Follower<'_> {
         }
         let is_registered = self.progress.has_reached(Step::Registered);
         let code = if is_registered { Code::NodeNotReady } else { Code::NodeNotRegistered };
-        code.found(format!("the Node {} was not {target:?} within {limit:?}", self.runtime.name))
+        let name = &self.runtime.name;
+        code.found(format!("the running kubelet did not get the Node {name} {} within {limit:?}", state_at(target)))
+    }
+}
+
+/// What a Node is once it has reached a step.
+fn state_at(step: Step) -> &'static str {
+    match step {
+        Step::Ready => "Ready",
+        Step::Registered => "registered",
+        _ => "admitted",
     }
 }
 

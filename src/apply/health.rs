@@ -28,8 +28,8 @@ const JOURNAL_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(200
 /// journalctl's name for the output format that has only each line's message.
 const MESSAGES_ONLY: &str = "cat";
 
-/// A unit did not come up. Unlike other errors, this one suggests that the new config is at fault, and so may lead to
-/// a rollback.
+/// A unit did not come up, or does not do its work. Unlike other errors, this one suggests that the new config is at
+/// fault, and so may lead to a rollback.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct UnitFailure(#[source] pub Finding);

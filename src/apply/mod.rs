@@ -4,27 +4,31 @@
 
 mod activate;
 mod attempt;
+mod baseline;
+mod boot_order;
 mod follow;
 mod health;
 pub mod history;
 mod progress;
-mod recovery;
+mod proof;
+pub mod recovery;
+pub mod reset;
 mod storage;
 mod switch;
+mod switch_back;
+mod verdict;
 
-use crate::facts::{FactGatherer, host};
+use crate::facts::FactGatherer;
 use crate::host::files::Root;
+use crate::report;
 use crate::service::{Backoff, supervisor};
 use crate::sources::ConfigLoader;
-use crate::{report, state};
 use anyhow::Result;
 use attempt::{Attempt, Conclusion};
 use nodestrap_core::apply::{Wait, boot, verdict::Verdict};
-use nodestrap_core::model::error::is_bad_input;
-use nodestrap_core::model::finding::{Code, Severity};
+use nodestrap_core::model::finding::Code;
 use progress::Progress;
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
+use recovery::Interrupted;
 use std::time::Duration;
 
 const FIRST_RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -32,15 +36,45 @@ const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(60);
 
 pub struct Options {
     pub wait: Wait,
-    /// Apply a config even though it was rolled back before.
+    /// Apply a config even though it was rolled back before, or leads to an API server that does not take the node.
     pub force: bool,
     /// Run as nodestrap.service does: keep trying, and leave alone what the operator has rolled back.
     pub boot: bool,
 }
 
-/// Applies the config, and announces and stores the verdict. None if there is no config.
-pub async fn apply(loader: &ConfigLoader, gatherer: &FactGatherer, options: &Options) -> Option<Verdict> {
+pub enum Ending {
+    NoConfig,
+    /// nodestrap.service was stopped while no change was under way.
+    Stopped,
+    Verdict(Box<Verdict>),
+}
+
+/// Applies the config, and announces and stores the verdict. Ctrl-C or SIGTERM undoes a change that has begun.
+pub async fn apply(loader: &ConfigLoader, gatherer: &FactGatherer, options: &Options) -> Result<Ending> {
     let root = &loader.root;
+    let error = match recovery::until_interrupted(root, try_until_settled(loader, gatherer, options)).await {
+        Ok(Some(verdict)) => return Ok(Ending::Verdict(Box::new(verdict))),
+        Ok(None) => return Ok(Ending::NoConfig),
+        Err(error) => error,
+    };
+    match error.downcast_ref::<Interrupted>() {
+        Some(Interrupted { has_undone: true }) => {
+            let verdict = verdict::of_interruption(root);
+            verdict::announce(root, &verdict);
+            verdict::store(root, &verdict);
+            Ok(Ending::Verdict(Box::new(verdict)))
+        }
+        Some(_) if options.boot => Ok(Ending::Stopped),
+        _ => Err(error),
+    }
+}
+
+/// Tries once; or, as nodestrap.service, until another try is of no use. None if there is no config.
+async fn try_until_settled(loader: &ConfigLoader, gatherer: &FactGatherer, options: &Options) -> Option<Verdict> {
+    let root = &loader.root;
+    if options.boot {
+        boot_order::wait_for_scripts(loader).await;
+    }
     let mut backoff = Backoff::new(FIRST_RETRY_PAUSE, LONGEST_RETRY_PAUSE);
     let mut last_failure: Option<Code> = None;
     loop {
@@ -48,28 +82,24 @@ pub async fn apply(loader: &ConfigLoader, gatherer: &FactGatherer, options: &Opt
         let progress = if is_first_try { Progress::logged() } else { Progress::silent() };
         let mut attempt = Attempt::new(loader, gatherer, options, progress);
         let result = attempt.run().await;
-        if options.boot && is_first_try {
-            keep_node_running(root, &result).await;
+        let has_applied = matches!(result, Ok(Conclusion::Applied { .. }));
+        let verdict = verdict::of_attempt(root, attempt, result);
+        let failure = verdict.as_ref().and_then(Verdict::failure_code);
+        let tries_again = options.boot && failure.is_some_and(boot::is_worth_retrying);
+
+        // The last try counts too, since blank disks wait for a config for as long as one may come.
+        if options.boot && !has_applied && (is_first_try || !tries_again) {
+            keep_node_running(root, tries_again).await;
         }
         // kubelet's unit is ordered after ours, so even a failed try must let it go ahead.
         supervisor::ready();
 
-        let verdict = verdict_of(root, attempt, result)?;
-        let failure = verdict.failure_code();
+        let verdict = verdict?;
         let is_repeat = failure.is_some() && failure == last_failure;
         if !is_repeat {
-            announce(root, &verdict);
+            verdict::announce(root, &verdict);
         }
-        // A `--root` that a refusal has left untouched gets no status file either.
-        let has_status_file = root.is_live() || verdict.generation.is_some();
-        if has_status_file {
-            let stored = state::store_verdict(root, &verdict);
-            if let Err(error) = stored {
-                tracing::warn!("{}", report::describe(&error));
-            }
-        }
-
-        let tries_again = options.boot && failure.is_some_and(boot::is_worth_retrying);
+        verdict::store(root, &verdict);
         if !tries_again {
             return Some(verdict);
         }
@@ -78,58 +108,9 @@ pub async fn apply(loader: &ConfigLoader, gatherer: &FactGatherer, options: &Opt
     }
 }
 
-/// Starts kubelet on the files in place if the try has applied nothing, so that a node outlives a bad config.
-async fn keep_node_running(root: &Root, result: &Result<Conclusion>) {
-    let may_get_config = match result {
-        Ok(Conclusion::Applied { .. }) => return,
-        Ok(Conclusion::NoConfig) => false,
-        Err(error) => !is_bad_input(error),
-    };
+/// Starts kubelet on the files in place after a try that has applied nothing, so that a node outlives a bad config.
+async fn keep_node_running(root: &Root, may_get_config: bool) {
     if let Err(error) = recovery::start_files_in_place(root, may_get_config).await {
         tracing::warn!("cannot start kubelet: {}", report::describe(&error));
     }
-}
-
-/// How a try ended, with no secret in its finding. None if there was no config.
-fn verdict_of(root: &Root, attempt: Attempt, result: Result<Conclusion>) -> Option<Verdict> {
-    let ok = result.is_ok();
-    let finding = match result {
-        Ok(Conclusion::NoConfig) => return None,
-        Ok(Conclusion::Applied { waiting_for }) => waiting_for.map(report::masked),
-        Err(error) => Some(report::finding_in(&error, Code::ApplyFailed).severity(Severity::Error)),
-    };
-    Some(Verdict {
-        ok,
-        time: jiff::Timestamp::now(),
-        boot_id: host::boot_id(root),
-        generation: attempt.generation,
-        reached: attempt.progress.furthest(),
-        steps: attempt.progress.steps(),
-        changed: attempt.changed,
-        finding,
-    })
-}
-
-/// Tells the journal and `systemctl status`. A failure also goes to the console, which a cloud shows without a login.
-fn announce(root: &Root, verdict: &Verdict) {
-    let line = verdict.line();
-    supervisor::status(&line);
-    let code = verdict.failure_code().unwrap_or(Code::Applied);
-    let message_id = code.message_id();
-    if verdict.ok {
-        tracing::info!(message_id, nodestrap_code = code.name(), "{line}");
-        return;
-    }
-    tracing::error!(message_id, nodestrap_code = code.name(), "{line}");
-    if root.is_live() {
-        // The journal has the line already, so a machine without a usable console loses nothing.
-        let _ = write_to_console(&line);
-    }
-}
-
-fn write_to_console(line: &str) -> std::io::Result<()> {
-    // The console must neither become this process's terminal nor block it.
-    let flags = nix::libc::O_NOCTTY | nix::libc::O_NONBLOCK;
-    let mut console = std::fs::OpenOptions::new().append(true).custom_flags(flags).open("/dev/console")?;
-    console.write_all(format!("nodestrap: {line}\r\n").as_bytes())
 }

@@ -1,6 +1,7 @@
 //! Notes the steps that the node reaches during one try at `apply`, with the time that each took.
 
 use crate::service::supervisor;
+use jiff::Timestamp;
 use nodestrap_core::apply::verdict::{Step, TimedStep};
 use std::cell::{Cell, RefCell};
 use std::time::Instant;
@@ -9,12 +10,24 @@ pub struct Progress {
     steps: RefCell<Vec<TimedStep>>,
     last_step_at: Cell<Instant>,
     logs_waits: bool,
+    /// Those of containerd and kubelet that were running, and were restarted.
+    pub restarted: RefCell<Vec<String>>,
+    /// When kubelet was started or restarted. What its Node showed before then is another process's report.
+    pub kubelet_started_at: Cell<Option<Timestamp>>,
+    is_taken_back: Cell<bool>,
 }
 
 impl Progress {
     /// Progress whose waits are logged and shown in `systemctl status`.
     pub fn logged() -> Self {
-        Self { steps: RefCell::default(), last_step_at: Instant::now().into(), logs_waits: true }
+        Self {
+            steps: RefCell::default(),
+            last_step_at: Instant::now().into(),
+            logs_waits: true,
+            restarted: RefCell::default(),
+            kubelet_started_at: Cell::default(),
+            is_taken_back: Cell::default(),
+        }
     }
 
     /// Progress for a retry, which logs no waits so that the journal grows only when something changes.
@@ -57,7 +70,12 @@ impl Progress {
     }
 
     /// Forgets the steps, for when the change that made them has been undone.
-    pub fn clear(&self) {
+    pub fn take_back(&self) {
         self.steps.borrow_mut().clear();
+        self.is_taken_back.set(true);
+    }
+
+    pub fn is_taken_back(&self) -> bool {
+        self.is_taken_back.get()
     }
 }

@@ -1,7 +1,7 @@
 //! `apply`.
 
 use super::{Context, Exit};
-use crate::apply::{self, Options};
+use crate::apply::{self, Ending, Options};
 use crate::service::supervisor;
 use anyhow::Result;
 use nodestrap_core::apply::{Wait, verdict::Verdict};
@@ -16,7 +16,7 @@ pub struct Apply {
     /// How far to follow the node [default: healthy, and none with --root]
     #[arg(long, value_enum, ignore_case = true)]
     wait: Option<WaitChoice>,
-    /// Apply a config even though it was rolled back before
+    /// Apply a config that was rolled back before, or move a joined node to an API server that does not take it yet
     #[arg(long)]
     force: bool,
     /// As nodestrap.service runs it: keep trying, and meanwhile start kubelet from the files in place
@@ -50,12 +50,15 @@ impl Apply {
             return Err(bad!("with --root nothing is started, so there is nothing to wait for; leave out --wait"));
         }
         let options = Options { wait, force: self.force, boot: self.boot };
-        let Some(verdict) = apply::apply(loader, gatherer, &options).await else {
-            supervisor::status(NO_CONFIG);
-            tracing::info!("{NO_CONFIG}");
-            return context.print(Exit::Done, json!({"ok": true, "changed": []}), String::new);
-        };
-        context.print(exit_of(&verdict), json!(verdict), || render(&verdict))
+        match apply::apply(loader, gatherer, &options).await? {
+            Ending::Verdict(verdict) => context.print(exit_of(&verdict), json!(verdict), || render(&verdict)),
+            Ending::NoConfig => {
+                supervisor::status(NO_CONFIG);
+                tracing::info!("{NO_CONFIG}");
+                context.print(Exit::Done, json!({"ok": true, "changed": []}), String::new)
+            }
+            Ending::Stopped => Ok(Exit::Done),
+        }
     }
 }
 
@@ -76,9 +79,11 @@ fn render(verdict: &Verdict) -> String {
     if !verdict.ok {
         return String::new();
     }
-    match verdict.generation {
-        Some(number) if verdict.changed.is_empty() => format!("No changes. Generation {number} is in place.\n"),
-        Some(number) => format!("Files changed: {}. Generation {number} is in place.\n", verdict.changed.len()),
-        None => String::new(),
-    }
+    let Some(number) = verdict.generation else { return String::new() };
+    let what = match (verdict.changed.len(), verdict.restarted_programs()) {
+        (0, None) => "No changes".to_owned(),
+        (0, Some(programs)) => format!("Restarted {programs}"),
+        (count, _) => format!("Files changed: {count}"),
+    };
+    format!("{what}. Generation {number} is in place.\n")
 }

@@ -6,7 +6,9 @@ use crate::host::files::Root;
 use crate::kube::{self, Kube, Source, connection_failure};
 use crate::net::{NoAnswer, http::ReplyTooLarge, within};
 use crate::report;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
+use nodestrap_core::apply::login::Login;
 use nodestrap_core::diagnose::api as rules;
 use nodestrap_core::diagnose::registration::{self, NodeIdentity};
 use nodestrap_core::kube::{CsrList, Node};
@@ -14,7 +16,7 @@ use nodestrap_core::model::finding::{Code, Finding, rank};
 use nodestrap_core::model::kubeconfig::{Kubeconfig, Pem};
 use nodestrap_core::model::{cert::Cert, proxy_env, version::Version};
 use nodestrap_core::plan::Runtime;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use std::time::Duration;
 
@@ -32,37 +34,78 @@ pub fn client_certificate(root: &Root, kubeconfig: &Kubeconfig) -> Option<Cert> 
 /// What stands between kubelet and a Ready Node, root cause first. `plugin_limit` is how long a credential plugin may
 /// take.
 pub async fn check(root: &Root, runtime: &Runtime, plugin_limit: Duration) -> Vec<Finding> {
-    let Some(path) = &runtime.kubeconfig else { return Vec::new() };
+    let (findings, _node) = check_and_get_node(root, runtime, plugin_limit).await;
+    findings
+}
+
+/// As `check`, with the Node if the API server has shown it.
+pub async fn check_and_get_node(
+    root: &Root,
+    runtime: &Runtime,
+    plugin_limit: Duration,
+) -> (Vec<Finding>, Option<Node>) {
+    let Some(path) = &runtime.kubeconfig else { return (Vec::new(), None) };
     let own_kubeconfig = kube::load(root, path);
     let certificate = own_kubeconfig.as_ref().ok().and_then(|kubeconfig| client_certificate(root, kubeconfig));
 
     // Until kubelet has been issued credentials of its own, it uses the bootstrap kubeconfig.
     let has_own_credentials = own_kubeconfig.as_ref().is_ok_and(|kubeconfig| !awaits_certificate(root, kubeconfig));
     let is_bootstrapping = !has_own_credentials && runtime.bootstrap_kubeconfig.is_some();
-    let kubeconfig_in_use = match &runtime.bootstrap_kubeconfig {
-        Some(bootstrap_path) if is_bootstrapping => kube::load(root, bootstrap_path),
-        _ => own_kubeconfig,
+    let path_in_use = match &runtime.bootstrap_kubeconfig {
+        Some(bootstrap_path) if is_bootstrapping => bootstrap_path,
+        _ => path,
     };
-    let kubeconfig = match kubeconfig_in_use {
+    let kubeconfig = match load_as_kubelet(root, path_in_use) {
         Ok(kubeconfig) => kubeconfig,
-        Err(error) => return vec![Code::CredentialsFile.found(report::describe(&error))],
+        Err(error) => return (vec![Code::CredentialsFile.found(report::describe(&error))], None),
     };
 
     let mut findings = Vec::new();
-    let proxy_in_the_way = proxy_env::warning(&runtime.proxies, &kubeconfig.server);
-    findings.extend(proxy_in_the_way);
-    let client = Kube::new(Source::Fixed(Box::new(kubeconfig.clone())), root, &runtime.proxies);
-    let probe = ApiProbe { root, runtime, kubeconfig, client, is_bootstrapping };
-    let outcome = probe.run(plugin_limit, &mut findings).await;
-    if let Err(blocker) = outcome {
-        findings.push(blocker);
+    // A kubeconfig that names a proxy of its own is not subject to the environment's.
+    if kubeconfig.proxy_url.is_none() {
+        findings.extend(proxy_env::warning(&runtime.proxies, &kubeconfig.server));
     }
+    let probe = ApiProbe::new(root, runtime, kubeconfig, is_bootstrapping);
+    let node = match probe.run(plugin_limit, &mut findings).await {
+        Ok(node) => node,
+        Err(blocker) => {
+            findings.push(blocker);
+            None
+        }
+    };
     if let Some(certificate) = &certificate {
         findings.extend(rules::certificate_validity(certificate, Timestamp::now()));
     }
     let mut findings = super::mask_all(findings);
     rank(&mut findings);
-    findings
+    (findings, node)
+}
+
+/// Whether the API server takes this login. If so, and it is kubelet's own, gives its Node if that exists.
+pub async fn try_login(root: &Root, login: &Login, plugin_limit: Duration) -> Result<Option<Node>, Finding> {
+    let probe = ApiProbe::new(root, &login.runtime, login.kubeconfig.clone(), login.is_bootstrap);
+    let trial = async {
+        probe.run_credential_plugin(plugin_limit).await?;
+        probe.server_version().await?;
+        if !login.is_bootstrap {
+            return probe.node().await;
+        }
+        probe.get::<IgnoredAny>(&format!("{KUBELET_CSRS_PATH}&limit=1"), Code::CsrForbidden).await?;
+        Ok(None)
+    };
+    trial.await.map_err(report::masked)
+}
+
+/// Loads a kubeconfig, unless kubelet would refuse it, its CA or its certificate. The error names the file at fault.
+fn load_as_kubelet(root: &Root, path: &str) -> Result<Kubeconfig> {
+    let kubeconfig = kube::load(root, path)?;
+    Kubeconfig::check(&root.required(path)?).with_context(|| path.to_owned())?;
+    for pem in [&kubeconfig.ca, &kubeconfig.cert] {
+        if let Some(Pem::File(path)) = pem {
+            Cert::bundle(&root.required(path)?).with_context(|| path.clone())?;
+        }
+    }
+    Ok(kubeconfig)
 }
 
 /// Whether a kubeconfig names a certificate file that does not exist yet.
@@ -80,9 +123,15 @@ struct ApiProbe<'a> {
     is_bootstrapping: bool,
 }
 
-impl ApiProbe<'_> {
-    /// Signs in, compares versions, and looks how far kubelet has come in joining. Adds what it finds to `findings`.
-    async fn run(&self, plugin_limit: Duration, findings: &mut Vec<Finding>) -> Result<(), Finding> {
+impl<'a> ApiProbe<'a> {
+    fn new(root: &'a Root, runtime: &'a Runtime, kubeconfig: Kubeconfig, is_bootstrapping: bool) -> Self {
+        let client = Kube::as_kubelet(Source::Fixed(Box::new(kubeconfig.clone())), root, &runtime.proxies);
+        Self { root, runtime, kubeconfig, client, is_bootstrapping }
+    }
+
+    /// Signs in, compares versions, and looks how far kubelet has come in joining. Adds what it finds to `findings`,
+    /// and returns the Node if there is one.
+    async fn run(&self, plugin_limit: Duration, findings: &mut Vec<Finding>) -> Result<Option<Node>, Finding> {
         self.run_credential_plugin(plugin_limit).await?;
         let server_version = self.server_version().await?;
         if let Some(server) = server_version
@@ -92,15 +141,16 @@ impl ApiProbe<'_> {
         }
         if self.is_bootstrapping {
             findings.push(self.explain_missing_certificate().await?);
-        } else {
-            findings.extend(self.check_node().await?);
+            return Ok(None);
         }
-        Ok(())
+        let node = self.node().await?;
+        findings.extend(self.node_problem(node.as_ref()));
+        Ok(node)
     }
 
     /// Runs the credential plugin, if any, before any request, so that its delay is not blamed on the server.
     async fn run_credential_plugin(&self, limit: Duration) -> Result<(), Finding> {
-        let Some(plugin) = &self.kubeconfig.exec else { return Ok(()) };
+        let Some(plugin) = self.kubeconfig.plugin_in_use() else { return Ok(()) };
         match tokio::time::timeout(limit, self.client.sign_in()).await {
             Ok(Ok(())) => Ok(()),
             Ok(Err(error)) => Err(report::finding_in(&error, Code::CredentialsFile)),
@@ -122,14 +172,17 @@ impl ApiProbe<'_> {
         Ok(registration::missing_certificate(&requests.items, &self.runtime.name))
     }
 
+    async fn node(&self) -> Result<Option<Node>, Finding> {
+        self.get(&format!("/api/v1/nodes/{}", self.runtime.name), Code::ApiForbidden).await
+    }
+
     /// Whether this machine's Node exists and is Ready.
-    async fn check_node(&self) -> Result<Option<Finding>, Finding> {
+    fn node_problem(&self, node: Option<&Node>) -> Option<Finding> {
         let name = &self.runtime.name;
-        let node: Option<Node> = self.get(&format!("/api/v1/nodes/{name}"), Code::ApiForbidden).await?;
         let system_uuid = dmi_uuid(self.root);
         let provider_id = self.runtime.provider_id.as_deref();
         let identity = NodeIdentity { name, provider_id, system_uuid: system_uuid.as_deref() };
-        Ok(registration::node_problem(node.as_ref(), identity))
+        registration::node_problem(node, identity)
     }
 
     /// The object at `path`, or none for a 404. `if_forbidden` is what a 403 means for this path.

@@ -82,9 +82,7 @@ impl Bundle {
             }
         };
         self.add_text("config.toml", Ok(show::as_toml(&config)));
-        // Facts show the node's files as they were before nodestrap changed them, and the state has those versions.
-        let originals = state.originals();
-        let facts = within(CHECK_LIMIT, gatherer.facts(&config, &originals)).await;
+        let facts = within(CHECK_LIMIT, gatherer.facts(&config, &state)).await;
         self.add_json("facts", facts.map(|facts| facts.public(&report::known_secrets())));
         let preview = within(CHECK_LIMIT, Preview::make(gatherer, &config)).await;
         self.add_json("plan", preview.map(|preview| json!(preview)));

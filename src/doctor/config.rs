@@ -21,7 +21,7 @@ pub async fn check(loader: &ConfigLoader, gatherer: &FactGatherer, state: &State
         return Ok(Vec::new());
     }
 
-    let (facts, plan) = gatherer.plan(&config, &state.originals()).await?;
+    let (facts, plan) = gatherer.plan(&config, state).await?;
     // This works out what `apply` would do, and changes nothing. It also shows whether the same files were applied
     // before and rolled back.
     let proposal = changes::propose(&loader.root, state, &config, &facts, &plan)?;

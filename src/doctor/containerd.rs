@@ -1,20 +1,32 @@
 //! Asks containerd, over the socket that kubelet uses, whether it is fit to run pods.
 
-use crate::host::cri::{self, Cri};
+use crate::facts::node_files::Reader;
+use crate::host::cri::{self, Cri, RuntimeStatus};
 use crate::host::files::{Root, is_denied};
 use crate::report;
+use anyhow::Result;
 use nodestrap_core::diagnose::container_runtime::{self as rules, ImageState};
+use nodestrap_core::diagnose::programs::{self, Needs};
 use nodestrap_core::diagnose::{KubeletSetup, summary};
+use nodestrap_core::facts::{Facts, Originals};
 use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::model::paths;
+use nodestrap_core::unit::service::Service;
+use std::io::ErrorKind;
+use std::os::unix::fs::PermissionsExt;
 
 pub async fn check(root: &Root, kubelet: &KubeletSetup, socket: &str) -> Vec<Finding> {
     let cri = Cri(socket.into());
-    let settings = match cri.settings().await {
-        Ok(settings) => settings,
-        Err(error) => return vec![explain_failure(&error)],
+    let unit = Service::merge(paths::CONTAINERD, &kubelet.facts.files);
+    let RuntimeStatus { settings, network_fault } = match cri.status().await {
+        Ok(status) => status,
+        Err(error) => {
+            let not_installed = programs::missing_containerd(&unit, &|path| is_program(root, path));
+            return vec![not_installed.unwrap_or_else(|| explain_failure(&error))];
+        }
     };
-    let mut findings = Vec::new();
+    let mut findings = Vec::from_iter(programs::missing_containerd(&unit, &|path| is_program(root, path)));
+    findings.extend(unmet_needs(root, &Needs::reported(&settings), &unit));
 
     // While kubelet's config file is missing, the cgroup driver that it will name is not known.
     let is_driver_known = kubelet.args.last("config").is_none_or(|path| root.exists(path));
@@ -29,10 +41,45 @@ pub async fn check(root: &Root, kubelet: &KubeletSetup, socket: &str) -> Vec<Fin
     }
 
     let cni_directory = rules::cni_directory(&settings);
-    if let Ok(files) = root.list(cni_directory) {
-        findings.extend(rules::missing_cni_config(cni_directory, &files));
+    let no_config = root.list(cni_directory).ok().and_then(|files| rules::missing_cni_config(cni_directory, &files));
+    let refused_config = network_fault
+        .map(|why| Code::CniMissing.found(format!("containerd cannot use the config in {cni_directory}: {why}")));
+    findings.extend(no_config.or(refused_config));
+    findings
+}
+
+/// The shims, runtimes and CNI plugins that the running containerd needs and lacks. Empty if it does not answer.
+pub async fn missing_programs(root: &Root, socket: &str) -> Vec<Finding> {
+    let Ok(status) = Cri(socket.into()).status().await else { return Vec::new() };
+    let Ok(unit) = current_unit(root) else { return Vec::new() };
+    unmet_needs(root, &Needs::reported(&status.settings), &unit)
+}
+
+/// containerd's unit as it is on disk.
+pub(super) fn current_unit(root: &Root) -> Result<Service> {
+    let mut reader = Reader { root, originals: &Originals::new(), facts: &mut Facts::default() };
+    reader.service(paths::CONTAINERD)
+}
+
+/// Looks on the disk for the programs that a containerd with this `unit` needs.
+pub(super) fn unmet_needs(root: &Root, needs: &Needs, unit: &Service) -> Vec<Finding> {
+    let is_program = |path: &str| is_program(root, path);
+    let mut findings = needs.missing_runtimes(unit, &is_program);
+    let cni_files = root.list(&needs.cni_config_directory).unwrap_or_default();
+    if let Some(path) = rules::cni_config(&cni_files)
+        && let Some(text) = root.value(path)
+    {
+        findings.extend(needs.missing_cni_plugins(path, &text, &is_program));
     }
     findings
+}
+
+/// Whether there is a file at `path` that can be run. One that this user may not look at is taken to be there.
+pub(super) fn is_program(root: &Root, path: &str) -> bool {
+    match root.follow(path).metadata() {
+        Ok(metadata) => metadata.is_file() && metadata.permissions().mode() & 0o111 != 0,
+        Err(error) => error.kind() == ErrorKind::PermissionDenied,
+    }
 }
 
 /// Why containerd did not tell its settings.

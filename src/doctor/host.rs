@@ -57,12 +57,13 @@ fn check_kernel(root: &Root) -> Vec<Finding> {
     let modules_file = root.value(paths::MODULES_FILE).unwrap_or_default();
     let mut findings = rules::missing_modules(&modules_file, |path| root.exists(path));
 
-    let mut unmet = unmet_sysctls(root);
     // Pods need forwarding also on a node whose sysctls nodestrap does not set.
     if !root.exists(paths::SYSCTL_FILE) && root.value(IP_FORWARD).as_deref() == Some("0") {
-        unmet.push(Sysctl { path: IP_FORWARD.to_owned(), value: "1".to_owned() });
+        let forwarding = Sysctl { path: IP_FORWARD.to_owned(), value: "1".to_owned() };
+        let remedy = "Put `net.ipv4.ip_forward = 1` in a file in /etc/sysctl.d, and run `sysctl --system`.";
+        findings.push(rules::wrong_sysctl(&forwarding, Some("0")).remedy(remedy));
     }
-    for sysctl in &unmet {
+    for sysctl in &unmet_sysctls(root) {
         let actual = root.value(&sysctl.path);
         findings.push(rules::wrong_sysctl(sysctl, actual.as_deref()));
     }

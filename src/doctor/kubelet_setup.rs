@@ -16,7 +16,7 @@ pub fn read(root: &Root, state: &State) -> Result<KubeletSetup> {
     // Given no originals, the reader takes each file as it is on disk, with nodestrap's changes.
     let originals = Originals::default();
     let mut reader = Reader { root, originals: &originals, facts: &mut facts };
-    let service = reader.service(paths::KUBELET)?.on_host(&reader.facts.host.hostname);
+    let service = reader.service(paths::KUBELET)?;
     // These two calls are made for the files that they add to `facts`.
     reader.service(paths::CONTAINERD)?;
     reader.kubelet_config(&service.args())?;

@@ -4,10 +4,12 @@
 pub mod api;
 pub mod bundle;
 mod config;
-mod containerd;
+pub mod containerd;
+pub mod foresight;
 pub mod host;
-mod kubelet_setup;
+pub mod kubelet_setup;
 mod logind;
+mod replaced;
 pub mod status;
 mod units;
 
@@ -16,8 +18,9 @@ use crate::host::files::{Root, is_denied};
 use crate::sources::ConfigLoader;
 use crate::{report, state};
 use anyhow::Result;
-use nodestrap_core::diagnose::{KubeletSetup, summary};
+use nodestrap_core::diagnose::{KubeletSetup, registration, summary};
 use nodestrap_core::model::finding::{Code, Finding};
+use nodestrap_core::plan::taints;
 use nodestrap_core::state::State;
 use std::time::Duration;
 use tokio::time::timeout;
@@ -53,7 +56,7 @@ pub async fn examine(loader: &ConfigLoader, gatherer: &FactGatherer) -> Vec<Find
     let (config_findings, unit_findings, api_findings, logind_finding) = tokio::join!(
         run_check("the config", config::check(loader, gatherer, &state)),
         units::check(root, &kubelet),
-        run_check("the API server", check_api_server(root, &kubelet)),
+        run_check("the API server", check_api_server(root, &kubelet, &state)),
         logind::check(root, &kubelet),
     );
     // If even systemd or containerd timed out, `conclude` puts that before any timeout on the network.
@@ -81,7 +84,7 @@ async fn run_check(subject: &str, check: impl Future<Output = Result<Vec<Finding
 }
 
 /// Tries the API server as kubelet would, with the version of the kubelet that is installed now.
-async fn check_api_server(root: &Root, kubelet: &KubeletSetup) -> Result<Vec<Finding>> {
+async fn check_api_server(root: &Root, kubelet: &KubeletSetup, state: &State) -> Result<Vec<Finding>> {
     // A kubeconfig that this user may not read ends the check here; later it would be reported as damaged.
     for path in [&kubelet.runtime.kubeconfig, &kubelet.runtime.bootstrap_kubeconfig].into_iter().flatten() {
         root.text(path)?;
@@ -93,5 +96,12 @@ async fn check_api_server(root: &Root, kubelet: &KubeletSetup) -> Result<Vec<Fin
     if let Ok(Some(installed)) = answer {
         runtime.kubelet_version = Some(installed);
     }
-    Ok(api::check(root, &runtime, PATIENCE).await)
+    let (mut findings, node) = api::check_and_get_node(root, &runtime, PATIENCE).await;
+    if let Some(node) = node {
+        let wanted = taints::in_force(&kubelet.args, &kubelet.settings);
+        let applied = state.generations.iter().filter_map(|generation| generation.runtime.taints.clone());
+        let earlier: Vec<_> = applied.flatten().collect();
+        findings.extend(registration::taint_difference(&node, &wanted, &earlier));
+    }
+    Ok(findings)
 }

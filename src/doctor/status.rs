@@ -1,14 +1,14 @@
 //! The node's state at a glance, from what is on the machine. It asks neither the cloud nor the cluster.
 
-use super::{api, kubelet_setup};
+use super::{api, foresight::Running, kubelet_setup};
 use crate::host::files::Root;
 use crate::host::systemd::{Systemd, UnitState};
 use crate::net::within;
 use crate::{kube, report, state};
 use anyhow::Result;
 use jiff::Timestamp;
-use nodestrap_core::apply::verdict::Verdict;
-use nodestrap_core::model::{limits, notice::Notice, paths};
+use nodestrap_core::apply::{restarts::ReplacedProgram, verdict::Verdict};
+use nodestrap_core::model::{finding::Code, limits, notice::Notice, paths};
 use nodestrap_core::plan::Runtime;
 use nodestrap_core::state::{Outcome, State};
 use serde::Serialize;
@@ -34,8 +34,9 @@ pub struct Status {
     pub lifecycle: Option<String>,
     pub generation: Option<u64>,
     pub outcome: Option<Outcome>,
-    /// How the files differ from what was applied. None if this user may not read the state.
+    /// How the files and programs differ from what was applied. None if this user may not read the state.
     pub drift: Option<Vec<String>>,
+    pub replaced_programs: Vec<ReplacedProgram>,
     pub units: BTreeMap<&'static str, UnitState>,
     /// How the last apply ended. None unless it is from this boot.
     pub verdict: Option<Verdict>,
@@ -47,11 +48,18 @@ pub struct Status {
 pub async fn read(root: &Root) -> Result<Status> {
     // None if this user may not read the state file. The rest of the status is still shown then.
     let readable_state = state::peek(root)?;
-    let drift = readable_state.as_ref().map(|state| describe_drift(root, state));
+    let mut drift = readable_state.as_ref().map(|state| describe_drift(root, state));
     let state = readable_state.unwrap_or_default();
     let current = state.current();
     let runtime = kubelet_setup::read(root, &state)?.runtime;
     let units = if root.is_live() { unit_states().await } else { BTreeMap::new() };
+    // No unit is known under `--root`, or if systemd does not answer.
+    let running = if units.is_empty() { Running::default() } else { Running::read_if_possible(root).await };
+    let replaced_programs: Vec<_> = running.replaced_for(&runtime).cloned().collect();
+    if let Some(drift) = &mut drift {
+        drift.extend(replaced_programs.iter().map(|program| program.finding().summary));
+    }
+    let verdict = state::load_verdict(root).map(|verdict| without_settled_wait(root, verdict, &runtime));
     let certificate_expires = certificate_expiry(root, &runtime);
     Ok(Status {
         node: runtime.name,
@@ -60,11 +68,19 @@ pub async fn read(root: &Root) -> Result<Status> {
         generation: state.current,
         outcome: current.map(|generation| generation.outcome),
         drift,
+        replaced_programs,
         units,
-        verdict: state::load_verdict(root),
+        verdict,
         notices: published_notices(root).unwrap_or_default(),
         certificate_expires,
     })
+}
+
+/// The verdict without its call for `kubeadm join`, once that has given kubelet a kubeconfig.
+fn without_settled_wait(root: &Root, mut verdict: Verdict, runtime: &Runtime) -> Verdict {
+    let has_joined = runtime.kubeconfig.as_ref().is_some_and(|path| root.exists(path));
+    verdict.finding.take_if(|finding| finding.code == Code::AwaitingJoin && has_joined);
+    verdict
 }
 
 fn describe_drift(root: &Root, state: &State) -> Vec<String> {

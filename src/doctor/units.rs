@@ -1,12 +1,13 @@
 //! What only the running machine can tell: the state of kubelet and containerd, and what they have logged.
 
-use super::{containerd, run_check};
+use super::{containerd, replaced, run_check};
 use crate::host::systemd::Systemd;
 use crate::host::{files::Root, journal};
 use crate::net::http;
 use crate::report;
 use anyhow::Result;
 use jiff::Timestamp;
+use nodestrap_core::apply::restarts::ReplacedProgram;
 use nodestrap_core::diagnose::units::{self as rules, LogRange};
 use nodestrap_core::diagnose::{KubeletSetup, summary};
 use nodestrap_core::model::finding::{Code, Finding};
@@ -15,10 +16,12 @@ use std::time::Duration;
 use tokio::sync::OnceCell;
 
 const HEALTHZ_LIMIT: Duration = Duration::from_secs(3);
+/// The longest wait for the versions of a program that has been replaced.
+const VERSION_LIMIT: Duration = Duration::from_secs(4);
 /// journalctl's output format without times and unit names.
 const MESSAGES_ONLY: &str = "cat";
 
-/// Checks kubelet's unit and, if kubelet uses containerd, containerd's unit and socket. Each of the three has its own
+/// Checks kubelet's unit and, if kubelet uses containerd, containerd's unit and socket. Each check has its own
 /// deadline, so that a slow one does not take the others' findings with it.
 pub async fn check(root: &Root, kubelet: &KubeletSetup) -> Vec<Finding> {
     if !root.is_live() {
@@ -42,9 +45,14 @@ pub async fn check(root: &Root, kubelet: &KubeletSetup) -> Vec<Finding> {
             None => Ok(Vec::new()),
         }
     });
-    let (of_kubelet, of_containerd_unit, of_containerd_api) =
-        tokio::join!(kubelet_unit, containerd_unit, containerd_api);
-    [of_kubelet, of_containerd_unit, of_containerd_api].concat()
+    let programs = run_check("the running programs", async {
+        let replaced = replaced::find(shared_systemd().await?, VERSION_LIMIT).await?;
+        let is_used = |program: &&ReplacedProgram| program.unit == paths::KUBELET || containerd_socket.is_some();
+        Ok(replaced.iter().filter(is_used).map(ReplacedProgram::finding).collect())
+    });
+    let (of_kubelet, of_containerd_unit, of_containerd_api, of_programs) =
+        tokio::join!(kubelet_unit, containerd_unit, containerd_api, programs);
+    [of_kubelet, of_containerd_unit, of_containerd_api, of_programs].concat()
 }
 
 struct CheckedUnit {

@@ -1,5 +1,7 @@
-//! The container runtime's gRPC interface (CRI): four unary calls over its socket. The messages declare only the
+//! The container runtime's gRPC interface (CRI): a few unary calls over its socket. The messages declare only the
 //! fields that nodestrap uses, under their numbers in Kubernetes' `cri-api`.
+
+mod sandbox;
 
 use crate::net::within;
 use anyhow::{Context, Result, anyhow};
@@ -10,7 +12,7 @@ use nodestrap_core::model::{limits, text::excerpt};
 use prost::Message;
 use std::{path::PathBuf, time::Duration};
 
-/// The timeout of every call but a pull.
+/// The timeout of the calls that only ask something.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 /// The most characters of the runtime's error message that are kept.
 const MESSAGE_LENGTH: usize = 600;
@@ -91,9 +93,35 @@ struct StatusRequest {
 }
 
 #[derive(Message)]
+struct Condition {
+    #[prost(string, tag = "1")]
+    kind: String,
+    #[prost(bool, tag = "2")]
+    is_met: bool,
+    #[prost(string, tag = "4")]
+    message: String,
+}
+
+#[derive(Message)]
+struct Conditions {
+    #[prost(message, repeated, tag = "1")]
+    list: Vec<Condition>,
+}
+
+#[derive(Message)]
 struct StatusReply {
+    #[prost(message, tag = "1")]
+    conditions: Option<Conditions>,
     #[prost(btree_map = "string, string", tag = "2")]
     info: std::collections::BTreeMap<String, String>,
+}
+
+/// What the runtime says of itself.
+pub struct RuntimeStatus {
+    /// The CRI plugin's settings in force, or null if the runtime does not tell them.
+    pub settings: serde_json::Value,
+    /// Why it cannot give pods a network, if it cannot.
+    pub network_fault: Option<String>,
 }
 
 /// A client of the runtime that listens on this socket.
@@ -106,11 +134,13 @@ impl Cri {
         within(QUERY_TIMEOUT, self.call::<()>("RuntimeService/Version", ())).await
     }
 
-    /// The CRI plugin's settings in force, or null if the runtime does not tell them.
-    pub async fn settings(&self) -> Result<serde_json::Value> {
+    pub async fn status(&self) -> Result<RuntimeStatus> {
         let reply: StatusReply =
             within(QUERY_TIMEOUT, self.call("RuntimeService/Status", StatusRequest { verbose: true })).await?;
-        Ok(reply.info.get("config").and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default())
+        let settings = reply.info.get("config").and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let conditions = reply.conditions.unwrap_or_default().list;
+        let unmet = conditions.into_iter().find(|condition| condition.kind == "NetworkReady" && !condition.is_met);
+        Ok(RuntimeStatus { settings, network_fault: unmet.map(|condition| condition.message) })
     }
 
     /// None if the runtime does not have the image.

@@ -30,11 +30,24 @@ pub async fn ask(command: &mut Command, request: &[u8], limit: Duration) -> Resu
 }
 
 /// Runs a user's own command, which has to succeed. Its output goes where nodestrap's does, and is never held in memory.
+/// If it is cut short, the processes that it has started end with it.
 pub async fn run_aloud(command: &mut Command, limit: Duration) -> Result<()> {
-    let running = as_child(command).stdin(Stdio::null()).status();
-    let status = within(limit, async { Ok(running.await?) }).await?;
+    let child = as_child(command).stdin(Stdio::null()).process_group(0).spawn()?;
+    let mut leader = GroupLeader(child);
+    let status = within(limit, async { Ok(leader.0.wait().await?) }).await?;
     ensure!(status.success(), "it ended with {status}");
     Ok(())
+}
+
+/// A child with a process group of its own. If it is dropped before it has been waited for, the whole group is killed.
+struct GroupLeader(tokio::process::Child);
+
+impl Drop for GroupLeader {
+    fn drop(&mut self) {
+        // A child has its ID only until it has been waited for, so this cannot name another's group.
+        let Some(id) = self.0.id().and_then(|id| i32::try_from(id).ok()) else { return };
+        let _ = nix::sys::signal::killpg(nix::unistd::Pid::from_raw(id), nix::sys::signal::Signal::SIGKILL);
+    }
 }
 
 /// Has the process killed when nobody waits for it any more, and keeps it from reporting to systemd as this service.

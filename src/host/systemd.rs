@@ -26,11 +26,15 @@ trait Manager {
     fn subscribe(&self) -> zbus::Result<()>;
     fn reload(&self) -> zbus::Result<()>;
     fn load_unit(&self, name: &str) -> zbus::Result<OwnedObjectPath>;
+    fn list_jobs(&self) -> zbus::Result<Vec<ListedJob>>;
     fn reset_failed_unit(&self, name: &str) -> zbus::Result<()>;
     fn kill_unit(&self, name: &str, whom: &str, signal: i32) -> zbus::Result<()>;
     #[zbus(signal)]
     fn job_removed(&self, id: u32, job: OwnedObjectPath, unit: String, result: String) -> zbus::Result<()>;
 }
+
+/// A job's number, its unit's name, its type, its state, its own path and its unit's path.
+type ListedJob = (u32, String, String, String, OwnedObjectPath, OwnedObjectPath);
 
 /// The properties of a D-Bus object. One that is missing, or is of another type, reads as empty.
 struct Properties(HashMap<String, OwnedVariant>);
@@ -122,6 +126,23 @@ impl Systemd {
             restarts: properties.number("NRestarts"),
             started: properties.microseconds("ExecMainStartTimestamp").unwrap_or_default(),
         })
+    }
+
+    /// Whether a job for this unit is running, or waits for its turn.
+    pub async fn has_job(&self, unit: &str) -> Result<bool> {
+        let jobs = call("list jobs", self.manager.list_jobs()).await?;
+        Ok(jobs.iter().any(|(_, job_unit, ..)| job_unit == unit))
+    }
+
+    /// The loaded units whose start pulls this one in.
+    pub async fn dependents(&self, unit: &str) -> Result<Vec<String>> {
+        let read = async {
+            let path = self.manager.load_unit(unit).await?;
+            self.properties(SYSTEMD, path.as_str()).await
+        };
+        let Properties(mut properties) = call(&format!("look at {unit}"), read).await?;
+        let lists = ["WantedBy", "RequiredBy", "BoundBy"].into_iter().filter_map(|name| properties.remove(name));
+        Ok(lists.flat_map(|list| Vec::<String>::try_from(list).unwrap_or_default()).collect())
     }
 
     /// Queues a job without waiting for it, and returns the job's path on the bus.

@@ -131,6 +131,7 @@ def test_a_config_that_breaks_a_unit_is_rolled_back(node, value, more, reason):
     before = node.out(f"cat {DROP_IN} {CONTAINERD_CONFIG}")
     error = node.apply(value, more=more, status=1).stderr
     assert "generation 2 was rolled back" in error and reason in error
+    assert "taken back after restarting" in error and "still holds the change" in error
     assert (node.out(f"cat {DROP_IN} {CONTAINERD_CONFIG}"), node.running()) == (before, "one")
     assert node.verdicts() == ["good", "rolled-back"] and reason in node.out("nodestrap history")
 
@@ -198,6 +199,29 @@ def test_a_config_is_not_rejected_for_a_fault_that_outlasts_the_rollback(node):
     assert node.verdicts() == ["good", "undone", "good"]
 
 
+def test_a_config_is_not_rejected_if_the_last_good_generation_is_no_better(node):
+    node.apply("one")
+    node.apply("exits", "--wait none")
+    node.run("touch /run/kubelet-cannot-run")
+    assert "not well with them either" in node.apply("two", status=1).stderr
+    assert node.verdicts()[2] == "undone"
+    node.run("rm /run/kubelet-cannot-run")
+    node.apply("two")
+
+
+@pytest.mark.parametrize("signal", ["INT", "TERM"])
+def test_a_signal_undoes_the_change_at_once(node, signal):
+    node.apply("one")
+    node.configure("unwell")
+    run = node.spawn("echo $$ >/run/apply.pid; exec nodestrap apply")
+    run.wait_for("the new kubelet", lambda: "=unwell" in node.out("systemctl status --full kubelet | grep python3"))
+    node.run(f"kill -{signal} $(cat /run/apply.pid)")
+    assert run.wait() == 1 and "interrupted, and its change was undone" in run.output()
+    assert "v=one" in node.read(DROP_IN) and json.loads(node.read(STATE))["pending"] is None
+    assert node.status()["taken-back"]
+    node.comes_to_run("one")
+
+
 def test_a_first_boot_leaves_the_files_and_keeps_trying_without_the_lock(node):
     node.configure("one")
     node.run("touch /run/kubelet-cannot-run")
@@ -213,6 +237,7 @@ def test_rollback_restarts_kubelet_and_a_reboot_does_not_undo_it(node):
     node.apply("two")
     node.run("nodestrap rollback --set apply.count=1")
     assert (node.running(), node.verdicts()) == ("one", ["good", "withdrawn", "good"])
+    assert "`nodestrap rollback` has put generation 3 in place" in node.out("nodestrap status")
     node.reboot()
     node.comes_to_run("one")
 

@@ -11,7 +11,7 @@ import pytest
 from bootstrap import Node
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from scratch_node import CLIENT_CERT, DMI, KUBECONFIG
+from scratch_node import CA, CLIENT_CERT, DMI, KUBECONFIG
 
 from testbed import Cert, Process, kubeconfig, wait_for
 
@@ -199,6 +199,14 @@ def test_the_client_certificate_is_another_nodes(node):
 def test_the_credential_plugin_fails_or_hangs(node, script, words):
     node.put("/usr/bin/plugin", f"#!/bin/sh\n{script}\n", 0o755)
     node.prepare(login='exec.command = "/usr/bin/plugin"').has("exec-failed", "plugin", words)
+
+
+def test_the_ca_file_of_a_node_that_logs_in_by_a_plugin_is_cut_short(node):
+    credential = {"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "t"}}
+    node.put("/usr/bin/plugin", f"#!/bin/sh\necho '{json.dumps(credential)}'\n", 0o755)
+    node.prepare(login='exec.command = "/usr/bin/plugin"')
+    node.put(CA, node.read(CA)[:200])
+    node.has("credentials-file", CA, "cut short")
 
 
 @pytest.mark.parametrize("version", ["1.30.2", "1.35.0"])

@@ -100,13 +100,11 @@ def test_doctor_finds_nothing_wrong_until_a_later_logind_file_wins(node):
 def test_a_config_that_makes_kubelet_exit_is_rolled_back(node, plane):
     tasks, good = node.out("ctr -n k8s.io tasks list | sort"), node.read("/etc/kubernetes/kubelet/config.json")
     assert tasks.count("RUNNING") == 2
-    node.put("/run/nodestrap/config.d/bad.toml", "kubelet.config.featureGates.NoSuchGate = true\n")
+    node.put("/run/nodestrap/config.d/bad.toml", 'kubelet.args = ["--no-such-flag=1"]\n')
     node.run("nodestrap config check; systemctl start nodestrap")
     wait_for("the unit to fail", lambda: node.show("nodestrap", "ActiveState") == "failed", 400, 1)
     assert node.show("nodestrap", "ExecMainStatus") == "1"
-    assert "unrecognized feature gate: NoSuchGate" in node.out(
-        "journalctl --sync; journalctl NODESTRAP_CODE=rolled-back"
-    )
+    assert "unknown flag: --no-such-flag" in node.out("journalctl --sync; journalctl NODESTRAP_CODE=rolled-back")
     assert node.read("/etc/kubernetes/kubelet/config.json") == good
 
     kubelet = node.show("kubelet", "MainPID")

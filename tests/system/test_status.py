@@ -47,6 +47,16 @@ def test_status_names_an_edited_file_and_drops_the_verdict_of_an_earlier_boot(no
     assert DROP_IN in rows["drift"] and rows["verdict"] == "none in this boot"
 
 
+def test_status_stops_asking_for_kubeadm_join_once_that_has_run(node):
+    kubelet_conf = "/etc/kubernetes/kubelet.conf"
+    flags = f"--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig={kubelet_conf}"
+    node.put("/usr/lib/systemd/system/kubelet.service", f"[Service]\nExecStart=/usr/bin/kubelet {flags}\n")
+    node.boot('[node.labels]\nteam = "web"\n')
+    assert "Run `kubeadm join`" in screen(node)["verdict"]
+    node.put(kubelet_conf, kubeconfig("https://api.example.test", authority("old"), "token"))
+    assert "kubeadm" not in screen(node)["verdict"]
+
+
 def test_every_code_is_in_the_catalog_and_every_error_has_a_remedy():
     codes = json.loads(nodestrap("explain", "--output", "json").stdout)["codes"]
     catalog = (REPOSITORY / "packaging/nodestrap.catalog").read_text()

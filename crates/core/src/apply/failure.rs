@@ -1,4 +1,4 @@
-//! What to do when containerd or kubelet does not come up with a generation's files.
+//! What to do when the node does not work with a generation's files.
 
 use crate::model::finding::{Code, Finding};
 use crate::state::{Entries, Generation, Outcome, State};
@@ -12,7 +12,7 @@ pub struct StartFailure<'a> {
     pub is_new: bool,
     /// Whether kubelet was healthy just before the change.
     pub was_healthy: bool,
-    /// What a look at kubelet's way to the API server found.
+    /// What a look at the API server found, by the login from before the change if that worked then.
     pub api_findings: &'a [Finding],
 }
 
@@ -46,9 +46,13 @@ pub fn may_be_outage(cause: &Finding) -> bool {
     cause.code == Code::KubeletUnhealthy
 }
 
+/// Whether a finding says that the API server is away, and not that it turns the node down.
+pub fn is_outage(finding: &Finding) -> bool {
+    matches!(finding.code, Code::ApiUnreachable | Code::ApiDns | Code::ApiUnwell)
+}
+
 pub fn on_failure(state: &State, failure: &StartFailure) -> AfterFailure {
-    let is_outage = |finding: &&Finding| matches!(finding.code, Code::ApiUnreachable | Code::ApiDns | Code::ApiUnwell);
-    if let Some(outage) = failure.api_findings.iter().find(is_outage) {
+    if let Some(outage) = failure.api_findings.iter().find(|finding| is_outage(finding)) {
         return AfterFailure::KeepAndReport(outage.clone());
     }
 
@@ -98,6 +102,13 @@ pub fn record_rollback(state: &mut State, failed: &Generation, rollback: &Rollba
         }
         // The credentials that it had set aside are back in place, so it keeps none.
         _ => state.record(Generation { outcome, set_aside: Entries::new(), ..failed.clone() }),
+    }
+}
+
+/// Takes the blame off a generation that was marked as rolled back before the node turned out no better without it.
+pub fn withdraw_blame(state: &mut State, rollback: &Rollback) {
+    if let Some(blamed) = state.generations.iter_mut().find(|generation| generation.number == rollback.blamed) {
+        blamed.outcome = Outcome::Undone;
     }
 }
 

@@ -1,21 +1,22 @@
 //! Sets a plan against the machine: the generation that it would become, and the changes that lead there.
 
-use super::changes::{Changes, ReadEntry};
+use super::changes::{Changes, Locate, ReadEntry};
+use super::credentials::Handover;
+use super::wanted;
 use crate::config::Config;
 use crate::facts::Facts;
 use crate::model::finding::{Code, Finding};
 use crate::model::paths;
-use crate::plan::{Plan, PlannedFile};
-use crate::state::{Contents, Entries, Entry, Generation, Machine, ManagedFile, Outcome, State};
+use crate::plan::Plan;
+use crate::state::{Entries, Entry, Generation, Machine, Outcome, RELEASE, State};
 use anyhow::Result;
 use jiff::Timestamp;
-use std::collections::BTreeMap;
 
 #[derive(Debug)]
 pub struct Proposal {
     pub generation: Generation,
     pub changes: Changes,
-    /// The plan's notes, and why credentials are set aside.
+    /// The plan's notes, and what becomes of kubelet's credentials.
     pub notes: Vec<Finding>,
 }
 
@@ -34,27 +35,31 @@ impl Proposal {
         plan: &Plan,
         now: Moment,
         read: ReadEntry,
+        locate: Locate,
     ) -> Result<Self> {
         let instance_id = facts.instance.as_ref().map(|instance| instance.id.clone());
         let machine = Machine { instance_id, dmi_uuid: facts.host.dmi_uuid.clone() };
         let is_clone = state.is_cloned_onto(&machine);
-        let why_foreign = if is_clone {
-            Some("this disk comes from another machine, and kubelet's credentials with it")
-        } else {
-            plan.foreign_credentials.as_deref()
-        };
 
-        let files: BTreeMap<_, _> = plan.files.iter().map(|(path, file)| (path.clone(), managed(file))).collect();
-        let removals = credentials_to_remove(state, plan, why_foreign.is_some());
-        let changes = Changes::between(state, &files, &removals, read)?;
+        let files = wanted::files(state, &plan.files, read, locate)?;
+        let handover = Handover::plan(state, plan, &machine, now.time, read);
+        let mut files_to_compare = files.clone();
+        if handover.is_joined
+            && let Some(bootstrap) = files_to_compare.get_mut(paths::BOOTSTRAP_KUBECONFIG)
+        {
+            // A kubelet with a certificate has no use for a new token, so that restarts nothing.
+            bootstrap.restarts.clear();
+        }
+        let changes = Changes::between(state, &files_to_compare, &handover.entries, read)?;
         let set_aside = changes.set_aside();
 
         let mut notes = plan.notes.clone();
-        if let Some(why) = why_foreign
-            && !set_aside.is_empty()
+        if let Some(why) = handover.why_foreign
+            && set_aside.values().any(|entry| *entry != Entry::Absent)
         {
             notes.push(Code::CredentialsSetAside.found(why));
         }
+        notes.extend(handover.note);
         let generation = Generation {
             number: state.next_number(),
             time: now.time,
@@ -69,28 +74,14 @@ impl Proposal {
             outcome: Outcome::Written,
             reason: None,
             restores: None,
+            nodestrap_version: Some(RELEASE.into()),
         };
         Ok(Self { generation, changes, notes })
     }
 
-    /// Whether this becomes a generation of its own. If not, the run only checks the current one again.
+    /// Whether its files differ from those in place. If not, the run only checks the current generation again.
     pub fn is_new(&self, state: &State) -> bool {
         let previous = state.current_on(&self.generation.machine);
         !self.changes.list.is_empty() || previous.is_none_or(|previous| previous.files != self.generation.files)
     }
-}
-
-fn managed(file: &PlannedFile) -> ManagedFile {
-    let contents = Contents(file.contents.clone().into());
-    ManagedFile { entry: Entry::File { contents, mode: file.mode, owner: None }, restarts: file.restarts.clone() }
-}
-
-/// The files of kubelet's identity that must not be there when it starts with this plan.
-///
-/// Foreign credentials all go. So does a kubeconfig that nodestrap wrote, once kubelet is to make its own from a
-/// bootstrap token: otherwise the original from before nodestrap would come back in its place.
-fn credentials_to_remove(state: &State, plan: &Plan, are_foreign: bool) -> Entries {
-    let joins_by_token = plan.files.contains_key(paths::BOOTSTRAP_KUBECONFIG);
-    let must_go = |path: &String| are_foreign || (joins_by_token && state.manages(path));
-    plan.runtime.identity().into_iter().filter(must_go).map(|path| (path, Entry::Absent)).collect()
 }

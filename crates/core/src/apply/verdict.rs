@@ -36,6 +36,12 @@ pub struct Verdict {
     pub changed: Vec<String>,
     /// Why the run failed; or, if it is ok, what the node waits for next.
     pub finding: Option<Finding>,
+    /// Those of containerd and kubelet that the run restarted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub restarted: Vec<String>,
+    /// The config asks for a change that was made and then taken back, by this run or by `rollback`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub taken_back: bool,
 }
 
 impl Verdict {
@@ -59,6 +65,9 @@ impl Verdict {
 
     /// A sentence such as "kubelet is healthy (files 0.1s, containerd 0.4s, kubelet 5.0s)."
     fn progress(&self) -> String {
+        if self.taken_back {
+            return self.retreat();
+        }
         let reached = match self.reached {
             Some(Step::Ready) => "The node is Ready",
             Some(Step::Registered) => "The node is registered",
@@ -74,5 +83,21 @@ impl Verdict {
         let describe = |timed: &TimedStep| format!("{:?} {:.1}s", timed.step, timed.seconds).to_lowercase();
         let times: Vec<String> = self.steps.iter().map(describe).collect();
         format!("{reached} ({}).", times.join(", "))
+    }
+
+    /// The restarted programs in words, such as "containerd and kubelet". None if there are none.
+    pub fn restarted_programs(&self) -> Option<String> {
+        let names: Vec<&str> = self.restarted.iter().map(|unit| unit.trim_end_matches(".service")).collect();
+        if names.is_empty() { None } else { Some(names.join(" and ")) }
+    }
+
+    /// What happened to a change that was taken back.
+    fn retreat(&self) -> String {
+        let what = match (self.ok, self.generation, self.restarted_programs()) {
+            (true, Some(number), _) => format!("`nodestrap rollback` has put generation {number} in place"),
+            (_, _, Some(programs)) => format!("The change was taken back after restarting {programs}"),
+            (_, _, None) => "The change was taken back".to_owned(),
+        };
+        format!("{what}; the config on disk is not edited, and still holds the change.")
     }
 }

@@ -74,10 +74,14 @@ pub fn cni_directory(cri_settings: &Value) -> &str {
     cri_settings["cni"]["confDir"].as_str().unwrap_or(DEFAULT_CNI_DIRECTORY)
 }
 
+/// The network config that containerd uses, of the sorted `files` in its CNI directory.
+pub fn cni_config(files: &[String]) -> Option<&String> {
+    files.iter().find(|file| CNI_CONFIG_ENDINGS.iter().any(|ending| file.ends_with(ending)))
+}
+
 /// Reports that none of the `files` in the CNI directory is a network config.
 pub fn missing_cni_config(directory: &str, files: &[String]) -> Option<Finding> {
-    let is_config = |file: &String| CNI_CONFIG_ENDINGS.iter().any(|ending| file.ends_with(ending));
-    if files.iter().any(is_config) {
+    if cni_config(files).is_some() {
         return None;
     }
     Some(Code::CniMissing.found(format!("there is no network config in {directory}")))

@@ -7,6 +7,7 @@ pub mod host;
 mod kubelet_setup;
 pub mod logind;
 pub mod logs;
+pub mod programs;
 pub mod registration;
 pub mod summary;
 pub mod units;

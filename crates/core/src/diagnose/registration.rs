@@ -2,8 +2,12 @@
 
 use crate::kube::{Csr, Node};
 use crate::model::finding::{Code, Finding};
-use crate::model::text;
+use crate::model::{label::Taint, text};
+use crate::plan::taints;
 use x509_parser::prelude::{FromDer, X509CertificationRequest, parse_x509_pem};
+
+/// How the keys of those taints end that a controller removes once it has prepared the node, such as Cilium's.
+const START_UP_TAINTS: [&str; 5] = ["not-ready", "unregistered", "uninitialized", "startup", "network-unavailable"];
 
 /// Why a kubelet whose bootstrap token works has no client certificate yet, told by its newest request for one.
 pub fn missing_certificate(requests: &[Csr], node_name: &str) -> Finding {
@@ -77,4 +81,30 @@ fn conflicting_id<'a>(on_node: &'a str, on_machine: Option<&str>) -> Option<&'a 
         return None;
     }
     Some(on_node)
+}
+
+/// Reports a Node that lacks one of the `wanted` taints, or still has one of those that `earlier` configs gave it.
+/// Any other taint on it is someone else's.
+pub fn taint_difference(node: &Node, wanted: &[Taint], earlier: &[Taint]) -> Option<Finding> {
+    let is_among = |taints: &[Taint], taint: &Taint| {
+        taints.iter().any(|other| other.key == taint.key && other.effect == taint.effect)
+    };
+    let mut present = node.spec.taints.clone();
+    present.retain(|taint| is_among(wanted, taint) || is_among(earlier, taint));
+    let mut lasting = wanted.to_vec();
+    lasting.retain(|taint| is_among(&present, taint) || !START_UP_TAINTS.iter().any(|end| taint.key.ends_with(end)));
+
+    let name = &node.metadata.name;
+    let commands = taints::commands(name, &present, &lasting);
+    if commands.is_empty() {
+        return None;
+    }
+    let list = |taints: &[Taint]| if taints.is_empty() { "none".to_owned() } else { taints::flag_value(taints) };
+    let summary = format!(
+        "the taints of the Node {name} ({}) are not those of its config ({}), and a node cannot change its own",
+        list(&present),
+        list(&lasting)
+    );
+    let remedy = format!("As an administrator of the cluster, run `{}`.", commands.join("` and `"));
+    Some(Code::TaintsDiffer.found(summary).remedy(remedy))
 }

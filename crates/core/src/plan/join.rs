@@ -6,7 +6,7 @@ use crate::config::{Access, Cluster, Exec, Login, Trust};
 use crate::model::cert::{self, Cert};
 use crate::model::kubeconfig::{Kubeconfig, Pem};
 use crate::model::secret::{MASK, Secrets};
-use crate::model::{json, paths};
+use crate::model::{kubeconfig_text, paths};
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -35,7 +35,11 @@ pub fn plan(inputs: &Inputs, node_name: &str) -> Result<Join> {
         Access::Kubeconfig { path, .. } => with_ready_kubeconfig(inputs, path)?,
         Access::Server { login: Login::Exec(exec), .. } => with_plugin(cluster, exec_section(exec)),
         Access::Server { login: Login::Managed(managed), .. } => {
-            with_plugin(cluster, managed.exec_section(inputs.config, inputs.facts)?)
+            let exec_section = managed.exec_section(inputs.config, inputs.facts)?;
+            if let Some(path) = managed.bootstrap_kubeconfig() {
+                return with_bootstrap_login(inputs, cluster, node_name, path, json!({"exec": exec_section}));
+            }
+            with_plugin(cluster, exec_section)
         }
         Access::Server { login: Login::Token(_) | Login::TokenFile(_), .. } => {
             return with_bootstrap_token(inputs, cluster, node_name);
@@ -64,25 +68,33 @@ fn with_ready_kubeconfig(inputs: &Inputs, path: &str) -> Result<Join> {
 
 /// kubelet gets its credentials by running the program that a kubeconfig's `exec` section names.
 fn with_plugin(cluster: &Cluster, exec_section: Value) -> Join {
-    let text = kubeconfig_text(cluster, json!({"exec": exec_section}));
+    let text = kubeconfig_text::for_kubelet(cluster.server(), json!({"exec": exec_section}));
     let mut fragment = Fragment::default();
     fragment.add_file(paths::KUBECONFIG, text, ROOT_ONLY, &[paths::KUBELET]);
     fragment.add_flag("kubeconfig", paths::KUBECONFIG);
     Join { fragment, ..Join::default() }
 }
 
-/// kubelet trades a bootstrap token for a client certificate, and then writes its own kubeconfig.
+/// kubelet trades a bootstrap token for a client certificate.
 fn with_bootstrap_token(inputs: &Inputs, cluster: &Cluster, node_name: &str) -> Result<Join> {
-    let mut join = Join::default();
-    let Some(token) = inputs.facts.bootstrap_token(inputs.config)? else { return Ok(join) };
+    let Some(token) = inputs.facts.bootstrap_token(inputs.config)? else { return Ok(Join::default()) };
+    let user = json!({"token": token});
+    let mut join = with_bootstrap_login(inputs, cluster, node_name, paths::BOOTSTRAP_KUBECONFIG, user)?;
     join.secrets.add(&token);
     // The mask stands in for a token that this user may not read.
     if token.ends_with(MASK) {
         join.fragment.uncertain.push(paths::BOOTSTRAP_KUBECONFIG.into());
     }
-    let text = kubeconfig_text(cluster, json!({"token": token}));
-    join.fragment.add_file(paths::BOOTSTRAP_KUBECONFIG, text, ROOT_ONLY, &[paths::KUBELET]);
-    join.fragment.add_flag("bootstrap-kubeconfig", paths::BOOTSTRAP_KUBECONFIG);
+    Ok(join)
+}
+
+/// kubelet logs in as `user`, by the kubeconfig at `path`, only to get a client certificate. It then writes its own
+/// kubeconfig.
+fn with_bootstrap_login(inputs: &Inputs, cluster: &Cluster, node_name: &str, path: &str, user: Value) -> Result<Join> {
+    let mut join = Join::default();
+    let text = kubeconfig_text::for_kubelet(cluster.server(), user);
+    join.fragment.add_file(path, text, ROOT_ONLY, &[paths::KUBELET]);
+    join.fragment.add_flag("bootstrap-kubeconfig", path);
     join.fragment.add_flag("kubeconfig", paths::KUBECONFIG);
 
     let ca = read_ca(inputs, cluster)?;
@@ -100,18 +112,6 @@ fn exec_section(exec: &Exec) -> Value {
         "env": variables,
         "interactiveMode": "Never",
     })
-}
-
-fn kubeconfig_text(cluster: &Cluster, user: Value) -> String {
-    let server = json!({"server": cluster.server(), "certificate-authority": paths::CA});
-    json::pretty(&json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": "kubernetes", "cluster": server}],
-        "users": [{"name": "kubelet", "user": user}],
-        "contexts": [{"name": "kubelet", "context": {"cluster": "kubernetes", "user": "kubelet"}}],
-        "current-context": "kubelet",
-    }))
 }
 
 /// Plans the file that holds the cluster's CA.
@@ -167,7 +167,8 @@ fn read_ca(inputs: &Inputs, cluster: &Cluster) -> Result<Option<Vec<Cert>>> {
 /// The kubeconfig that `cluster.kubeconfig` names. None if this user may not read it.
 fn read_kubeconfig(inputs: &Inputs, path: &str) -> Result<Option<Kubeconfig>> {
     let Some(text) = inputs.facts.input(inputs.config, KUBECONFIG_KEY, path)? else { return Ok(None) };
-    let kubeconfig =
-        Kubeconfig::parse(text, path).map_err(|why| inputs.config.wrong(KUBECONFIG_KEY, format!("{path}: {why}")))?;
+    let refusal = |why: anyhow::Error| inputs.config.wrong(KUBECONFIG_KEY, format!("{path}: {why}"));
+    Kubeconfig::check(text).map_err(refusal)?;
+    let kubeconfig = Kubeconfig::parse(text, path).map_err(refusal)?;
     Ok(Some(kubeconfig))
 }

@@ -6,6 +6,7 @@ mod host;
 mod kubelet_setup;
 mod logind;
 mod logs;
+mod programs;
 mod registration;
 mod summary;
 mod units;

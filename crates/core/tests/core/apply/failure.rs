@@ -5,7 +5,7 @@ use nodestrap_core::apply::failure::AfterFailure::{KeepAndReport, KeepAndRetry};
 use nodestrap_core::apply::failure::RollbackTarget::{LastGood, PreviousFiles};
 use nodestrap_core::apply::failure::{
     AfterFailure, Rollback, RollbackTarget, StartFailure, may_be_outage, no_better_after_rollback, on_failure,
-    record_rollback, rolled_back,
+    record_rollback, rolled_back, withdraw_blame,
 };
 use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::state::Outcome::{Failed, Good, Held, RolledBack, Undone, Written};
@@ -201,4 +201,14 @@ fn a_rollback_that_did_not_help_is_reported_as_its_cause_with_both_failures() {
     assert_eq!(finding.code, Code::UnitCrashLoop);
     assert_eq!(finding.summary, "kubelet exits; the earlier files are back, but the node is not well with them either");
     assert_eq!(finding.evidence, ["no cgroups", "it exits again"]);
+}
+
+#[test]
+fn a_generation_is_not_blamed_if_the_last_good_one_turns_out_no_better() {
+    let mut state = state_of(&[("one", Good), ("two", Failed)]);
+    let rollback = Rollback { to: LastGood(1), blamed: 3 };
+    record_rollback(&mut state, &failed_generation(3), &rollback, true);
+    withdraw_blame(&mut state, &rollback);
+    let outcomes: Vec<_> = state.generations.iter().map(|generation| generation.outcome).collect();
+    assert_eq!(outcomes, [Good, Failed, Undone]);
 }

@@ -58,7 +58,8 @@ fn propose(state: &State, plan: &Plan, disk: &Entries) -> Proposal {
         },
     });
     let facts: Facts = serde_json::from_value(facts).unwrap();
-    Proposal::new(state, &config, &facts, plan, now(), &|path| Ok(Some(entry_on(disk, path)))).unwrap()
+    Proposal::new(state, &config, &facts, plan, now(), &|path| Ok(Some(entry_on(disk, path))), &|path| path.into())
+        .unwrap()
 }
 
 #[test]

@@ -16,6 +16,8 @@ fn reached(step: Option<Step>) -> Verdict {
         steps: Vec::new(),
         changed: Vec::new(),
         finding: None,
+        restarted: Vec::new(),
+        taken_back: false,
     }
 }
 
@@ -82,4 +84,17 @@ fn steps_and_goals_compare_in_the_order_in_which_a_node_reaches_them() {
     let steps = [Step::Files, Step::Containerd, Step::Kubelet, Step::Credentials, Step::Registered, Step::Ready];
     assert!(steps.is_sorted());
     assert!([Wait::None, Wait::Healthy, Wait::Registered, Wait::Ready].is_sorted());
+}
+
+#[test]
+fn a_change_that_was_taken_back_tells_its_restarts_and_that_the_config_still_holds_it() {
+    let restarted = vec!["containerd.service".to_owned(), "kubelet.service".to_owned()];
+    let by_itself = Verdict { restarted, taken_back: true, ..with_finding(false) };
+    let ending = "; the config on disk is not edited, and still holds the change.";
+    let expected =
+        "no unit. Install it. [unit-missing] The change was taken back after restarting containerd and kubelet";
+    assert_eq!(by_itself.line(), format!("{expected}{ending}"));
+
+    let by_hand = Verdict { taken_back: true, ..reached(None) };
+    assert_eq!(by_hand.line(), format!("`nodestrap rollback` has put generation 1 in place{ending}"));
 }

@@ -1,7 +1,7 @@
 use super::code;
-use nodestrap_core::diagnose::registration::{NodeIdentity, missing_certificate, node_problem};
+use nodestrap_core::diagnose::registration::{NodeIdentity, missing_certificate, node_problem, taint_difference};
 use nodestrap_core::kube::{Csr, CsrList, Node};
-use nodestrap_core::model::{finding::Code, text::base64};
+use nodestrap_core::model::{finding::Code, label::Taint, text::base64};
 use serde_json::{Value, json};
 
 /// Requests for the users `system:node:n1` and `system:node:n2`.
@@ -107,4 +107,25 @@ fn objects_are_read_by_the_api_s_field_names() {
     assert_eq!(parsed.status.node_info.boot_id, "boot-1");
     assert!(parsed.spec.unschedulable);
     assert!(serde_json::from_value::<CsrList>(json!({"items": null})).unwrap().items.is_empty());
+}
+
+/// The remedy for the Node `n1` with the taints `present`, if it needs one.
+fn taint_remedy(present: &[&str], wanted: &[&str], earlier: &[&str]) -> Option<String> {
+    let parse = |texts: &[&str]| -> Vec<Taint> { texts.iter().map(|text| text.parse().unwrap()).collect() };
+    let node = node(json!({"metadata": {"name": "n1"}, "spec": {"taints": parse(present)}}));
+    taint_difference(&node, &parse(wanted), &parse(earlier)).map(|finding| finding.remedy)
+}
+
+#[test]
+fn a_taint_that_the_config_has_added_or_dropped_comes_with_its_command() {
+    let added = taint_remedy(&["gpu=old:NoSchedule"], &["gpu=new:NoSchedule"], &[]).unwrap();
+    assert!(added.contains("`kubectl taint node n1 gpu=new:NoSchedule --overwrite`"), "{added}");
+    let dropped = taint_remedy(&["gpu=old:NoSchedule"], &[], &["gpu=old:NoSchedule"]).unwrap();
+    assert!(dropped.contains("`kubectl taint node n1 gpu:NoSchedule-`"), "{dropped}");
+}
+
+#[test]
+fn other_peoples_taints_and_those_that_are_meant_to_be_lifted_are_no_difference() {
+    let wanted = ["gpu:NoSchedule", "node.cilium.io/agent-not-ready=true:NoExecute"];
+    assert_eq!(taint_remedy(&["gpu:NoSchedule", "maintenance:NoSchedule"], &wanted, &wanted), None);
 }

@@ -1,0 +1,95 @@
+//! How kubelet logs in to its cluster, before a change and after it.
+
+use super::changes::ReadEntry;
+use crate::model::finding::{Code, Finding};
+use crate::model::kubeconfig::{Kubeconfig, Pem};
+use crate::model::{paths, text};
+use crate::plan::Runtime;
+use crate::state::{Entries, Entry};
+
+/// More links in a row than this are taken for a loop.
+const MOST_LINKS: usize = 8;
+
+/// The node's files as they will be once `writes` have been made.
+#[derive(Clone, Copy)]
+pub struct Disk<'a> {
+    pub writes: &'a Entries,
+    pub read: ReadEntry<'a>,
+}
+
+impl Disk<'_> {
+    /// The text at a path, following links. None if there is none to be read.
+    pub fn text(&self, path: &str) -> Option<String> {
+        let mut path = path.to_owned();
+        for _ in 0..MOST_LINKS {
+            let entry = match self.writes.get(&path) {
+                Some(entry) => entry.clone(),
+                None => (self.read)(&path).ok()??,
+            };
+            path = match entry {
+                Entry::Link { target } if target.starts_with('/') => target,
+                Entry::Link { target } => format!("{}/{target}", paths::parent(&path)),
+                entry => return text::decode(entry.contents()?).ok(),
+            };
+        }
+        None
+    }
+}
+
+/// The address, CA and credentials that kubelet uses. It holds the contents of their files, so it can be tried before
+/// those are written, and after they have been replaced.
+#[derive(Clone)]
+pub struct Login {
+    pub kubeconfig: Kubeconfig,
+    /// Whether this is the bootstrap kubeconfig, with which kubelet can only ask for a certificate.
+    pub is_bootstrap: bool,
+    pub runtime: Runtime,
+    /// The texts of the kubeconfig and of the certificates and keys that it names.
+    texts: Vec<String>,
+}
+
+impl Login {
+    /// The login of a kubelet that runs as `runtime` says. None if it has no kubeconfig whose files are all there.
+    pub fn of(runtime: &Runtime, disk: Disk) -> Option<Self> {
+        let own = Self::read(runtime.kubeconfig.as_deref()?, runtime, disk);
+        own.or_else(|| {
+            let bootstrap = Self::read(runtime.bootstrap_kubeconfig.as_deref()?, runtime, disk)?;
+            Some(Self { is_bootstrap: true, ..bootstrap })
+        })
+    }
+
+    fn read(path: &str, runtime: &Runtime, disk: Disk) -> Option<Self> {
+        let text = disk.text(path)?;
+        let mut kubeconfig = Kubeconfig::parse(&text, path).ok()?;
+        let mut texts = vec![text];
+        for pem in [&mut kubeconfig.ca, &mut kubeconfig.cert, &mut kubeconfig.key].into_iter().flatten() {
+            if let Pem::File(file) = pem {
+                let contents = disk.text(file)?;
+                texts.push(contents.clone());
+                *pem = Pem::Inline(contents);
+            }
+        }
+        Some(Self { kubeconfig, is_bootstrap: false, runtime: runtime.clone(), texts })
+    }
+
+    /// Whether whatever accepts one of the two logins accepts the other.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.texts == other.texts
+            && self.runtime.proxies == other.runtime.proxies
+            && self.runtime.name == other.runtime.name
+    }
+}
+
+/// Why a login that does not exist cannot be used.
+pub fn missing() -> Finding {
+    Code::CredentialsFile
+        .found("kubelet would have no kubeconfig that it can use")
+        .remedy("Add a [cluster] table, or put the kubeconfig and the files that it names in place.")
+}
+
+/// The refusal of a change whose login failed its trial with `cause`, while the login in force works.
+pub fn refusal(cause: &Finding) -> Finding {
+    let summary = format!("the node works with its cluster, and would not after this change: {}", cause.summary);
+    let remedy = format!("{} To make the change all the same, run `nodestrap apply --force`.", cause.remedy);
+    Finding { evidence: cause.evidence.clone(), ..cause.code.found(summary).remedy(remedy) }
+}
