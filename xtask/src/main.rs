@@ -1,15 +1,18 @@
 //! `cargo xtask generate` writes the manual, the journal catalog and the shell completions from the program itself.
 //! The files are kept in the repository, and a test here fails when they are stale.
+//!
+//! `cargo xtask kubelet-tables` writes the tables of the kubelet model from a survey of real kubelets.
 
 mod catalog;
 mod config_page;
+mod kubelet;
 mod program_page;
 mod roff;
 
 use anyhow::{Context, Result};
 use clap::Parser;
 use clap_complete::Shell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The comment at the top of the manual's pages and of the catalog.
 const MADE_BY: &str = "Made by `cargo xtask generate`.";
@@ -20,6 +23,11 @@ const MADE_BY: &str = "Made by `cargo xtask generate`.";
 enum Task {
     /// Write the manual, the journal catalog and the shell completions
     Generate,
+    /// Write the tables of kubelet's flags, feature gates and cipher suites
+    KubeletTables {
+        /// The folder that xtask/kubelet_survey.py has filled
+        survey: PathBuf,
+    },
 }
 
 struct Generated {
@@ -30,12 +38,13 @@ struct Generated {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Generate => generate(),
+        Task::Generate => write(generated_files()),
+        Task::KubeletTables { survey } => write(kubelet::tables(&survey)?),
     }
 }
 
-fn generate() -> Result<()> {
-    for Generated { path, text } in generated_files() {
+fn write(files: Vec<Generated>) -> Result<()> {
+    for Generated { path, text } in files {
         std::fs::write(repository().join(path), text).with_context(|| format!("cannot write {path}"))?;
     }
     Ok(())

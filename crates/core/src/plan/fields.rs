@@ -1,111 +1,51 @@
-//! The shapes of KubeletConfiguration's usual fields. kubelet exits on a wrong shape, and ignores a misspelt name.
+//! Checks the fields of `kubelet.config` by themselves, without a machine.
 
 use crate::config::{Config, layer};
-use crate::model::error::nearest;
+use crate::kubelet::{self, Gates, Kind};
+use crate::model::fault::Faults;
 use crate::model::finding::{Code, Finding};
+use crate::model::json;
 use crate::model::label::Taint;
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-/// A kind of value, and the fields that must hold it.
-struct Shape {
-    fits: fn(&Value) -> bool,
-    /// What `fits` asks for, in words for the user.
-    description: &'static str,
-    /// The fields' names, with spaces between them.
-    fields: &'static str,
-}
+const TABLE: &str = "kubelet.config";
 
-const SHAPES: &[Shape] = &[
-    Shape {
-        fits: is_duration,
-        description: "a duration in quotes, such as \"90s\" or \"1h30m\"",
-        fields: "evictionPressureTransitionPeriod imageMaximumGCAge imageMinimumGCAge nodeStatusUpdateFrequency \
-                 runtimeRequestTimeout shutdownGracePeriod shutdownGracePeriodCriticalPods",
-    },
-    Shape {
-        fits: Value::is_i64,
-        description: "a whole number, without quotes",
-        fields: "containerLogMaxFiles eventBurst eventRecordQPS evictionMaxPodGracePeriod healthzPort \
-                 imageGCHighThresholdPercent imageGCLowThresholdPercent kubeAPIBurst kubeAPIQPS maxOpenFiles \
-                 maxParallelImagePulls maxPods podPidsLimit podsPerCore port readOnlyPort registryBurst \
-                 registryPullQPS",
-    },
-    Shape {
-        fits: Value::is_boolean,
-        description: "true or false, without quotes",
-        fields: "cgroupsPerQOS cpuCFSQuota enableServer failCgroupV1 failSwapOn protectKernelDefaults registerNode \
-                 rotateCertificates seccompDefault serializeImagePulls serverTLSBootstrap",
-    },
-    Shape {
-        fits: Value::is_string,
-        description: "text, in quotes",
-        fields: "address cgroupDriver cgroupRoot clusterDomain containerLogMaxSize containerRuntimeEndpoint \
-                 cpuManagerPolicy hairpinMode memoryManagerPolicy providerID reservedSystemCPUs resolvConf \
-                 staticPodPath tlsMinVersion topologyManagerPolicy",
-    },
-    Shape {
-        fits: |value| is_list_of(value, Value::is_string),
-        description: "a list of texts",
-        fields: "allowedUnsafeSysctls clusterDNS enforceNodeAllocatable tlsCipherSuites",
-    },
-    Shape {
-        fits: |value| is_table_of(value, Value::is_string),
-        description: "a table whose values are text, in quotes",
-        fields: "evictionHard evictionMinimumReclaim evictionSoft evictionSoftGracePeriod kubeReserved \
-                 systemReserved",
-    },
-    Shape {
-        fits: |value| is_table_of(value, Value::is_boolean),
-        description: "a table whose values are true or false",
-        fields: "featureGates",
-    },
-    Shape {
-        fits: |value| is_list_of(value, is_taint),
-        description: "a list of taints, each with a valid key, an optional value, and the effect NoSchedule, \
-                      PreferNoSchedule or NoExecute",
-        fields: "registerWithTaints",
-    },
-];
-
-/// Refuses a field of `kubelet.config` that has the wrong shape, and warns of one that seems misspelt.
+/// Refuses every field that has the wrong type, and warns of those that kubelet does not have. If the config names
+/// kubelet's version, the feature gates are judged too.
 pub fn check(config: &Config) -> Result<Vec<Finding>> {
+    let minor = config.kubelet_version().map(|version| version.minor);
+    // A null removes its field, so it has no type.
+    let mut fields = Value::from(config.kubelet.config.clone());
+    json::drop_nulls(&mut fields);
+    let table = fields.as_object().cloned().unwrap_or_default();
+
+    let mut faults = Faults::default();
     let mut notes = Vec::new();
-    for (name, value) in &config.kubelet.config {
-        // A null removes the field, so it has no shape.
-        if value.is_null() {
-            continue;
+    let mut report = |key: &str, reason: &str, is_fatal: bool| {
+        if is_fatal {
+            faults.add(config.wrong(key, reason));
+        } else {
+            notes.push(Code::PlanNote.found(format!("{}: {reason}", config.at(key))));
         }
-        let key = layer::join("kubelet.config", name);
-        let shape = SHAPES.iter().find(|shape| shape.fields.split(' ').any(|field| field == name));
-        if let Some(shape) = shape {
-            if !(shape.fits)(value) {
-                return Err(config.wrong(&key, format!("kubelet exits unless this is {}", shape.description)));
-            }
-        } else if let Some(meant) = likely_meant(name) {
-            let text = format!("{}: kubelet ignores this field; the nearest is {meant}", config.at(&key));
-            notes.push(Code::PlanNote.found(text));
+    };
+    for misfit in kubelet::fields::decode(&table, minor.unwrap_or(kubelet::NEWEST)).misfits {
+        let key = misfit.keys.iter().fold(TABLE.to_owned(), |key, step| layer::join(&key, step));
+        report(&key, &misfit.reason, misfit.is_fatal);
+    }
+    if let Some(minor) = minor {
+        for (gate, kind, reason) in Gates::new(minor, &fields["featureGates"]).misfits() {
+            report(&layer::join(&format!("{TABLE}.featureGates"), &gate), &reason, kind != Kind::Warning);
         }
     }
+    if !json::items(&fields["registerWithTaints"]).iter().all(is_taint) {
+        let reason = "kubelet exits unless this is a list of taints, each with a valid key, an optional value, and the \
+                      effect NoSchedule, PreferNoSchedule or NoExecute";
+        report(&format!("{TABLE}.registerWithTaints"), reason, true);
+    }
+    faults.into_result()?;
     Ok(notes)
-}
-
-/// The known field from which this unknown name differs by at most one letter, case and separators aside.
-fn likely_meant(name: &str) -> Option<&'static str> {
-    let near = nearest(name, SHAPES.iter().flat_map(|shape| shape.fields.split(' ')))?;
-    let plain_name = name.to_lowercase().replace(['-', '_'], "");
-    let distance = strsim::damerau_levenshtein(&plain_name, &near.to_lowercase());
-    (distance <= 1).then_some(near)
-}
-
-fn is_list_of(value: &Value, fits: fn(&Value) -> bool) -> bool {
-    value.as_array().is_some_and(|items| items.iter().all(fits))
-}
-
-/// Whether a value is a table whose items all fit. A null item passes too, since it removes its key.
-fn is_table_of(value: &Value, fits: fn(&Value) -> bool) -> bool {
-    value.as_object().is_some_and(|table| table.values().all(|item| item.is_null() || fits(item)))
 }
 
 /// Whether a table is a valid taint. Only the parser of `key=value:Effect` checks a taint's parts, so the table is
@@ -113,16 +53,4 @@ fn is_table_of(value: &Value, fits: fn(&Value) -> bool) -> bool {
 fn is_taint(value: &Value) -> bool {
     let Ok(taint) = Taint::deserialize(value) else { return false };
     taint.to_string().parse::<Taint>().is_ok_and(|parsed| parsed == taint)
-}
-
-/// Whether a value is a duration in Go's form, which has no days and no spaces.
-fn is_duration(value: &Value) -> bool {
-    const UNITS: [&str; 6] = ["ns", "us", "ms", "s", "m", "h"];
-    let Some(text) = value.as_str() else { return false };
-    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let has_known_units = text.split(is_numeric).all(|unit| unit.is_empty() || UNITS.contains(&unit));
-    let starts_with_number = text.starts_with(is_numeric);
-    let ends_with_unit = !text.ends_with(is_numeric);
-    // Zero is the one duration that Go takes without a unit.
-    text == "0" || (starts_with_number && ends_with_unit && has_known_units)
 }

@@ -1,4 +1,4 @@
-//! The one table of which flags each version of kubelet has.
+//! The flags that not every supported kubelet has, each with what to do without it.
 
 /// The minor versions of kubelet that have some flags.
 pub struct Lifetime {
@@ -65,9 +65,18 @@ const LIFETIMES: &[Lifetime] = &[
     removed("cloud-config", 34, "remove it; the cloud controller manager takes it"),
     removed("register-schedulable", 34, "use a taint in node.taints"),
     removed("pod-infra-container-image", 35, "set images.sandbox"),
+    Lifetime { flags: "containerd-namespace", added_in: 19, removed_in: 37, remedy: "remove it" },
+    removed(
+        "application-metrics-count-limit boot-id-file container-hints containerd enable-load-reader \
+         event-storage-age-limit event-storage-event-limit global-housekeeping-interval log-cadvisor-usage \
+         machine-id-file storage-driver-buffer-duration storage-driver-db storage-driver-host storage-driver-password \
+         storage-driver-secure storage-driver-table storage-driver-user",
+        37,
+        "remove it",
+    ),
     added("config", 10, "use flags in kubelet.args"),
     added("topology-manager-policy", 16, "remove it"),
-    added("containerd-namespace kernel-memcg-notification logging-format", 19, "remove it"),
+    added("kernel-memcg-notification logging-format", 19, "remove it"),
     added("image-credential-provider-config image-credential-provider-bin-dir topology-manager-scope", 20, "remove it"),
     added("memory-manager-policy reserved-memory", 21, "remove it"),
     added("cpu-manager-policy-options seccomp-default", 22, "remove it"),
@@ -79,37 +88,9 @@ const LIFETIMES: &[Lifetime] = &[
     added("fail-cgroupv1", 31, "remove it"),
 ];
 
-/// Flags with a value that no version in the table's range has removed.
-const LASTING: &str = "\
-    address allowed-unsafe-sysctls application-metrics-count-limit authentication-token-webhook-cache-ttl \
-    authorization-mode authorization-webhook-cache-authorized-ttl authorization-webhook-cache-unauthorized-ttl \
-    boot-id-file bootstrap-kubeconfig cert-dir cgroup-driver cgroup-root client-ca-file cloud-provider cluster-dns \
-    cluster-domain container-hints container-log-max-files container-log-max-size container-runtime-endpoint \
-    containerd cpu-cfs-quota-period cpu-manager-policy cpu-manager-reconcile-period enforce-node-allocatable \
-    event-burst event-qps event-storage-age-limit event-storage-event-limit eviction-hard \
-    eviction-max-pod-grace-period eviction-minimum-reclaim eviction-pressure-transition-period eviction-soft \
-    eviction-soft-grace-period experimental-mounter-path feature-gates file-check-frequency \
-    global-housekeeping-interval hairpin-mode healthz-bind-address healthz-port hostname-override \
-    housekeeping-interval http-check-frequency image-gc-high-threshold image-gc-low-threshold image-service-endpoint \
-    kube-api-burst kube-api-content-type kube-api-qps kube-reserved kube-reserved-cgroup kubeconfig kubelet-cgroups \
-    lock-file log-flush-frequency machine-id-file manifest-url manifest-url-header max-open-files max-pods \
-    maximum-dead-containers maximum-dead-containers-per-container minimum-container-ttl-duration \
-    minimum-image-ttl-duration node-ip node-labels node-status-max-images node-status-update-frequency oom-score-adj \
-    pod-cidr pod-manifest-path pod-max-pids pods-per-core port provider-id qos-reserved read-only-port \
-    register-with-taints registry-burst registry-qps reserved-cpus resolv-conf root-dir runtime-cgroups \
-    runtime-request-timeout storage-driver-buffer-duration storage-driver-db storage-driver-host \
-    storage-driver-password storage-driver-table storage-driver-user streaming-connection-idle-timeout \
-    sync-frequency system-cgroups system-reserved system-reserved-cgroup tls-cert-file tls-cipher-suites \
-    tls-min-version tls-private-key-file v vmodule volume-plugin-dir volume-stats-agg-period";
-
 /// The lifetime of a flag that not every supported kubelet has.
 pub fn lifetime(flag: &str) -> Option<&'static Lifetime> {
     LIFETIMES.iter().find(|lifetime| lifetime.flags.split(' ').any(|name| name == flag))
-}
-
-/// The flags that take a value, and that every supported kubelet has.
-pub fn lasting_flags() -> impl Iterator<Item = &'static str> {
-    LASTING.split_whitespace()
 }
 
 /// Built-in values of `--cloud-provider` that went before the rest, each with the minor version that removed it.
