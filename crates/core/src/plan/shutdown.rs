@@ -3,12 +3,13 @@
 use super::Fragment;
 use super::fragment::{PUBLIC, with_header};
 use crate::config::Config;
-use crate::model::duration::Span;
+use crate::kubelet;
 use crate::model::{json, paths};
 use serde_json::Value;
 
 /// The name sorts after `unattended-upgrades-logind-maxdelay.conf`, which would otherwise win.
 const LOGIND_FILE: &str = "/etc/systemd/logind.conf.d/zz-nodestrap.conf";
+const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
 const TOTAL: &str = "shutdownGracePeriod";
 
 /// Plans logind's drop-in. `settings` is the KubeletConfiguration that kubelet will end up with.
@@ -30,8 +31,8 @@ pub fn plan(config: &Config, settings: &Value) -> Fragment {
 /// The seconds for which kubelet may delay a shutdown.
 fn longest_delay(settings: &Value) -> u64 {
     // A period that is no duration is refused later, with the file or key that sets it.
-    let total = settings[TOTAL].as_str().and_then(|text| text.parse::<Span>().ok());
-    let total_seconds = total.map_or(0, |span| span.duration.as_secs_f64().ceil() as u64);
+    let nanoseconds = settings[TOTAL].as_str().and_then(kubelet::duration).unwrap_or(0);
+    let total_seconds = u64::try_from(nanoseconds).unwrap_or(0).div_ceil(NANOSECONDS_PER_SECOND);
     let by_priority = json::items(&settings["shutdownGracePeriodByPodPriority"])
         .iter()
         .filter_map(|step| step["shutdownGracePeriodSeconds"].as_u64())

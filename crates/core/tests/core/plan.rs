@@ -141,8 +141,13 @@ impl Machine {
     /// The machine once this config is its current generation.
     #[track_caller]
     fn after(self, config: &str) -> Self {
-        let applied = self.plan(config).plan.runtime.as_applied();
-        self.with(|facts| facts.applied = Some(applied))
+        let applied = self.plan(config).plan;
+        self.with(|facts| {
+            facts.applied = Some(applied.runtime.as_applied());
+            if applied.files.contains_key(CONTAINERD_CONFIG) {
+                facts.containerd.applied_systemd_cgroup = applied.containerd.map(|settings| settings.systemd_cgroup);
+            }
+        })
     }
 
     fn without(mut self, path: &str) -> Self {

@@ -15,7 +15,7 @@ fn router_advertisements_are_not_accepted_from_pods() {
 
 #[test]
 fn protected_kernel_settings_are_written_only_if_the_config_asks_for_them() {
-    let machine = Machine::kubeadm(34).file("/var/lib/kubelet/config.yaml", "protectKernelDefaults: true");
+    let machine = Machine::kubeadm(34).kubelet_file("/var/lib/kubelet/config.yaml", "protectKernelDefaults: true");
     for config in ["kubelet.config.protectKernelDefaults = true", "kubelet.args = ['--protect-kernel-defaults']"] {
         assert_has(machine.plan(config).text(SYSCTLS), "kernel.panic = 10\n");
     }

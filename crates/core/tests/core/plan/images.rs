@@ -19,9 +19,10 @@ fn the_pause_image_follows_kubelet_s_version() {
         (26..=30, "3.9"),
         (31..=33, "3.10"),
         (34..=35, "3.10.1"),
+        (36..=37, "3.10.2"),
     ] {
         for minor in minors {
-            let sandbox = Machine::new(minor).plan("containerd.manage = true").plan.sandbox;
+            let sandbox = Machine::new(minor).plan("containerd = {manage = true, config.oom_score = 1}").plan.sandbox;
             assert_eq!(sandbox.unwrap(), format!("registry.k8s.io/pause:{tag}"));
         }
     }

@@ -67,7 +67,7 @@ fn a_field_of_the_wrong_shape_is_refused() {
         ("clusterDomain", "'a'", "1"),
         ("clusterDNS", "['10.0.0.1']", "['10.0.0.1', 1]"),
         ("kubeReserved", "{cpu = '1'}", "{cpu = 1}"),
-        ("featureGates", "{AllBeta = true}", "{AllBeta = 'true'}"),
+        ("featureGates", "{MemoryQoS = true}", "{MemoryQoS = 'true'}"),
         ("registerWithTaints", "[{key = 'a', effect = 'NoExecute'}]", "[{key = 'a', effect = 'Never'}]"),
     ] {
         let config = |value: &str| cluster(&format!("kubelet.config.{field} = {value}"));
@@ -77,10 +77,10 @@ fn a_field_of_the_wrong_shape_is_refused() {
 }
 
 #[test]
-fn a_field_one_letter_from_a_known_one_gets_a_warning() {
+fn a_field_that_kubelet_does_not_have_gets_a_warning() {
     let notes = |field: &str| Machine::new(34).plan(&cluster(&format!("kubelet.config.{field} = 9"))).notes();
     assert_has(&notes("max-pod"), "the nearest is maxPods");
-    assert_eq!(notes("maxPo"), "");
+    assert_has(&notes("fromTheFuture"), "kubelet.config.fromTheFuture");
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn cluster_dns_is_the_tenth_service_address() {
 #[test]
 fn a_setting_made_twice_names_the_winner() {
     let config = "node.labels.a = 'planned'\n[kubelet]\nenvironment.A = 'planned'\n\
-                  args = ['--v=2', '--feature-gates=AllAlpha=true']";
+                  args = ['--v=2', '--feature-gates=MemoryQoS=true']";
     let notes = |name: &str, lines: &str| {
         Machine::new(34).file("/etc/site", "A=other\n").drop_in(name, lines).plan(config).notes()
     };
@@ -146,7 +146,7 @@ fn a_setting_made_twice_names_the_winner() {
     assert_has(&notes("10-a.conf", &command("--node-labels=a=other")), "the label a is also set by");
 
     assert_eq!(notes("10-a.conf", "Environment=A=planned"), "");
-    assert_eq!(notes("10-a.conf", &command("--v 2 --feature-gates=AllBeta=true --node-labels=a=planned,b=c")), "");
+    assert_eq!(notes("10-a.conf", &command("--v 2 --feature-gates=EventedPLEG=true --node-labels=a=planned,b=c")), "");
 }
 
 #[test]
