@@ -16,5 +16,6 @@ mod preview;
 pub mod proxy;
 mod report;
 mod service;
+mod service_config;
 pub mod sources;
 mod state;

@@ -1,20 +1,16 @@
 //! Finds out, at the agent's start, which Node it looks after and with which settings.
 
-use super::{Agent, metrics::Metrics};
+use super::{Agent, identity};
 use crate::facts::FactGatherer;
-use crate::kube::{self, Kube};
-use crate::net::http;
 use crate::report::describe;
 use crate::service::FailureLog;
+use crate::service_config;
 use crate::sources::{ConfigLoader, Scope};
-use anyhow::{Result, bail};
-use nodestrap_core::config::Config;
-use nodestrap_core::model::{error::is_bad_input, paths};
-use nodestrap_core::plan::{self, Runtime};
-use nodestrap_core::state::{Machine, State};
-use std::cell::{Cell, RefCell};
+use anyhow::Result;
+use nodestrap_core::config::{Config, applied::Service, layer::Layer};
+use nodestrap_core::model::error::is_bad_input;
+use nodestrap_core::state::State;
 use std::time::Duration;
-use tokio::sync::watch::Sender;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
@@ -46,59 +42,36 @@ impl<'a> Agent<'a> {
             return Ok(None);
         }
 
-        let mut instance = gatherer.instance(&config).await?;
-        let runtime = if let Some(current) = state.current() {
-            let instance_id = instance.as_ref().map(|instance| instance.id.clone());
-            let this_machine = Machine { instance_id, dmi_uuid: None };
-            // A simulator's instance ID is made up, so it says nothing about where the disk comes from.
-            if !gatherer.clouds.is_simulated() && current.machine.differs_from(&this_machine) {
-                bail!("this disk comes from another machine, and has not been applied here yet");
-            }
-            // What was applied is the truth about this node, whatever the config has become since.
-            current.runtime.clone()
-        } else {
-            // Nothing was ever applied, so the node is described by the config and by the kubelet that is installed.
-            let completed_instance = gatherer.cloud_facts(&config, instance).await?;
-            let mut facts = gatherer.local_facts(&config, &state.originals()).await?;
-            facts.instance = completed_instance;
-            let runtime = plan::runtime::without_plan(&config, &facts)?;
-            instance = facts.instance;
-            runtime
-        };
-
-        let credentials = kube::Source::File(kubeconfig_path(&config, &runtime).into());
-        let proxy_variables = http::own_environment(Some(&runtime.proxies));
-        let kube = Kube::new(credentials, root, &proxy_variables);
-        Ok(Some(Self {
-            root,
-            clouds: &gatherer.clouds,
-            config,
-            runtime,
-            instance,
-            kube,
-            want: Sender::default(),
-            is_cordoned: Sender::default(),
-            is_drained: Cell::new(false),
-            unreported_notices: RefCell::default(),
-            metrics: Metrics::default(),
-        }))
+        let identity = identity::find(gatherer, &config, &state).await?;
+        Ok(Some(Self::new(gatherer, config, identity)))
     }
 }
 
-/// Loads the config. A config that `apply` refuses leaves the node running on its last generation, and that node must
-/// still be drained, so the default settings stand in for it. A config named on the command line must be valid.
+/// Loads the config, with `[agent]` as the current generation has it. A config that `apply` refuses leaves the node
+/// running on that generation, and the node must still be drained. A config named on the command line must be valid.
 async fn load_config(loader: &ConfigLoader, state: &State) -> Result<Config> {
-    let may_use_defaults = state.current.is_some() && loader.sources().is_empty();
-    match loader.load(Scope::WholeConfigWithFacts).await {
-        Err(error) if may_use_defaults && is_bad_input(&error) => {
-            tracing::warn!("going on with default settings: {}", describe(&error));
-            Ok(Config::default())
+    const SCOPE: Scope = Scope::WholeConfigWithFacts;
+    if !loader.sources().is_empty() {
+        return loader.load(SCOPE).await;
+    }
+    let Some(current) = state.current() else { return service_config::load(loader, Service::Agent, SCOPE, &[]).await };
+    if Service::Agent.is_back_on_defaults(state) {
+        return service_config::load_over(loader, Service::Agent, Layer::default(), SCOPE, &[]).await;
+    }
+    match service_config::load(loader, Service::Agent, SCOPE, &[]).await {
+        Err(error) if is_bad_input(&error) => {
+            let mut config = loader.load_only(Layer::default(), &[])?;
+            let sets_nothing = current.runtime.records_services && !current.files.contains_key(&Service::Agent.path());
+            if sets_nothing {
+                tracing::warn!("going on with the default settings, as they were applied last: {}", describe(&error));
+            } else {
+                // The lost settings may have forbidden this, and a deleted pod cannot be brought back.
+                config.agent.delete_at_deadline = false;
+                let cause = describe(&error);
+                tracing::error!("no settings are on record, so the agent drains but deletes no pod: {cause}");
+            }
+            Ok(config)
         }
         result => result,
     }
-}
-
-/// The kubeconfig that the config gives the agent, or else kubelet's own.
-fn kubeconfig_path<'a>(config: &'a Config, runtime: &'a Runtime) -> &'a str {
-    config.agent.kubeconfig.as_deref().or(runtime.kubeconfig.as_deref()).unwrap_or(paths::KUBECONFIG)
 }

@@ -2,6 +2,7 @@
 
 use super::output::Format;
 use super::{apply, config, image, labeler, plan, proxy, simulate, wait};
+use super::{history, reset};
 use clap::{Arg, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::path::PathBuf;
 
@@ -39,7 +40,10 @@ pub struct Globals {
     /// Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64
     #[arg(long, global = true, value_name = "SCENARIO")]
     pub simulate: Option<String>,
-    /// The format of results on standard output
+    /// For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config
+    #[arg(long, global = true)]
+    pub strict: bool,
+    /// The format of results and failures on standard output
     #[arg(long, global = true, value_enum, default_value = "text", ignore_case = true)]
     pub output: Format,
 }
@@ -51,15 +55,11 @@ pub enum Command {
     /// Make the node match the plan, or leave it on the last good config
     Apply(apply::Apply),
     /// Return to an earlier generation
-    Rollback {
-        /// Its number in `history`; by default the last one that worked before this
-        #[arg(value_name = "N")]
-        number: Option<u64>,
-    },
-    /// List the generations that are kept
-    History,
+    Rollback(history::Rollback),
+    /// List the generations that are kept, or show what one of them changed
+    History(history::History),
     /// Stop what nodestrap started, and put back every file that it replaced
-    Reset,
+    Reset(reset::Reset),
     /// Print what nodestrap knows of this machine
     Facts,
     /// Check, show or package the config
@@ -72,6 +72,8 @@ pub enum Command {
     Proxy(proxy::Proxy),
     /// Keep the Node's labels true, and drain it before the instance goes
     Agent,
+    /// Have the running agent act on a made-up notice: it really drains the node, then lifts the cordon
+    Rehearse(super::rehearse::Rehearse),
     /// On the control plane: set the role labels that a node may not give itself
     Labeler(labeler::Labeler),
     /// Wait for a URL to answer with success several times in a row
@@ -113,9 +115,9 @@ pub fn command() -> clap::Command {
 }
 
 impl Arguments {
-    /// Parses this process's arguments. For bad usage, `--help` and `--version`, it prints and exits.
-    pub fn parse_or_exit() -> Self {
-        Self::from_matches(&parser().get_matches()).unwrap_or_else(|error| error.exit())
+    /// Parses this process's arguments. `--help` and `--version` come back as errors too, which hold their text.
+    pub fn parse() -> Result<Self, clap::Error> {
+        Self::from_matches(&parser().try_get_matches()?)
     }
 
     fn from_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {

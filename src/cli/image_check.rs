@@ -4,7 +4,8 @@ use super::image::Policy;
 use super::output::{self, GREEN, RED};
 use super::{Context, Exit};
 use crate::fetch::credential_providers::Providers;
-use crate::fetch::presence::{self, Presence};
+use crate::fetch::hosts::HostFinder;
+use crate::fetch::presence::{Checker, Presence};
 use crate::host::cri::Cri;
 use crate::report::describe;
 use crate::{fetch, state};
@@ -57,10 +58,12 @@ impl Status {
 
 /// Asks the registries whether they have the images for the node's architecture.
 pub async fn check(context: &Context, policy: &Policy, images: BTreeSet<Reference>) -> Result<Exit> {
-    let providers = Providers::of_kubelet(&context.root);
-    let arch = policy.resolver.arch();
+    let root = &context.root;
+    let config = &policy.config;
+    let hosts = HostFinder::new(root, config)?;
+    let checker = Checker { root, config, hosts, providers: Providers::of_kubelet(root), arch: policy.resolver.arch() };
     let check_one = async |image: Reference| {
-        let (status, detail) = match presence::check(&context.root, &policy.config, &providers, &image, arch).await {
+        let (status, detail) = match checker.check(&image).await {
             Presence::Found(place) => (Status::Found, format!("at {place}")),
             Presence::Missing(why) => (Status::Missing, why),
             Presence::Unknown(why) => (Status::Failed, why),

@@ -6,9 +6,10 @@ use crate::kube::{self, Kube, Source};
 use crate::labeler;
 use crate::net::http;
 use crate::report::describe;
+use crate::service_config;
 use crate::sources::Scope;
 use anyhow::Result;
-use nodestrap_core::config::Config;
+use nodestrap_core::config::{Config, applied::Service};
 use nodestrap_core::model::error::bad;
 use nodestrap_core::model::kubeconfig::{Kubeconfig, Pem};
 use std::net::SocketAddr;
@@ -28,7 +29,8 @@ pub struct Labeler {
 
 impl Labeler {
     pub async fn run(self, context: &Context) -> Result<Exit> {
-        let config = context.loader()?.load(Scope::LocalTables(&["labeler", "environment"])).await?;
+        let scope = Scope::LocalTables(&["labeler", "environment"]);
+        let config = service_config::load(context.loader()?, Service::Labeler, scope, &[]).await?;
         let kube = self.api_client(context, &config)?;
         // The labeler works only with a cloud's record of its instances, so a cloud is assumed if none is detected.
         let cloud = context.clouds()?.assumed(config.cloud.provider);

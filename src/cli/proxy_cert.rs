@@ -2,10 +2,12 @@
 
 use super::{Context, Exit};
 use crate::host::files::{Root, read_text};
+use crate::net::tls;
 use crate::proxy::{mint, sidecar};
 use crate::report::describe;
 use crate::state::tree;
 use anyhow::Result;
+use jiff::Timestamp;
 use nodestrap_core::model::cert::{self, Cert};
 use nodestrap_core::model::{duration::Span, error::bad, limits, paths};
 use nodestrap_core::state::{Contents, Entries, Entry};
@@ -37,6 +39,9 @@ pub struct Mint {
     /// Let the sidecar's user read the key, in place of nodestrap-proxy.service's
     #[arg(long)]
     for_sidecar: bool,
+    /// Keep a certificate that fits the CA and the group, unless it ends within this time
+    #[arg(long, value_name = "DURATION")]
+    renew_within: Option<Span>,
 }
 
 impl Mint {
@@ -45,6 +50,16 @@ impl Mint {
         let ca_key = read_ca_file(context, self.ca_key, CA_KEY)?;
         let directory = std::path::absolute(context.path_or_default(self.dir, DIRECTORY))?;
         let directory = directory.to_string_lossy().into_owned();
+        if let Some(margin) = self.renew_within
+            && let Some(expires) = end_of_usable_certificate(&directory, &ca, self.group.as_deref())
+            && Timestamp::now().checked_add(margin.duration).is_ok_and(|soon| soon < expires)
+        {
+            return context.print(
+                Exit::Done,
+                json!({"directory": directory, "expires": expires, "renewed": false}),
+                || format!("The certificate in {directory} is kept; valid until {expires}.\n"),
+            );
+        }
         let (certificate, key) = mint::mint(&ca, &ca_key, self.group.as_deref(), self.lifetime.duration)?;
 
         let key_path = format!("{directory}/client.key");
@@ -67,7 +82,7 @@ impl Mint {
 
         let owner = key_group.map(|group| (ROOT_USER, group));
         let key_mode = if key_group.is_some() { 0o640 } else { 0o600 };
-        let file = |text: String, mode: u32| Entry::File { contents: Contents(text.into_bytes()), mode, owner };
+        let file = |text: String, mode: u32| Entry::File { contents: Contents::new(text), mode, owner };
         let files = Entries::from([
             (format!("{directory}/ca.crt"), file(cert::to_pem(&Cert::bundle(&ca)?), 0o644)),
             (key_path, file(key, key_mode)),
@@ -77,10 +92,24 @@ impl Mint {
         tree::write(&Root::default(), &files)?;
 
         let expires = Cert::first(&certificate)?.not_after;
-        context.print(Exit::Done, json!({"directory": directory, "expires": expires}), || {
+        context.print(Exit::Done, json!({"directory": directory, "expires": expires, "renewed": true}), || {
             format!("Wrote ca.crt, client.crt and client.key to {directory}; valid until {expires}.\n")
         })
     }
+}
+
+/// When the certificate in `directory` ends. None unless its three files are whole, and as a new run would make them.
+fn end_of_usable_certificate(directory: &str, ca: &str, group: Option<&str>) -> Option<Timestamp> {
+    let read = |name: &str| read_text(&format!("{directory}/{name}"), &limits::HOST_FILE).ok();
+    let cluster_cas = Cert::bundle(ca).ok()?;
+    if Cert::bundle(&read("ca.crt")?).ok()? != cluster_cas {
+        return None;
+    }
+    let pem = read("client.crt")?;
+    tls::identity(&pem, &read("client.key")?).ok()?;
+    let certificate = Cert::first(&pem).ok()?;
+    let fits = certificate.may_be_signed_by(cluster_cas.first()?) && mint::group_of(&certificate).as_deref() == group;
+    fits.then_some(certificate.not_after)
 }
 
 /// Reads the CA's certificate or key: from the path given, or else from where a control plane node keeps it.

@@ -81,11 +81,10 @@ impl CachedAnswer {
         self.provider == provider.name && is_in_scope
     }
 
-    /// The account of the most specific pattern that covers an image. That is the last in sorted order, where a longer
-    /// path follows its prefix, and a name follows a star.
-    fn account_for(&self, image: &Reference) -> Option<Account> {
-        let (_, account) = self.accounts.iter().rfind(|(pattern, _)| covers(pattern, image))?;
-        Some(account.clone())
+    /// The accounts whose patterns cover an image, each with its pattern.
+    fn accounts_for(&self, image: &Reference) -> Vec<(String, Account)> {
+        let covering = self.accounts.iter().filter(|(pattern, _)| covers(pattern, image));
+        covering.map(|(pattern, account)| (pattern.clone(), account.clone())).collect()
     }
 }
 
@@ -132,28 +131,28 @@ impl Providers {
         })
     }
 
-    /// The account for an image from the first provider that has one.
-    pub async fn account(&self, image: &Reference) -> Option<Account> {
+    /// The accounts for an image from every provider that serves it, in the order in which kubelet tries them: the most
+    /// specific pattern first, and among equal patterns the earlier provider.
+    pub async fn accounts(&self, image: &Reference) -> Vec<Account> {
+        let mut accounts = Vec::new();
         for provider in &self.providers {
             let serves_image = provider.match_images.iter().any(|pattern| covers(pattern, image));
-            if !serves_image {
-                continue;
-            }
-            let account = self.account_from(provider, image).await;
-            if account.is_some() {
-                return account;
+            if serves_image {
+                accounts.extend(self.accounts_from(provider, image).await);
             }
         }
-        None
+        // In sorted order a longer path follows its prefix, and a name follows a star, so the order is reversed.
+        accounts.sort_by(|(first, _), (second, _)| second.cmp(first));
+        accounts.into_iter().map(|(_pattern, account)| account).collect()
     }
 
-    /// One provider's account for an image, from the cache if it is there. A provider that fails is logged.
-    async fn account_from(&self, provider: &Provider, image: &Reference) -> Option<Account> {
+    /// One provider's accounts for an image, from the cache if they are there. A provider that fails is logged.
+    async fn accounts_from(&self, provider: &Provider, image: &Reference) -> Vec<(String, Account)> {
         // The lock is held while the provider runs, so that images which are pulled together share its answer.
         let mut cache = self.cache.lock().await;
         cache.retain(|answer| answer.expires > Instant::now());
         if let Some(answer) = cache.iter().find(|answer| answer.holds_for(provider, image)) {
-            return answer.account_for(image);
+            return answer.accounts_for(image);
         }
         let answer = match self.run(provider, image).await {
             Ok(answer) => answer,
@@ -163,9 +162,9 @@ impl Providers {
                 CachedAnswer::after_failure(provider, image)
             }
         };
-        let account = answer.account_for(image);
+        let accounts = answer.accounts_for(image);
         cache.push(answer);
-        account
+        accounts
     }
 
     /// Runs a provider's program and asks it about an image.

@@ -1,16 +1,18 @@
 //! Whether an image exists for a platform, asked the way containerd would ask: each mirror, then the registry.
 
 use super::credential_providers::{Account, Providers};
+use super::hosts::HostFinder;
 use super::registry::Registry;
 use crate::host::files::Root;
 use crate::net::{http, tls};
 use crate::report;
-use anyhow::Result;
-use nodestrap_core::config::{Config, Mirror};
-use nodestrap_core::image::{Reference, reference::server_of, resolver::without_arch};
-use nodestrap_core::model::{cert::Cert, error::nearest, proxy_env};
+use anyhow::{Context, Result};
+use nodestrap_core::config::Config;
+use nodestrap_core::image::{Reference, hosts::Host, resolver::without_arch};
+use nodestrap_core::model::{cert::Cert, error::nearest};
 use nodestrap_core::plan::images;
-use reqwest::ClientBuilder;
+use reqwest::header::{HeaderMap, HeaderName};
+use reqwest::{Client, ClientBuilder};
 use std::time::Duration;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
@@ -24,115 +26,124 @@ pub enum Presence {
     Unknown(String),
 }
 
-/// One address at which containerd would look for an image.
-struct Endpoint<'a> {
-    url: String,
-    /// None for the image's own registry.
-    mirror: Option<&'a Mirror>,
+/// What the checks of one batch of images share.
+pub struct Checker<'a> {
+    pub root: &'a Root,
+    pub config: &'a Config,
+    pub hosts: HostFinder<'a>,
+    pub providers: Providers,
+    pub arch: &'a str,
 }
 
-pub async fn check(root: &Root, config: &Config, providers: &Providers, image: &Reference, arch: &str) -> Presence {
-    let mut first_miss = None;
-    let mut failures = Vec::new();
-    for endpoint in endpoints_for(config, &image.registry) {
-        let ask = async {
-            let account = account_for(config, providers, &endpoint, image).await;
-            let registry = connect(root, config, &endpoint, image, account).await?;
-            let architectures = registry.architectures(image).await?;
-            anyhow::Ok((registry, architectures))
+impl Checker<'_> {
+    pub async fn check(&self, image: &Reference) -> Presence {
+        let hosts = match self.hosts.of(&image.registry) {
+            Ok(hosts) => hosts,
+            Err(error) => return Presence::Unknown(report::describe(&error)),
         };
-        match ask.await {
-            Ok((registry, Some(architectures))) => {
-                if architectures.iter().any(|built| built == arch) {
-                    return Presence::Found(registry.base);
-                }
-                // containerd takes the first manifest that it finds, and looks no further.
-                let built_for = architectures.join(", ");
-                let hint = suggest(&registry, image, arch).await;
-                return Presence::Missing(format!("it is not built for {arch}, only for {built_for}{hint}"));
+        let arch = self.arch;
+        let mut first_miss = None;
+        let mut failures = Vec::new();
+        for host in &hosts {
+            if !host.resolves_tags && image.digest.is_none() {
+                failures
+                    .push(format!("{}: it lacks the capability `resolve`, so containerd asks it for no tag", host.url));
+                continue;
             }
-            Ok((registry, None)) => {
-                if first_miss.is_none() {
+            match self.ask_with_each_login(host, image).await {
+                Ok((registry, Some(architectures))) => {
+                    if architectures.iter().any(|built| built == arch) {
+                        return Presence::Found(registry.base);
+                    }
+                    // containerd takes the first manifest that it finds, and looks no further.
+                    let built_for = architectures.join(", ");
                     let hint = suggest(&registry, image, arch).await;
-                    first_miss = Some(format!("it is not at {}{hint}", endpoint.url));
+                    return Presence::Missing(format!("it is not built for {arch}, only for {built_for}{hint}"));
                 }
+                Ok((registry, None)) => {
+                    if first_miss.is_none() {
+                        let hint = suggest(&registry, image, arch).await;
+                        first_miss = Some(format!("it is not at {}{hint}", host.url));
+                    }
+                }
+                Err(error) => failures.push(format!("{}: {}", host.url, report::describe(&error))),
             }
-            Err(error) => failures.push(format!("{}: {}", endpoint.url, report::describe(&error))),
+        }
+        match first_miss {
+            Some(miss) => Presence::Missing([vec![miss], failures].concat().join("; ")),
+            None => Presence::Unknown(failures.join("; ")),
         }
     }
-    match first_miss {
-        Some(miss) => Presence::Missing([vec![miss], failures].concat().join("; ")),
-        None => Presence::Unknown(failures.join("; ")),
+
+    /// Asks a host for an image's architectures, with one login after another until it shows the image, as kubelet does.
+    async fn ask_with_each_login(&self, host: &Host, image: &Reference) -> Result<(Registry, Option<Vec<String>>)> {
+        let client = self.client_for(host).await?;
+        let ask = async |account: Option<Account>| {
+            let namespace = host.is_mirror.then(|| image.registry.clone());
+            let registry = Registry::new(client.clone(), host.api_root.clone(), namespace, account);
+            let architectures = registry.architectures(image).await?;
+            Ok((registry, architectures))
+        };
+        let mut accounts = self.accounts_for(host, image).await.into_iter();
+        let mut answer = ask(accounts.next()).await;
+        for account in accounts {
+            if matches!(answer, Ok((_, Some(_)))) {
+                break;
+            }
+            answer = ask(Some(account)).await;
+        }
+        answer
+    }
+
+    /// The configured login for a host, or else those of the credential providers. A provider's login is meant for the
+    /// image's own registry, so no mirror gets it.
+    async fn accounts_for(&self, host: &Host, image: &Reference) -> Vec<Account> {
+        match images::login(self.config, &host.url) {
+            Some(login) => vec![Account { username: login.username.clone(), password: login.password.clone() }],
+            None if !host.is_mirror => self.providers.accounts(image).await,
+            None => Vec::new(),
+        }
+    }
+
+    /// A client with the HTTP proxy, the certificates and the headers that containerd would use for a host.
+    async fn client_for(&self, host: &Host) -> Result<Client> {
+        let environments = &self.config.environment;
+        let environment = http::own_environment(environments.get("containerd").or(environments.get("default")));
+        let builder = http::builder(&environment)
+            .connect_timeout(CONNECT_LIMIT)
+            .default_headers(headers_of(host)?)
+            .tls_danger_accept_invalid_certs(host.skips_verification);
+        let builder = with_certificates(builder, self.root, host)?;
+        // Loading the system's CAs takes a while, and other images' requests are under way on this thread.
+        Ok(tokio::task::spawn_blocking(|| builder.build()).await??)
     }
 }
 
-/// The endpoints for a registry's images, in the order in which containerd tries them.
-fn endpoints_for<'a>(config: &'a Config, registry: &str) -> Vec<Endpoint<'a>> {
-    let mut endpoints = Vec::new();
-    for (mirror, url) in images::endpoints(config, registry) {
-        endpoints.push(Endpoint { url: url.to_owned(), mirror: Some(mirror) });
+/// The headers that hosts.toml gives a host. Their values are masked in all later output, as they are often logins.
+fn headers_of(host: &Host) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    for (name, value) in &host.headers {
+        report::remember_variable(name, value);
+        let wrong = || format!("the header {name:?} in hosts.toml cannot be sent");
+        headers.append(HeaderName::try_from(name).with_context(wrong)?, value.parse().with_context(wrong)?);
     }
-    endpoints.push(Endpoint { url: format!("https://{}", server_of(registry)), mirror: None });
-    // containerd falls back to plain HTTP for this machine, and for no other.
-    let plain_url = format!("http://{registry}");
-    if plain_url.parse().is_ok_and(|url| proxy_env::is_local(&url)) {
-        endpoints.push(Endpoint { url: plain_url, mirror: None });
-    }
-    endpoints
+    Ok(headers)
 }
 
-/// The configured login for an endpoint, or else a credential provider's. A provider's login is meant for the image's
-/// own registry, so no mirror gets it.
-async fn account_for(
-    config: &Config,
-    providers: &Providers,
-    endpoint: &Endpoint<'_>,
-    image: &Reference,
-) -> Option<Account> {
-    match images::login(config, &endpoint.url) {
-        Some(login) => Some(Account { username: login.username.clone(), password: login.password.clone() }),
-        None if endpoint.mirror.is_none() => providers.account(image).await,
-        None => None,
-    }
-}
-
-/// Makes a client for an endpoint, with the HTTP proxy and the certificates that containerd would use.
-async fn connect(
-    root: &Root,
-    config: &Config,
-    endpoint: &Endpoint<'_>,
-    image: &Reference,
-    account: Option<Account>,
-) -> Result<Registry> {
-    let containerd_environment = config.environment.get("containerd").or(config.environment.get("default"));
-    let mut builder = http::builder(&http::own_environment(containerd_environment)).connect_timeout(CONNECT_LIMIT);
-    let mut namespace = None;
-    if let Some(mirror) = endpoint.mirror {
-        builder = with_mirror_certificates(builder, root, mirror)?;
-        namespace = Some(image.registry.clone());
-    }
-    // Loading the system's CAs takes a while, and other images' requests are under way on this thread.
-    let client = tokio::task::spawn_blocking(|| builder.build()).await??;
-
-    let url = endpoint.url.trim_end_matches('/');
-    // containerd takes an endpoint that has a path as it is written, and adds the API's root to any other.
-    let base = if images::has_path(url) { url.to_owned() } else { format!("{url}/v2") };
-    Ok(Registry::new(client, base, namespace, account))
-}
-
-/// Adds a mirror's CA to those of the system, and its client certificate.
-fn with_mirror_certificates(mut builder: ClientBuilder, root: &Root, mirror: &Mirror) -> Result<ClientBuilder> {
-    if let Some(path) = &mirror.ca_file {
+/// Adds a host's CAs to those of the system, and its client certificate.
+fn with_certificates(mut builder: ClientBuilder, root: &Root, host: &Host) -> Result<ClientBuilder> {
+    for path in &host.ca_files {
         for cert in Cert::bundle(&root.required(path)?)? {
             builder = builder.tls_certs_merge([reqwest::Certificate::from_der(&cert.der)?]);
         }
     }
-    if let (Some(cert_path), Some(key_path)) = (&mirror.client_cert, &mirror.client_key) {
+    if let Some((cert_path, key_path)) = &host.client {
         let cert = root.required(cert_path)?;
         let key = root.required(key_path)?;
         // Only for its check, which says more plainly than reqwest what is wrong with the pair.
         tls::identity(&cert, &key)?;
-        builder = builder.identity(reqwest::Identity::from_pem(format!("{cert}\n{key}").as_bytes())?);
+        let both = if cert_path == key_path { cert } else { format!("{cert}\n{key}") };
+        builder = builder.identity(reqwest::Identity::from_pem(both.as_bytes())?);
     }
     Ok(builder)
 }

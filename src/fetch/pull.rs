@@ -5,18 +5,23 @@ use crate::host::cri::{self, Cri, Login};
 use crate::host::{files::Root, process};
 use crate::net::{Attempt, retry};
 use crate::report;
-use anyhow::{Context, Result};
+use crate::service::Backoff;
+use anyhow::{Context, Result, anyhow};
 use futures_util::StreamExt;
 use nodestrap_core::config::Config;
 use nodestrap_core::image::{Reference, reference::server_of};
 use nodestrap_core::model::finding::Code;
 use nodestrap_core::plan::{ContainerPull, images};
-use std::cell::{Cell, LazyCell};
+use std::cell::LazyCell;
 use std::time::Duration;
-use tokio::{process::Command, time::Instant};
+use tokio::process::Command;
+use tokio::time::{Instant, sleep, timeout_at};
 
 const CONCURRENT_PULLS: usize = 4;
-const MAX_TRIES: u32 = 5;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+/// containerd's words for a login that a registry refuses. CRI has no status code for that.
+const REFUSALS: [&str; 4] = ["401 Unauthorized", "403 Forbidden", "pull access denied", "no basic auth credentials"];
 
 /// Has containerd pull images, several at a time and all within `limit`. Each image comes back with whether it had to
 /// be fetched, or why it could not be.
@@ -27,7 +32,8 @@ pub async fn all<'a>(
     limit: Duration,
 ) -> Vec<(&'a String, Result<bool>)> {
     let deadline = Instant::now() + limit;
-    let puller = &Puller { cri, config, providers: LazyCell::new(read_providers), deadline };
+    let last_try = deadline - limit / 2;
+    let puller = &Puller { cri, config, providers: LazyCell::new(read_providers), last_try, deadline };
     futures_util::stream::iter(images)
         .map(|image| async move { (image, puller.pull_if_absent(image).await) })
         .buffered(CONCURRENT_PULLS)
@@ -81,6 +87,8 @@ struct Puller<'a> {
     config: &'a Config,
     /// kubelet's credential providers. Their config is read only if an image has to be fetched.
     providers: LazyCell<Providers>,
+    /// A failed pull is tried again until this time, which leaves the last try time to finish.
+    last_try: Instant,
     deadline: Instant,
 }
 
@@ -97,17 +105,23 @@ impl Puller<'_> {
 
         tracing::info!("pulling {image}");
         let started = Instant::now();
-        let tries = Cell::new(0);
-        let attempt = || async {
-            tries.set(tries.get() + 1);
-            self.pull_with_each_login(image).await.map_err(|error| {
-                let does_not_exist = cri::code_of(&error) == Some(cri::NOT_FOUND);
-                if does_not_exist || tries.get() >= MAX_TRIES { Attempt::Final(error) } else { Attempt::Again(error) }
-            })
-        };
-        retry(self.deadline, attempt).await?;
+        self.pull_patiently(image).await?;
         tracing::info!("pulled {image} in {:.1?}", started.elapsed());
         Ok(true)
+    }
+
+    /// Tries to pull, with growing pauses, for as long as the registry may yet recover.
+    async fn pull_patiently(&self, image: &str) -> Result<()> {
+        let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
+        loop {
+            let outcome = timeout_at(self.deadline, self.pull_with_each_login(image)).await;
+            let Err(error) = outcome.map_err(|_| anyhow!("no answer before the deadline"))? else { return Ok(()) };
+            let pause = backoff.jittered_pause();
+            if is_final(&error) || Instant::now() + pause > self.last_try {
+                return Err(error);
+            }
+            sleep(pause).await;
+        }
     }
 
     /// A pull can carry only one login, so they are tried in turn, the configured one first. If that login is for a
@@ -117,25 +131,33 @@ impl Puller<'_> {
         let reference: Reference = image.parse().map_err(anyhow::Error::msg)?;
         let registry_host = server_of(&reference.registry);
 
-        let mut mirror_failure = None;
+        let mut last_failure = None;
         if let Some(login) = configured_login(self.config, image) {
             let is_for_mirror = login.host != registry_host;
             let result = self.cri.pull(image, Some(login)).await;
             if result.is_ok() || !is_for_mirror {
                 return result;
             }
-            mirror_failure = result.err();
+            last_failure = result.err();
         }
-        let provided_account = self.providers.account(&reference).await;
-        if let Some(account) = provided_account {
+        for account in self.providers.accounts(&reference).await {
             let login = Login { host: registry_host, username: &account.username, password: account.password.expose() };
-            return self.cri.pull(image, Some(login)).await;
+            match self.cri.pull(image, Some(login)).await {
+                Ok(()) => return Ok(()),
+                Err(error) => last_failure = Some(error),
+            }
         }
-        match mirror_failure {
+        match last_failure {
             Some(error) => Err(error),
             None => self.cri.pull(image, None).await,
         }
     }
+}
+
+/// Whether the registry has answered that it lacks the image or refuses the login, which waiting does not change.
+fn is_final(error: &anyhow::Error) -> bool {
+    let message = format!("{error:#}");
+    cri::code_of(error) == Some(cri::NOT_FOUND) || REFUSALS.iter().any(|refusal| message.contains(refusal))
 }
 
 /// The login in `[[images.auth]]` for an image's registry, or else for one of its mirrors.

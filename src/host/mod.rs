@@ -5,6 +5,7 @@ pub mod files;
 pub mod journal;
 pub mod process;
 pub mod systemd;
+pub mod tree_lock;
 
 /// An environment variable of this process. One that is empty, or is not UTF-8, counts as unset.
 pub fn variable(name: &str) -> Option<String> {

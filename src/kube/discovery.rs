@@ -14,14 +14,14 @@ use std::time::Duration;
 const CLUSTER_INFO_PATH: &str = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
 const REQUEST_LIMIT: Duration = Duration::from_secs(10);
 
-/// Makes one try, and returns the CA bundle as PEM. `pin` is the hash that one of its certificates must have.
-pub async fn find_ca(server: &str, pin: &str, token: &str, environment: &Environment) -> Result<String, Attempt> {
+/// Makes one try, and returns the CA bundle as PEM. One of its certificates must have one of the `pins`.
+pub async fn find_ca(server: &str, pins: &[String], token: &str, environment: &Environment) -> Result<String, Attempt> {
     // No CA is known yet to verify the server with. The token's signature and the hash vouch for the reply instead.
     let cluster_info = fetch_cluster_info(server, tls::unverified_client()?, environment).await?;
     let kubeconfig = signed_kubeconfig(&cluster_info, token, server)?;
     let offered = ca_bundle_in(kubeconfig).map_err(|error| anyhow!("cluster-info at {server}: {error}"))?;
 
-    let pinned: Vec<Cert> = offered.iter().filter(|cert| cert.pin == pin).cloned().collect();
+    let pinned: Vec<Cert> = offered.iter().filter(|cert| pins.contains(&cert.pin)).cloned().collect();
     if pinned.is_empty() {
         let summary = format!("the CA at {server} has the hash {}, not cluster.ca-hash", offered[0].pin);
         return Err(Attempt::Final(Code::ApiWrongCa.found(summary).into()));
@@ -53,7 +53,8 @@ async fn fetch_cluster_info(
         }
         401 | 403 => {
             let finding = Code::DiscoveryRefused.found(format!("{server} refuses anonymous discovery ({status})"));
-            Err(Attempt::Final(finding.into()))
+            // A new control plane refuses too, until the role that lets anyone read cluster-info has been made.
+            Err(Attempt::Again(finding.into()))
         }
         404 => Err(Attempt::Again(Code::DiscoveryRefused.found(format!("{server} has no cluster-info")).into())),
         _ => Err(Attempt::Again(Code::ApiUnwell.found(format!("{server} answered {status}")).into())),

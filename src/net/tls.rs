@@ -36,8 +36,17 @@ pub fn identity(cert_pem: &str, key_pem: &str) -> Result<CertifiedKey> {
 
 /// Verifies the server against these CAs only; under `name` if one is given, else under the name dialled.
 pub fn client(roots: &[Cert], name: Option<&str>, identity: Option<CertifiedKey>) -> Result<ClientConfig> {
+    client_trusting(roots.iter().map(|cert| cert.der.clone()).collect(), name, identity)
+}
+
+/// As `client`, for CAs that have not been parsed, such as the system's. One that does not parse is left out.
+pub fn client_trusting(
+    roots: Vec<CertificateDer<'static>>,
+    name: Option<&str>,
+    identity: Option<CertifiedKey>,
+) -> Result<ClientConfig> {
     let mut store = RootCertStore::empty();
-    store.add_parsable_certificates(roots.iter().map(|cert| cert.der.clone()));
+    store.add_parsable_certificates(roots);
     let trust = WebPkiServerVerifier::builder_with_provider(store.into(), provider())
         .build()
         .map_err(|_| bad!("the CA is not usable"))?;
@@ -48,6 +57,11 @@ pub fn client(roots: &[Cert], name: Option<&str>, identity: Option<CertifiedKey>
 /// Accepts any server. Only for asking what is public and is checked by other means; never send a secret over it.
 pub fn unverified_client() -> Result<ClientConfig> {
     with_verifier(Verifier { trust: None, name: None }, None)
+}
+
+/// Accepts any server, and logs in to it. Only for a kubeconfig that says `insecure-skip-tls-verify`.
+pub fn insecure_client(identity: Option<CertifiedKey>) -> Result<ClientConfig> {
+    with_verifier(Verifier { trust: None, name: None }, identity)
 }
 
 /// The name to expect in a server's certificate. An IPv6 address may stand in brackets, as it does in a URL.

@@ -96,3 +96,10 @@ fn subject(group: Option<&str>) -> DistinguishedName {
     name.push(DnType::CommonName, USER);
     name
 }
+
+/// The Kubernetes group that a certificate puts its user in.
+pub fn group_of(certificate: &Cert) -> Option<String> {
+    let (_, parsed) = X509Certificate::from_der(&certificate.der).ok()?;
+    let organization = parsed.subject().iter_organization().next()?;
+    Some(organization.as_str().ok()?.to_owned())
+}

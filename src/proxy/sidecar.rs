@@ -1,8 +1,8 @@
 //! Adds the proxy to kube-apiserver's static pod, and points the pod's probes at it. It does no I/O.
 
 use anyhow::Result;
-use nodestrap_core::config::Proxy as Settings;
-use nodestrap_core::model::{args::Args, error::bad, json, paths};
+use nodestrap_core::config::{Config, Proxy as Settings};
+use nodestrap_core::model::{args::Args, duration::Span, error::bad, json, paths};
 use nodestrap_core::route::{OWN_PATH, PATHS};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -16,7 +16,8 @@ const DEFAULT_SECURE_PORT: u16 = 6443;
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
 /// Adds the proxy's container and volumes to the pod. Those of an earlier run are replaced, so it can be run again.
-pub fn add(pod: &mut Value, image: &str, settings: &Settings) -> Result<()> {
+pub fn add(pod: &mut Value, image: &str, config: &Config) -> Result<()> {
+    let mut settings = config.proxy.clone();
     let Some(position) = api_server_position(pod) else {
         return Err(bad!("it must be a Pod with hostNetwork and a container named kube-apiserver"));
     };
@@ -24,9 +25,13 @@ pub fn add(pod: &mut Value, image: &str, settings: &Settings) -> Result<()> {
         return Err(bad!("the sidecar serves kubelet's probes over plain HTTP; leave out proxy.tls-cert"));
     }
     let api_server = &mut pod["spec"]["containers"][position];
-    redirect_probes(api_server, settings.listen);
-    let args = proxy_arguments(settings, &command_line(api_server));
-    let mounts = add_volumes(pod, settings);
+    let longest_wait = redirect_probes(api_server, settings.listen);
+    // If the proxy gave up before the probes do, kubelet would restart an API server that is only slow.
+    if config.origins.of("proxy.timeout").is_none() && longest_wait.duration > settings.timeout.duration {
+        settings.timeout = longest_wait;
+    }
+    let args = proxy_arguments(&settings, &command_line(api_server));
+    let mounts = add_volumes(pod, &settings);
     let container = json!({
         "name": CONTAINER_NAME,
         "image": image,
@@ -55,16 +60,20 @@ fn api_server_position(pod: &Value) -> Option<usize> {
     json::items(&pod["spec"]["containers"]).iter().position(|container| container["name"] == "kube-apiserver")
 }
 
-/// Points at the proxy each of a container's probes that asks for a health endpoint.
-fn redirect_probes(container: &mut Value, listen: SocketAddr) {
+/// Points at the proxy each of a container's probes that asks for a health endpoint. Returns the longest time for
+/// which one of them waits.
+fn redirect_probes(container: &mut Value, listen: SocketAddr) -> Span {
+    let mut longest_seconds = 0;
     for probe in ["livenessProbe", "readinessProbe", "startupProbe"] {
         let Some(target) = container[probe]["httpGet"]["path"].as_str() else { continue };
         let path = target.split_once('?').map_or(target, |(path, _query)| path);
         if PATHS.contains(&path) {
             let action = http_get(listen, target);
             container[probe]["httpGet"] = action;
+            longest_seconds = longest_seconds.max(container[probe]["timeoutSeconds"].as_u64().unwrap_or_default());
         }
     }
+    Span::secs(longest_seconds)
 }
 
 /// The `httpGet` of a probe that asks the proxy for `path`.

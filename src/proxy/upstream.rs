@@ -149,6 +149,8 @@ impl Upstream {
                 (Answer { status: StatusCode::BAD_GATEWAY, body }, Some(error))
             }
             Err(_timed_out) => {
+                // Whatever silenced this connection, such as a lost NAT entry, has most likely silenced the idle ones.
+                self.idle_links.borrow_mut().clear();
                 let body = "the API server did not answer in time\n".into();
                 (Answer { status: StatusCode::GATEWAY_TIMEOUT, body }, None)
             }

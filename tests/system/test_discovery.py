@@ -3,10 +3,13 @@
 import base64
 import hmac
 import json
+import select
+import socket
 import ssl
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import urlsplit
 
 import pytest
 from bootstrap import CA_FILE, TOKEN, Node
@@ -66,8 +69,8 @@ def test_an_unreachable_server_exits_1_with_the_cause(node, ca):
 
 
 @contextmanager
-def serving(cert, published):
-    """A server that publishes this CA, rightly signed. Yields its URL and the requests that it gets."""
+def serving(cert, published, refusals=0):
+    """A server that publishes this CA, rightly signed, after some refusals. Yields its URL and its requests."""
 
     def encoded(data):
         return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
@@ -80,7 +83,8 @@ def serving(cert, published):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             requests.append(f"{self.requestline}\n{self.headers}")
-            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+            status = 403 if len(requests) <= refusals else 200
+            self.wfile.write(b"HTTP/1.0 %d X\r\nContent-Length: %d\r\n\r\n%s" % (status, len(body), body))
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(cert.path, cert.key_path)
@@ -98,6 +102,47 @@ def test_no_part_of_the_token_is_sent(node, ca):
     assert not [word for word in (*TOKEN.split("."), "authorization") if word in "".join(requests).lower()]
 
 
+def test_a_new_control_plane_s_first_refusals_are_waited_out(node, ca):
+    with serving(ca.issue("api", sans=["127.0.0.1"]), ca, refusals=3) as (url, _):
+        node.boot(config(url, TOKEN, ca.kubeadm_hash))
+    assert node.read(CA_FILE) == ca.pem
+
+
+@pytest.mark.parametrize("form", ['"{},{}"', '["{}", "{}"]'])
+def test_either_of_two_hashes_may_match(node, ca, form):
+    hashes = form.format(Cert.authority("next").kubeadm_hash, ca.kubeadm_hash)
+    with serving(ca.issue("api", sans=["127.0.0.1"]), ca) as (url, _):
+        node.boot(config(url, TOKEN, "HASHES").replace('"HASHES"', hashes))
+    assert node.read(CA_FILE) == ca.pem
+
+
+@contextmanager
+def tunnel_to(port):
+    """An HTTP proxy that connects every caller to this port of the loopback address. Yields its URL."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            with socket.create_connection(("127.0.0.1", port)) as server:
+                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+                other_end = {server: self.connection, self.connection: server}
+                while ready := select.select(other_end, [], [], 10)[0]:
+                    if not (data := ready[0].recv(65536)):
+                        return
+                    other_end[ready[0]].sendall(data)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"http://127.0.0.1:{proxy.server_port}"
+        proxy.shutdown()
+
+
+@pytest.mark.parametrize("table", ["environment.default", "kubelet.environment"])
+def test_discovery_takes_the_proxy_that_kubelet_will(node, ca, table):
+    with serving(ca.issue("api", sans=["api.example.test"]), ca) as (url, _), tunnel_to(urlsplit(url).port) as proxy:
+        node.boot(config("https://api.example.test", TOKEN, ca.kubeadm_hash) + f'[{table}]\nHTTPS_PROXY = "{proxy}"\n')
+    assert node.read(CA_FILE) == ca.pem
+
+
 def test_a_server_that_only_repeats_the_right_ca_is_not_trusted(node, ca):
     with serving(Cert.authority("other").issue("api", sans=["127.0.0.1"]), ca) as (url, requests):
         assert "api-wrong-ca" in node.refusal(*BRIEF, config=config(url, TOKEN, ca.kubeadm_hash), status=1)
@@ -109,5 +154,5 @@ def test_with_anonymous_access_off_the_advice_is_ca_data(node, plane):
     plane.stop_apiserver()
     plane.anonymous = False
     plane.start_apiserver()
-    message = node.refusal(*SPOT, config=config(plane.url, plane.token, plane.ca.kubeadm_hash), status=1)
+    message = node.refusal(*BRIEF, config=config(plane.url, plane.token, plane.ca.kubeadm_hash), status=1)
     assert "discovery-refused" in message and "cluster.ca-data" in message

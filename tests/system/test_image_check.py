@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from scratch_node import ScratchNode
+from scratch_node import CONTAINERD_CONFIG, ScratchNode
 
 from testbed import Registry
 
@@ -90,6 +90,23 @@ def test_mirrors_are_tried_in_turn_and_a_path_is_used_as_written(node, stocked):
     assert check(node, "127.0.0.1:1/team/below:v1", mirrors) == f"ok: at {stocked.url}/v2/prefix"
 
 
+def test_the_machine_s_own_hosts_are_followed_unless_the_config_replaces_them(node, stocked):
+    image, closed = "127.0.0.1:1/team/many:v1", "http://127.0.0.1:2"
+    node.put(
+        CONTAINERD_CONFIG, 'version = 3\n[plugins."io.containerd.cri.v1.images".registry]\nconfig_path = "/site"\n'
+    )
+    node.put("/site/_default/hosts.toml", f'server = "{stocked.url}"\n')
+    assert check(node, image) == f"ok: at {stocked.url}/v2"
+
+    own = "/site/127.0.0.1:1/hosts.toml"
+    node.put(own, f'server = "{closed}"\n[host."{stocked.url}"]\ncapabilities = ["pull"]\n')
+    assert "lacks the capability `resolve`" in check(node, image)
+    assert check(node, f"{image}@{stocked.digest}") == f"ok: at {stocked.url}/v2"
+    assert check(node, image, mirror(stocked.url)) == f"ok: at {stocked.url}/v2"
+    # A mirror for every registry does not reach one that has a directory of its own.
+    assert check(node, image, mirror(stocked.url).replace('"127.0.0.1:1"', '"*"')).startswith("failed")
+
+
 def test_a_private_ca_and_basic_authentication(node, archive):
     with Registry(5012, auth=True, tls=True) as registry:
         registry.push("app:v1", archive, platforms="arm64")
@@ -164,6 +181,15 @@ def test_a_providers_answer_is_kept_as_it_says(node, guarded, fields, count):
     calls = provide(node, guarded, **fields)
     assert check_all(node, guarded)[0] == ["failed", "ok", "ok"]
     assert len(calls.read_text().splitlines()) == count
+
+
+def test_a_second_provider_s_login_is_tried_when_the_first_is_refused(node, guarded):
+    provide(node, guarded)
+    node.put("/etc/providers/05-earlier.yaml", PROVIDERS.replace("name: provider", "name: stale"))
+    stale = {f"{guarded.host}/team": {"username": "tester", "password": "stale-password"}}
+    reply = json.dumps({"cacheKeyType": "Registry", "auth": stale})
+    node.put("/opt/providers/stale", f"#!/bin/sh\ncat >/dev/null\necho '{reply}'\n", 0o755)
+    assert check_all(node, guarded)[0] == ["failed", "ok", "ok"]
 
 
 def test_a_provider_is_not_run_beside_a_configured_login_or_without_its_service_account(node, guarded):

@@ -4,8 +4,10 @@ import http.client
 import os
 import resource
 import signal
+import socket
 import ssl
 import time
+import urllib.request
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -128,3 +130,21 @@ def test_sigterm_lets_a_probe_under_way_finish(bed, under):
         assert read_all(idle) == b""
         bed.upstream.gate.set()
         assert (receive(under_way), proxy.wait()) == (OK, 0)
+
+
+def test_a_port_alone_stands_for_both_families(bed):
+    only_v6 = Path("/proc/sys/net/ipv6/bindv6only")  # of the tests' own network namespace
+    only_v6.write_text("1")
+    try:
+        with bed.proxy("--listen=:3990"):
+            assert [get(host="127.0.0.1"), get(host="::1")] == [OK, OK]
+    finally:
+        only_v6.write_text("0")
+
+
+def test_idle_connections_do_not_block_the_metrics(bed):
+    with bed.proxy(metrics_listen="127.0.0.1:3991"), ExitStack() as idle:
+        for _ in range(300):
+            idle.enter_context(socket.create_connection(("127.0.0.1", 3991)))
+        with urllib.request.urlopen("http://127.0.0.1:3991/metrics", timeout=10) as reply:
+            assert b"nodestrap_proxy_" in reply.read()

@@ -37,6 +37,20 @@ def test_group_and_lifetime_can_be_set_but_it_never_outlasts_the_ca(tmp_path):
     assert abs(certificate.not_valid_after_utc - datetime.now(UTC) - timedelta(2)) < timedelta(minutes=5)
 
 
+def test_on_request_a_certificate_is_renewed_only_near_its_end_or_if_it_no_longer_fits(ca, tmp_path):
+    def is_renewed(authority, *flags):
+        before = (tmp_path / "client.key").read_text()
+        return (mint(authority, tmp_path, *flags) / "client.key").read_text() != before
+
+    mint(ca, tmp_path, "--renew-within=1d", "--lifetime=2d")
+    assert not is_renewed(ca, "--renew-within=1d")
+    assert is_renewed(ca, "--renew-within=3d")
+    assert is_renewed(ca, "--renew-within=1d", "--group=other")
+    assert is_renewed(other_ca := Cert.authority("other"), "--renew-within=1d", "--group=other")
+    (tmp_path / "client.key").write_text(ca.key_pem)
+    assert is_renewed(other_ca, "--renew-within=1d", "--group=other")
+
+
 def test_a_key_beside_the_cas_certificate_is_not_copied(ca, tmp_path):
     pem = ca.pem
     ca.path.write_text(pem + ca.key_pem)

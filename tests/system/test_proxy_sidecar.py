@@ -6,7 +6,7 @@ import pytest
 import yaml
 from proxy_bed import OK, OWN, Upstream, get, kubeadm_manifest, mint, with_sidecar
 
-from testbed import spawn_nodestrap
+from testbed import nodestrap, spawn_nodestrap
 
 MANIFEST = kubeadm_manifest()
 
@@ -26,6 +26,20 @@ def test_it_adds_the_proxy_and_points_the_probes_at_it_and_changes_nothing_else(
     assert sidecar["volumeMounts"] == [{"name": volume["name"], "mountPath": "/etc/nodestrap/proxy", "readOnly": True}]
     assert sidecar["livenessProbe"]["httpGet"] == {"path": OWN, **at_proxy}
     assert sidecar["securityContext"]["runAsUser"] == 65532
+
+
+def test_it_waits_as_long_as_the_probes_do_unless_a_timeout_is_set():
+    assert "--set=proxy.timeout=15s" in sidecar_of(MANIFEST)["args"]
+    for manifest, flags in [
+        (MANIFEST, ["--set=proxy.timeout=5s"]),
+        (MANIFEST.replace("timeoutSeconds: 15", "timeoutSeconds: 1"), []),
+    ]:
+        assert not [word for word in sidecar_of(manifest, *flags)["args"] if "timeout" in word]
+
+
+def test_the_manifest_is_printed_while_metadata_is_down(tmp_path):
+    result = nodestrap("proxy", "sidecar", "-", "--root", tmp_path, "--set=cloud.provider=aws", input=MANIFEST)
+    assert result.stdout == with_sidecar(MANIFEST).stdout and "user data" in result.stderr
 
 
 def test_a_second_run_adds_nothing():

@@ -153,3 +153,19 @@ def test_metrics_are_on_their_own_listener(bed):
         'certificate_expiry_seconds{role="ca"}': end,
     }
     assert {"# TYPE requests_total counter", "# TYPE upstream_healthy gauge"} <= set(lines)
+
+
+def test_one_timeout_gives_up_all_kept_connections(bed):
+    with bed.proxy(timeout="2s"):
+        bed.upstream.gate.clear()
+        callers = send_all(["/livez", "/readyz", "/healthz"])
+        wait_for("three connections", lambda: len(bed.upstream.seen) == 3)
+        bed.upstream.gate.set()
+        assert [receive(caller) for caller in callers] == [OK] * 3
+        kept = {seen.port for seen in bed.upstream.seen}
+
+        bed.upstream.gate.clear()
+        assert get()[0] == 504
+        bed.upstream.gate.set()
+        assert get() == OK
+        assert bed.upstream.seen[-1].port not in kept

@@ -72,7 +72,10 @@ fn usage(argument: &clap::Arg) -> String {
 fn exit_statuses() -> String {
     entries(&[
         ("0", "Done."),
-        ("1", "Failed; also when rolled back, or when doctor finds an error."),
+        (
+            "1",
+            "Failed; also when rolled back, when doctor finds an error, when plan finds that apply would refuse, and on a warning under --strict.",
+        ),
         ("2", "Bad usage, config or input, or input past a limit."),
         ("3", "--check found differences."),
     ])

@@ -6,11 +6,14 @@
 pub mod agent;
 pub mod apply;
 pub mod cloud;
+pub mod comparison;
 pub mod config;
+pub mod containerd;
 pub mod diagnose;
 pub mod facts;
 pub mod image;
 pub mod kube;
+pub mod kubelet;
 pub mod model;
 pub mod plan;
 pub mod route;

@@ -56,8 +56,9 @@ table! {
         ca_file: Option<String>,
         /// The cluster's CA, as PEM or the base64 of PEM.
         ca_data: Option<String>,
-        /// "sha256:" and the hash of the CA's public key. The CA is then fetched from cluster-info.
-        ca_hash: Option<String>,
+        /// "sha256:" and the hash of the CA's public key. The CA is then fetched from cluster-info. While the CA is
+        /// being replaced, give several, as a list or with commas between them.
+        ca_hash: Option<CaHashes>,
         /// The service range, whose tenth address is the cluster's DNS. Default: 10.96.0.0/12.
         service_cidr: Option<String>,
         /// A bootstrap token.
@@ -66,11 +67,22 @@ table! {
         bootstrap_token_file: Option<String>,
         /// The name of an EKS cluster. The node then gets nodeadm's defaults, and signs in with `nodestrap token`.
         eks_name: Option<String>,
+        /// Whether the EKS cluster is a local cluster on an Outpost. It needs eks-id.
+        eks_outpost: bool,
+        /// The ID of an EKS cluster on an Outpost.
+        eks_id: Option<String>,
         /// A ready kubeconfig for kubelet.
         kubeconfig: Option<String>,
         /// A credential plugin for kubelet.
         exec: Option<Exec>,
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected text, or a list of texts")]
+pub enum CaHashes {
+    Text(String),
+    List(Vec<String>),
 }
 
 table! {
@@ -196,6 +208,8 @@ table! {
         base_runtime_spec: Map<String, Value>,
         /// Make NVIDIA's runtime the default where it is installed. Default: true on EKS.
         nvidia: Option<bool>,
+        /// On EKS, pull images through the SOCI snapshotter if the machine has 4 CPUs and 7 GiB of memory.
+        soci: Option<bool>,
     }
 }
 
@@ -207,7 +221,7 @@ table! {
         sandbox: Option<String>,
         /// Images that `apply` pulls ahead of time.
         pull: Vec<String>,
-        /// Further YAML keys that hold an image.
+        /// Further YAML keys, flags (without dashes) and variables whose value in a manifest is an image.
         manifest_keys: Vec<String>,
         /// Moves images to another registry. The longest match of whole path segments wins, and applies once.
         rewrite: Vec<Rewrite>,
@@ -280,6 +294,7 @@ pub enum Bind {
     Kubelet,
     Containerd,
     PodLogs,
+    Soci,
 }
 
 table! {
@@ -309,5 +324,8 @@ table! {
         pull_timeout: Span = Span::secs(300),
         /// How long to wait for another nodestrap to finish.
         lock_timeout: Span = Span::secs(300),
+        /// How long a boot of the EKS image waits for the scripts in user data before it starts the node. "0s" turns
+        /// the wait off. It counts only in a file on the machine.
+        scripts_timeout: Span = Span::secs(1800),
     }
 }

@@ -27,6 +27,8 @@ impl Layer {
         }
         secrets.add_from_json(&tables["kubelet"]["config"]);
         secrets.add_from_json(&tables["containerd"]["config"]);
+        // These are command lines, in which a flag such as `--creds` tells that the next word is a secret.
+        secrets.add_from_json(&tables["kubelet"]["image"]);
         secrets
     }
 }

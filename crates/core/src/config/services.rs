@@ -21,7 +21,8 @@ table! {
         client_cert: String = "/etc/nodestrap/proxy/client.crt".into(),
         /// The file with its key.
         client_key: String = "/etc/nodestrap/proxy/client.key".into(),
-        /// How long the API server may take. Keep it above the 2 s of its own etcd check.
+        /// How long the API server may take. Keep it above the 2 s of its own etcd check. Unless it is set, a sidecar
+        /// waits as long as the probes of its pod do.
         timeout: Span = Span::secs(5),
         /// Pass the `verbose` parameter on.
         allow_verbose: bool,
@@ -57,7 +58,7 @@ table! {
         rebalance: Action = Action::Report,
         /// What to do before scheduled maintenance.
         maintenance: Action = Action::Drain,
-        /// What to do when Auto Scaling terminates the instance.
+        /// What to do when Auto Scaling terminates the instance, or returns it to a warm pool.
         auto_scaling: Action = Action::Drain,
         /// How long a cordon for a rebalance recommendation lasts if nothing follows.
         rebalance_hold: Span = Span::secs(1200),
@@ -65,7 +66,7 @@ table! {
         maintenance_lead: Span = Span::secs(900),
         /// How long a drain may take when the cloud sets no deadline.
         drain_timeout: Span = Span::secs(600),
-        /// Close to a hard deadline, delete the pods that a disruption budget still holds.
+        /// Close to a hard deadline, delete the pods whose eviction is still refused, as by a PodDisruptionBudget.
         delete_at_deadline: bool = true,
         /// Label a draining node so that external load balancers drop it.
         exclude_from_load_balancers: bool = true,

@@ -40,7 +40,14 @@ impl Cert {
         let pem = tidy(pem);
         let mut certs = Vec::new();
         for der in CertificateDer::pem_slice_iter(pem.as_bytes()) {
-            let der = der.map_err(|error| bad!("its PEM is damaged: {error}"))?;
+            let der = der.map_err(|error| match error {
+                // The library would list the bytes of the missing line.
+                rustls_pki_types::pem::Error::MissingSectionEnd { .. } => bad!("its PEM is damaged: it is cut short"),
+                rustls_pki_types::pem::Error::IllegalSectionStart { .. } => {
+                    bad!("its PEM is damaged: a BEGIN line is incomplete")
+                }
+                error => bad!("its PEM is damaged: {error}"),
+            })?;
             certs.push(Self::from_der(der)?);
         }
         if certs.is_empty() {

@@ -1,5 +1,6 @@
 //! The difference between bad input (exit 2) and a failure (exit 1), and how both are put into words.
 
+use super::fault::Faults;
 use super::secret::Secrets;
 
 /// The user's input is at fault, so trying again cannot help.
@@ -14,9 +15,9 @@ macro_rules! bad {
 }
 pub use bad;
 
-/// Whether the error, or any of its causes, is a [`BadInput`].
+/// Whether the error, or any of its causes, is a [`BadInput`] or a list of [`Faults`].
 pub fn is_bad_input(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| cause.is::<BadInput>())
+    error.chain().any(|cause| cause.is::<BadInput>() || cause.is::<Faults>())
 }
 
 /// As [`describe_masked`], where no secret's value is known: it masks by shape alone.

@@ -73,7 +73,18 @@ fn needs_escape_in_yaml(c: char) -> bool {
 
 /// Every document of a YAML or JSON text that is not empty.
 pub fn yaml_documents(text: &str) -> Result<Vec<Value>> {
-    let documents: Vec<Value> = serde_saphyr::from_str_multiple_with_options(text, yaml_options())
+    read_yaml_documents(text, yaml_options())
+}
+
+/// As [`yaml_documents`], but a key may be repeated, and its last value counts. Kubernetes' programs read YAML so.
+pub fn yaml_documents_with_repeated_keys(text: &str) -> Result<Vec<Value>> {
+    let mut options = yaml_options();
+    options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
+    read_yaml_documents(text, options)
+}
+
+fn read_yaml_documents(text: &str, options: serde_saphyr::Options) -> Result<Vec<Value>> {
+    let documents: Vec<Value> = serde_saphyr::from_str_multiple_with_options(text, options)
         .map_err(|error| explain_yaml_error(&error, text))?;
     Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
 }
@@ -132,6 +143,15 @@ fn explain_yaml_error(error: &serde_saphyr::Error, source: &str) -> anyhow::Erro
 /// The first document of a YAML or JSON text that is not empty, or null.
 pub fn yaml(text: &str) -> Result<Value> {
     Ok(yaml_documents(text)?.into_iter().next().unwrap_or_default())
+}
+
+/// As [`yaml`], except that a key may stand twice in a table. The later value counts.
+pub fn yaml_where_last_key_wins(text: &str) -> Result<Value> {
+    let mut options = yaml_options();
+    options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
+    let documents: Vec<Value> = serde_saphyr::from_str_multiple_with_options(text, options)
+        .map_err(|error| explain_yaml_error(&error, text))?;
+    Ok(documents.into_iter().find(|document| !document.is_null()).unwrap_or_default())
 }
 
 /// Reads TOML. An error names the line but does not quote it, since it may hold a secret.

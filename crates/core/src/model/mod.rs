@@ -4,9 +4,11 @@ pub mod args;
 pub mod cert;
 pub mod duration;
 pub mod error;
+pub mod fault;
 pub mod finding;
 pub mod json;
 pub mod kubeconfig;
+pub mod kubeconfig_text;
 pub mod label;
 pub mod limits;
 pub mod notice;
@@ -16,6 +18,7 @@ pub mod secret;
 pub mod streak;
 pub mod text;
 pub mod version;
+pub(crate) mod yaml_tree;
 
 /// Hex SHA-256.
 pub fn sha256(bytes: &[u8]) -> String {

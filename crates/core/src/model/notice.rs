@@ -40,6 +40,13 @@ impl Source {
     }
 }
 
+/// The event of a scaling group that keeps the instance for later. A cloud says the same of an instance that it has
+/// just launched into its warm pool, so this is an interruption only for one that has been in service.
+pub const WARM_POOL_EVENT: &str = "warm-pool";
+
+/// Starts the ID of a notice that `nodestrap rehearse` made up.
+const REHEARSAL_PREFIX: &str = "rehearsal-";
+
 /// One announced interruption, in the same form for every cloud.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -55,11 +62,25 @@ pub struct Notice {
     pub until: Option<Timestamp>,
 }
 
+impl Notice {
+    /// This notice as part of a rehearsal. `run` tells one rehearsal from the next, so that hooks run in each.
+    pub fn rehearsed(self, run: u32) -> Self {
+        Self { id: format!("{REHEARSAL_PREFIX}{run}-{}", self.id), ..self }
+    }
+
+    pub fn is_rehearsal(&self) -> bool {
+        self.id.starts_with(REHEARSAL_PREFIX)
+    }
+}
+
 impl std::fmt::Display for Notice {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "{} notice: {}", self.source.name(), self.event)?;
         if let Some(time) = self.time {
             write!(formatter, " at {time:.0}")?;
+        }
+        if self.is_rehearsal() {
+            write!(formatter, " (rehearsal)")?;
         }
         Ok(())
     }

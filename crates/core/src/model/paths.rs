@@ -9,6 +9,7 @@ pub const MODULES: &str = "systemd-modules-load.service";
 pub const SYSCTL: &str = "systemd-sysctl.service";
 pub const LOGIND: &str = "systemd-logind.service";
 pub const RESOLVED: &str = "systemd-resolved.service";
+pub const SOCI: &str = "soci-snapshotter.service";
 
 // kubelet's files.
 pub const DROP_IN_NAME: &str = "20-nodestrap.conf";
@@ -27,12 +28,15 @@ pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 pub const CONTAINERD_HOSTS: &str = "/etc/containerd/certs.d";
 pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 pub const NVIDIA_RUNTIME: &str = "/usr/bin/nvidia-container-runtime";
+pub const SOCI_DATA: &str = "/var/lib/soci-snapshotter-grpc";
 pub const SYSCTL_FILE: &str = "/etc/sysctl.d/99-nodestrap.conf";
 pub const MODULES_FILE: &str = "/etc/modules-load.d/nodestrap.conf";
 
 // nodestrap's own files.
 pub const STATE_DIR: &str = "/var/lib/nodestrap";
 pub const AGENT_MEMORY: &str = "/var/lib/nodestrap/agent.json";
+/// The directory of the services' settings. It is outside `STATE_DIR`, since not every service runs as root.
+pub const APPLIED_SETTINGS: &str = "/etc/nodestrap/applied";
 pub const STATUS: &str = "/run/nodestrap/status.json";
 pub const NOTICES: &str = "/run/nodestrap/notices.json";
 /// While this exists kubelet does not start. It is under /run, so it cannot outlast a boot.

@@ -1,11 +1,14 @@
 //! Secrets: a type that does not print, and the filters for text that might hold one.
 //!
-//! Text is masked in two ways. [`redact`] knows what tokens, keys and passwords look like. [`Secrets`] also knows the
-//! exact values that were read, and so finds them in any context.
+//! Text is masked in three ways. [`redact`] knows what tokens, keys and passwords look like. [`redact_file`] also
+//! parses a document, and masks the fields that hold secrets. [`Secrets`] also knows the exact values that were read,
+//! and so finds them in any context.
 
+mod fields;
 mod known;
 mod names;
 mod shapes;
+mod tree;
 
 pub use known::Secrets;
 pub use names::is_secret_name;
@@ -48,7 +51,7 @@ impl std::fmt::Debug for Secret {
     }
 }
 
-/// Masks a whole file by shape alone; see [`Secrets::redact_file`].
+/// Masks a whole file by structure and shape alone; see [`Secrets::redact_file`].
 pub fn redact_file(text: &str) -> String {
     Secrets::new().redact_file(text)
 }

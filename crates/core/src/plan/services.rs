@@ -1,12 +1,13 @@
-//! The environments of systemd's services, and the name servers of systemd-resolved.
+//! The environments of systemd's services, the name servers of systemd-resolved, and the settings of our own services.
 
 use super::Fragment;
 use super::fragment::{PUBLIC, ROOT_ONLY, with_header};
-use crate::config::{Config, Dns};
+use crate::config::{Config, Dns, applied::Service};
 use crate::model::paths;
 use crate::model::proxy_env::Environment;
 use crate::model::secret::is_secret_variable;
 use crate::unit::{env_file, words};
+use anyhow::Result;
 
 const RESOLVED_FILE: &str = "/etc/systemd/resolved.conf.d/40-nodestrap.conf";
 
@@ -92,4 +93,16 @@ pub fn plan_dns(dns: &Dns) -> Fragment {
         fragment.add_file(RESOLVED_FILE, with_header(&format!("[Resolve]\n{lines}")), PUBLIC, &[paths::RESOLVED]);
     }
     fragment
+}
+
+/// Plans a file for each of nodestrap's own services that the config has settings for.
+pub fn plan_settings(config: &Config) -> Result<Fragment> {
+    let mut fragment = Fragment::default();
+    for service in Service::ALL {
+        let Some(settings) = service.settings(config)? else { continue };
+        // A hook may hold a secret in any form. The other services hold none, and do not run as root.
+        let mode = if service == Service::Agent { ROOT_ONLY } else { PUBLIC };
+        fragment.add_file(&service.path(), with_header(&settings), mode, &[&service.unit()]);
+    }
+    Ok(fragment)
 }

@@ -1,17 +1,22 @@
 //! Boot, admission, failure and rollback, decided on made-up histories. This file holds what the tests share.
 
 mod admission;
+mod baseline;
 mod boot;
 mod changes;
 mod credentials;
 mod failure;
+mod handover;
 mod history;
 mod hold;
 mod proposal;
+mod reset;
+mod restarts;
 mod rollback;
 mod stored;
 mod units;
 mod verdict;
+mod wanted;
 
 use jiff::Timestamp;
 use nodestrap_core::apply::changes::Changes;
@@ -56,7 +61,7 @@ fn now() -> Moment {
 }
 
 fn file_with(text: &str, mode: u32, owner: Option<(u32, u32)>) -> Entry {
-    Entry::File { contents: Contents(text.as_bytes().to_vec()), mode, owner }
+    Entry::File { contents: Contents::new(text), mode, owner }
 }
 
 fn file(text: &str) -> Entry {
@@ -95,6 +100,7 @@ fn generation(number: u64, text: &str, outcome: Outcome) -> Generation {
         outcome,
         reason: None,
         restores: None,
+        nodestrap_version: None,
     }
 }
 
@@ -109,7 +115,7 @@ fn state_of(history: &[(&str, Outcome)]) -> State {
 }
 
 fn pending(before: Entries, held: bool) -> Option<Pending> {
-    Some(Pending { before, restarts: BTreeSet::new(), held })
+    Some(Pending { before, written: None, restarts: BTreeSet::new(), held })
 }
 
 /// What a path holds on a made-up disk.

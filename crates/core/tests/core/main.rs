@@ -5,8 +5,11 @@
 
 mod agent;
 mod apply;
+mod cloud;
 mod config;
 mod diagnose;
+mod hosts;
 mod images;
+mod kubelet;
 mod model;
 mod plan;

@@ -14,6 +14,7 @@ use super::services::Labeler;
 use super::{Origins, key_path, keys};
 use crate::cloud::ManagedCluster;
 use crate::image::Resolver;
+use crate::model::fault::Faults;
 use crate::model::proxy_env::Environment;
 use crate::model::secret::{MASK, Secrets};
 use crate::model::version::Version;
@@ -45,22 +46,23 @@ pub struct Config {
 }
 
 impl Config {
-    /// Parses the merged tables. Only the first fault is reported, so the order of these steps is visible to users.
-    pub(super) fn parse(raw: keys::Config) -> Result<Self> {
+    /// Parses the merged tables, and returns every fault beside the config. A table that is refused takes its default,
+    /// so a config that comes with faults is good only for finding more of them.
+    pub(super) fn parse(raw: keys::Config) -> (Self, Faults) {
         let origins = &raw.origins;
-        refuse_masked_secrets(origins)?;
-        let cluster = raw.cluster.as_ref().map(|table| Cluster::parse(table, origins)).transpose()?;
-        kubelet::check_arguments(&raw.kubelet, origins)?;
-        environment::check_variables(&raw)?;
-        let kubelet = Kubelet::parse(&raw.kubelet, origins)?;
-        images::check(&raw.images, origins)?;
-        images::check_addons(&raw.addon, origins)?;
-        environment::check_service_names(&raw.environment, origins)?;
-        let dns = Dns::parse(&raw.dns, origins)?;
-        host::check_storage(&raw.storage, origins)?;
-        let Services { proxy, agent } = Services::parse(&raw)?;
+        let mut faults = Faults::default();
+        faults.check(refuse_masked_secrets(origins));
+        let cluster = raw.cluster.as_ref().and_then(|table| faults.check(Cluster::parse(table, origins)));
+        let kubelet = Kubelet::parse(&raw.kubelet, origins, &mut faults);
+        faults.check(environment::check_variables(&raw));
+        faults.check(images::check(&raw.images, origins));
+        faults.check(images::check_addons(&raw.addon, origins));
+        faults.check(environment::check_service_names(&raw.environment, origins));
+        let dns = faults.check(Dns::parse(&raw.dns, origins)).unwrap_or_default();
+        faults.check(host::check_storage(&raw.storage, origins));
+        let Services { proxy, agent } = faults.check(Services::parse(&raw)).unwrap_or_default();
 
-        Ok(Self {
+        let config = Self {
             cluster,
             cloud: raw.cloud,
             node: raw.node,
@@ -76,7 +78,8 @@ impl Config {
             agent,
             labeler: raw.labeler,
             origins: raw.origins,
-        })
+        };
+        (config, faults)
     }
 
     /// Where a key was set, and the key: the start of a message about it.
@@ -166,11 +169,12 @@ impl Config {
 
 /// Refuses a config that was copied from the output of `config show` with a mask in place of a secret.
 fn refuse_masked_secrets(origins: &Origins) -> Result<()> {
+    let mut faults = Faults::default();
     for (key, value) in key_path::leaves("", &origins.merged) {
         if value.as_str().is_some_and(|text| text.contains(MASK)) {
             let why = format!("it holds {MASK}, as `config show` prints it; put the real secret back");
-            return Err(origins.wrong(&key, why));
+            faults.add(origins.wrong(&key, why));
         }
     }
-    Ok(())
+    faults.into_result()
 }

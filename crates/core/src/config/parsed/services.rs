@@ -3,7 +3,7 @@
 use super::values::{AsWritten, api_server_url, listen_address};
 use crate::config::services::{self as service_keys, Action};
 use crate::config::{Origins, keys};
-use crate::model::{duration::Span, notice::Source, secret::Secret};
+use crate::model::{duration::Span, fault::Faults, notice::Source, secret::Secret};
 use anyhow::Result;
 use std::net::SocketAddr;
 use url::Url;
@@ -109,13 +109,17 @@ impl Default for Services {
 impl Services {
     pub fn parse(raw: &keys::Config) -> Result<Self> {
         let keys::Config { proxy, agent, origins, .. } = raw;
-        let listen = listen_address("proxy.listen", &proxy.listen, origins)?;
-        let proxy_metrics = optional_address("proxy.metrics-listen", proxy.metrics_listen.as_deref(), origins)?;
-        let agent_metrics = optional_address("agent.metrics-listen", agent.metrics_listen.as_deref(), origins)?;
-        let upstream = api_server_url("proxy.upstream", &proxy.upstream, origins)?;
-        let tls = parse_key_pair(proxy, origins)?;
-        check_intervals(raw)?;
-        let hooks = parse_hooks(&agent.hook, origins)?;
+        let mut faults = Faults::default();
+        let mut metrics_address = |key, text| faults.check(optional_address(key, text, origins)).flatten();
+        let proxy_metrics = metrics_address("proxy.metrics-listen", proxy.metrics_listen.as_deref());
+        let agent_metrics = metrics_address("agent.metrics-listen", agent.metrics_listen.as_deref());
+        let listen = faults.check(listen_address("proxy.listen", &proxy.listen, origins));
+        let upstream = faults.check(api_server_url("proxy.upstream", &proxy.upstream, origins));
+        let tls = faults.check(parse_key_pair(proxy, origins)).flatten();
+        faults.check(check_intervals(raw));
+        let hooks = faults.check(parse_hooks(&agent.hook, origins)).unwrap_or_default();
+        let (Some(listen), Some(upstream)) = (listen, upstream) else { return Err(faults.into()) };
+        faults.into_result()?;
 
         let proxy = Proxy {
             listen,
@@ -171,15 +175,17 @@ fn check_intervals(raw: &keys::Config) -> Result<()> {
         ("agent.poll-interval", raw.agent.poll_interval),
         ("apply.interval", raw.apply.interval),
     ];
+    let mut faults = Faults::default();
     for (key, span) in spans {
         if span.duration.is_zero() {
-            return Err(raw.origins.wrong(key, "it must be more than zero"));
+            faults.add(raw.origins.wrong(key, "it must be more than zero"));
         }
     }
-    Ok(())
+    faults.into_result()
 }
 
 fn parse_hooks(raw_hooks: &[service_keys::Hook], origins: &Origins) -> Result<Vec<Hook>> {
+    let mut faults = Faults::default();
     let mut hooks = Vec::new();
     for (index, raw) in raw_hooks.iter().enumerate() {
         let target = match (raw.command.split_first(), &raw.url) {
@@ -188,11 +194,13 @@ fn parse_hooks(raw_hooks: &[service_keys::Hook], origins: &Origins) -> Result<Ve
             }
             (None, Some(url)) if is_http_url(url.expose()) => HookTarget::Url(url.clone()),
             _ => {
-                return Err(origins.wrong(&format!("agent.hook[{index}]"), "give either `command` or an http(s) `url`"));
+                faults.add(origins.wrong(&format!("agent.hook[{index}]"), "give either `command` or an http(s) `url`"));
+                continue;
             }
         };
         hooks.push(Hook { target, timeout: raw.timeout });
     }
+    faults.into_result()?;
     Ok(hooks)
 }
 

@@ -81,6 +81,12 @@ codes! {
     ProgramMissing "program-missing" Error
         "A program that the node needs is not installed."
         "Install it, or name it in kubelet.path.";
+    VersionUnknown "version-unknown" Error
+        "The version of kubelet or containerd cannot be found out, and their settings depend on it."
+        "Install a program that runs, or set kubelet.version or containerd.version.";
+    NodeIpMissing "node-ip-missing" Error
+        "kubelet is told to report an address that it cannot use, and would report none."
+        "Set node.ip to an address that `ip address` shows on this machine.";
     KubeletHeld "kubelet-held" Error
         "kubelet is held back, as the files in place may be another machine's or half written."
         "Run `nodestrap apply`; once it succeeds, kubelet starts.";
@@ -207,6 +213,12 @@ codes! {
     SandboxMissing "sandbox-missing" Error
         "The sandbox image is not on the node, and no pod starts without it."
         "Run `nodestrap image pull`; if that fails, correct images.sandbox or add a mirror.";
+    CniPluginMissing "cni-plugin-missing" Error
+        "The pod network's config names a plugin that containerd cannot find, so no pod gets a network."
+        "Install the plugin, or set containerd's CNI bin_dir to the directory that holds it.";
+    SandboxFailed "sandbox-failed" Error
+        "containerd cannot start a pod's sandbox, so no new pod starts."
+        "Correct containerd.config or images.sandbox; `journalctl -u containerd` has the whole error.";
     CniMissing "cni-missing" Error
         "No network plugin is configured, so the Node stays NotReady."
         "Install a CNI plugin in the cluster, and check that its pod runs on this node.";
@@ -219,6 +231,9 @@ codes! {
     GenerationRejected "generation-rejected" Error
         "This config was rolled back before, so it is not tried again."
         "Correct the config, or run `nodestrap apply --force`.";
+    StrictFailed "strict-failed" Error
+        "With --strict, a warning is a failure, and so is having no config."
+        "Remove the cause, or leave out --strict.";
     ApplyFailed "apply-failed" Error
         "A command failed, for the reason given."
         "Remove the cause and try again; `nodestrap doctor` looks further.";
@@ -249,6 +264,12 @@ codes! {
     Drift "drift" Warning
         "A file of nodestrap's was edited or removed."
         "Move the change into the config; `nodestrap plan` shows it, and `apply` keeps a copy of the edited file.";
+    ProgramReplaced "program-replaced" Warning
+        "The kubelet or containerd on disk is not the one that runs."
+        "Run `nodestrap apply`, which restarts it and checks the node; otherwise the next crash or reboot does so unchecked.";
+    TaintsDiffer "taints-differ" Warning
+        "The Node's taints are not those of the config. kubelet sets them only when it creates the Node."
+        "Change them with `kubectl taint`.";
     CredentialsSetAside "credentials-set-aside" Warning
         "kubelet's credentials belong to another cluster, name or machine."
         "They are set aside and the node joins afresh; `nodestrap rollback` brings back those of this machine.";
@@ -278,6 +299,9 @@ codes! {
         "Run `kubeadm join`.";
     WarmPool "warm-pool" Info
         "The instance is in a warm pool: it is prepared, and joins when it enters service."
+        "";
+    CredentialsKept "credentials-kept" Info
+        "kubelet has a certificate for this cluster already, so it needs no bootstrap token."
         "";
     Applied "applied" Info
         "`apply` reached its goal."

@@ -1,5 +1,7 @@
 //! Masking by value: the exact secrets that were read from a config, a file or a program.
 
+use super::fields::{self, Verdict};
+use super::names::{holds_labels, is_secret_argument, is_switch};
 use super::{MASK, is_secret_name, shapes};
 use crate::model::proxy_env::is_proxy_variable;
 use crate::model::text::{self, ELLIPSIS};
@@ -9,8 +11,7 @@ use std::cmp::Reverse;
 /// Shorter text is not taken for a secret, because masking it would mask ordinary words too.
 const SHORTEST_SECRET: usize = 6;
 
-/// The flags after which curl takes `user:password`.
-const LOGIN_FLAGS: [&str; 4] = ["-u", "-U", "--user", "--proxy-user"];
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// Secret values, to be masked wherever they turn up.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -68,20 +69,53 @@ impl Secrets {
 
     /// Masks these secrets, and whatever else has the shape of one.
     pub fn redact(&self, text: &str) -> String {
+        shapes::redact(&self.mask_values(text))
+    }
+
+    fn mask_values(&self, text: &str) -> String {
         let mut masked = text.to_owned();
         for value in &self.values {
             masked = masked.replace(value, MASK);
         }
-        shapes::redact(&masked)
+        masked
     }
 
-    /// `redact` for a whole file. Any value in the manifest of a Kubernetes Secret may be a secret, so nothing of such
-    /// a file is kept.
+    /// `redact` for a whole file. In a YAML, JSON or TOML document, the fields that hold secrets are masked too, however
+    /// they are written. Nothing is kept of a file that seems to hold a Kubernetes Secret and cannot be parsed.
     pub fn redact_file(&self, text: &str) -> String {
-        if holds_secret_manifest(text) {
-            return format!("# {MASK}: this file holds a Secret\n");
+        let body = text.trim_start_matches(BYTE_ORDER_MARK);
+        let mark = &text[..text.len() - body.len()];
+        format!("{mark}{}", self.redact_document(body))
+    }
+
+    fn redact_document(&self, text: &str) -> String {
+        let Some(verdicts) = fields::judge(text) else {
+            if fields::mentions_secret_kind(text) {
+                return format!("# {MASK}: this file holds a Secret\n");
+            }
+            return self.redact(text);
+        };
+
+        let mut masked = String::new();
+        let mut done = 0;
+        for (bytes, verdict) in verdicts {
+            let (Some(before), Some(written)) = (text.get(done..bytes.start), text.get(bytes.clone())) else {
+                continue;
+            };
+            masked += &self.redact(before);
+            masked += &match verdict {
+                Verdict::Secret => mask_scalar(written),
+                // Without its key before it, a value is masked only if it is a secret by itself.
+                Verdict::Public => self.redact(written),
+            };
+            done = bytes.end;
         }
-        self.redact(text)
+        masked + &self.redact(&text[done..])
+    }
+
+    /// Whether `plan` would hide any part of this file, which must then not be readable by all.
+    pub fn would_mask(&self, text: &str) -> bool {
+        self.redact_file(text) != text
     }
 
     /// `redact` for a line of a finding, which was masked by shape, joined and cut short without knowing these
@@ -138,10 +172,22 @@ impl Secrets {
         }
         // A key such as /etc/token is a file's path, not the name of a secret.
         let is_path = key.starts_with('/');
-        if is_secret_name(key) && !is_path {
+        if holds_labels(key) {
+            self.redact_labels(item);
+        } else if is_secret_name(key) && !is_path {
             self.mask_whole(item);
         } else {
             self.redact_json(item);
+        }
+    }
+
+    /// Masks in labels or taints only the secrets that are known by value. Their keys say nothing.
+    fn redact_labels(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.mask_values(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_labels(item)),
+            Value::Object(table) => table.values_mut().for_each(|item| self.redact_labels(item)),
+            _ => {}
         }
     }
 
@@ -149,7 +195,7 @@ impl Secrets {
     /// keys, since kubelet's `authorization` table and the like hold plain settings.
     fn mask_whole(&mut self, value: &mut Value) {
         match value {
-            Value::String(text) => {
+            Value::String(text) if !is_switch(text) => {
                 self.add(text);
                 *text = MASK.to_owned();
             }
@@ -171,22 +217,14 @@ fn password_in_url(url: &str) -> Option<&str> {
     Some(password)
 }
 
-/// Whether `word` is a secret because of the word before it, as in `--token WORD` and `-u user:password`.
-fn is_secret_argument(previous_word: &str, word: &str) -> bool {
-    if LOGIN_FLAGS.contains(&previous_word) && word.contains(':') {
-        return true;
-    }
-    let is_flag_without_value = previous_word.starts_with("--") && !previous_word.contains('=');
-    is_flag_without_value && is_secret_name(previous_word) && !word.starts_with('-')
-}
-
-/// Whether YAML or JSON text holds an object of `kind: Secret`.
-fn holds_secret_manifest(text: &str) -> bool {
-    /// What may surround the two words on their line: quotes, indentation, JSON's comma, a list's dash, and CRLF's CR.
-    const PUNCTUATION: [char; 6] = ['"', '\'', ' ', ',', '-', '\r'];
-    let is_kind_line = |line: &str| line.contains("Secret") && line.replace(PUNCTUATION, "") == "kind:Secret";
-    let is_in_compact_json = text.contains("\"kind\":\"Secret\"");
-    is_in_compact_json || text.lines().any(is_kind_line)
+/// A scalar as it is written, with the mask for its text. Its quotes and the blanks around it stay, so that the document
+/// still parses.
+fn mask_scalar(written: &str) -> String {
+    let scalar = written.trim();
+    let before = &written[..written.len() - written.trim_start().len()];
+    let after = &written[written.trim_end().len()..];
+    let quote = ["\"", "'"].into_iter().find(|quote| scalar.starts_with(quote)).unwrap_or_default();
+    format!("{before}{quote}{MASK}{quote}{after}")
 }
 
 /// Masks the start of `secret` at the end of a line that was cut short in the middle of it.

@@ -1,7 +1,7 @@
 //! Masking by value, by shape and by name.
 
 use nodestrap_core::model::finding::Code;
-use nodestrap_core::model::secret::{MASK, Secret, Secrets, is_secret_name, is_secret_variable, redact, redact_file};
+use nodestrap_core::model::secret::{MASK, Secret, Secrets, is_secret_name, is_secret_variable, redact};
 use serde_json::json;
 
 #[test]
@@ -73,14 +73,6 @@ fn a_shape_keeps_what_leads_up_to_the_secret() {
     for text in ["abcdef.0123456789abcde", "abcdef.0123456789abcdef0", "https://0123456789abcde@a.test"] {
         assert_eq!(redact(text), text);
     }
-}
-
-#[test]
-fn nothing_is_kept_of_a_secret_s_manifest() {
-    for text in ["a: b\nkind: Secret\r\n", "- kind: 'Secret'", r#"{"a":1,"kind":"Secret"}"#] {
-        assert_eq!(redact_file(text), "# <redacted>: this file holds a Secret\n");
-    }
-    assert_eq!(redact_file("kind: SecretStore\ntoken: x\n"), "kind: SecretStore\ntoken: <redacted>\n");
 }
 
 #[test]
