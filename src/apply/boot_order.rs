@@ -10,7 +10,7 @@ use crate::host::files::Root;
 use crate::host::systemd::{Job, Systemd};
 use crate::service::supervisor;
 use crate::sources::{ConfigLoader, Scope};
-use crate::{cloud, report};
+use crate::{cloud, report, state};
 use anyhow::Result;
 use nodestrap_core::config::Apply;
 use nodestrap_core::model::{finding::Code, paths};
@@ -83,10 +83,12 @@ async fn first_unfinished(systemd: &Systemd, units: &[&'static str]) -> Result<O
 
 /// Cancels the starts of kubelet and containerd that are queued at every boot after the first. `apply` starts both.
 async fn put_off_node(root: &Root, systemd: &Systemd) -> Result<()> {
-    if is_queued_only_for(systemd, paths::KUBELET, "multi-user.target").await? {
+    // Without a generation, nothing is sure to start kubelet later.
+    let is_our_node = state::load(root).is_ok_and(|state| state.current().is_some());
+    if is_our_node && is_queued_only_for(systemd, paths::KUBELET, "multi-user.target").await? {
         systemd.queue(Job::Stop, paths::KUBELET).await?;
     } else if systemd.has_job(paths::KUBELET).await? {
-        // Another unit needs kubelet, which therefore starts at once, and containerd with it.
+        // Someone else wants kubelet, which therefore starts at once, and containerd with it.
         return cloud::before_kubelet_starts(root, None);
     }
     if is_queued_only_for(systemd, paths::CONTAINERD, paths::KUBELET).await? {

@@ -132,3 +132,17 @@ def test_a_node_whose_config_has_gone_bad_still_starts_after_the_scripts(node):
     node.run("touch /run/go-on")
     assert node.wait_until_booted()["finding"]["code"] == "config-invalid"
     wait_for("kubelet to start", lambda: node.events() == ["script", *STARTED])
+
+
+def test_a_kubelet_that_another_unit_needs_is_not_put_off(node):
+    node.boot("")
+    assert node.wait_until_booted()["ok"]
+    needs_kubelet = "[Unit]\nRequires=kubelet.service\nAfter=kubelet.service\n[Service]\nExecStart=sleep infinity\n"
+    node.put(f"{UNITS}/watcher.service", f"{needs_kubelet}[Install]\nWantedBy=multi-user.target\n")
+    node.run("systemctl enable watcher")
+    try:
+        node.boot(SLOW)
+        wait_for("the other unit to start", lambda: node.show("watcher", "SubState") == "running")
+        assert node.events() == STARTED
+    finally:
+        node.run("systemctl disable --now watcher")

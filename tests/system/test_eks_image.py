@@ -122,5 +122,5 @@ def test_an_outpost_s_endpoint_is_written_to_the_hosts_file_once_beside_the_line
 def test_a_password_for_every_service_gets_a_warning_that_names_only_its_variable(node):
     environment = {"default": {"HTTPS_PROXY": "http://user:pr0xy-s3cr3t@proxy.test:3128"}}
     log = node.boot(eks(instance={"environment": environment})).stderr
-    assert any("HTTPS_PROXY" in line and "every user" in line for line in log.splitlines()), log
+    assert any("HTTPS_PROXY" in line and "any user" in line for line in log.splitlines()), log
     assert "pr0xy-s3cr3t" not in log

@@ -31,7 +31,7 @@ fn a_table_that_lacks_a_part_says_which_key_to_add() {
 #[test]
 fn keys_that_exclude_each_other_are_both_named() {
     assert_eq!(
-        refusal(table(&[CA_FILE, "ca-data = 'x'"])),
+        refusal(table(&[CA_FILE, &format!("ca-data = '''{CA}'''")])),
         "config:3: cluster.ca-data: it cannot go with config:2: cluster.ca-file; keep one"
     );
     assert_refused(table(&[CA_FILE, "ca-hash = 'x'"]), "cluster.ca-hash: it cannot go with");

@@ -29,7 +29,7 @@ fn fields_are_converted_and_empty_ones_do_not_override() {
     }));
     let config = accepted(format!("{first}\n---\n{second}"));
     assert_eq!(config.origins.sources, ["config (document 1)", "config (document 2)"]);
-    assert_eq!(config.at("kubelet.args[1]"), "config (document 1): kubelet.args[1] (from spec.kubelet.flags)");
+    assert_eq!(config.at("kubelet.args[1]"), "config (document 1):1: kubelet.args[1] (from spec.kubelet.flags)");
     assert_eq!(
         show::values(&config),
         json!({
@@ -51,7 +51,7 @@ fn a_missing_cluster_field_is_named_as_nodeadm_names_it() {
         document(json!({"cluster": fields}))
     };
     for field in ["name", "apiServerEndpoint", "certificateAuthority", "cidr"] {
-        assert_eq!(refusal(without(field)), format!("config: cluster: spec.cluster.{field} is required"));
+        assert_eq!(refusal(without(field)), format!("config:1: cluster: spec.cluster.{field} is required"));
     }
 
     let mut layers = vec![Layer::from_toml("a", "cluster.ca-file = '/ca.pem'").unwrap()];
@@ -145,7 +145,7 @@ fn an_unknown_field_is_only_a_warning() {
     let config = accepted(document(json!({"kubelet": {"flag": ["--v=9"]}})));
     assert_eq!(
         config.origins.warnings,
-        ["config: unknown field spec.kubelet.flag is ignored; the nearest known one is flags"]
+        ["config:1: unknown field spec.kubelet.flag is ignored; the nearest known one is flags"]
     );
 }
 
