@@ -66,6 +66,9 @@ pub struct Handler {
     pub shim: String,
     /// The OCI runtime that a shim of runc's type starts, as a path or a name.
     pub program: Option<String>,
+    /// Its whole table, so that two handlers are equal only if every option is.
+    #[serde(skip)]
+    pub table: Value,
 }
 
 impl Settings {
@@ -144,6 +147,7 @@ impl Handler {
         let runtime_type = text(table, &["runtime_type"]);
         let is_runc = matches!(runtime_type, RUNC_TYPE | "io.containerd.runc.v1");
         Self {
+            table: table.clone(),
             runtime_type: runtime_type.to_owned(),
             systemd_cgroup: is_runc.then(|| table["options"]["SystemdCgroup"] == true),
             base_runtime_spec: if_set(&["base_runtime_spec"]),

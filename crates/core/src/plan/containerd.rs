@@ -7,6 +7,7 @@ mod notes;
 mod registries;
 mod runtime_spec;
 mod runtimes;
+mod transfer;
 
 use super::fragment::{PUBLIC, ROOT_ONLY, with_header};
 use super::version::{self, WITHOUT_DOCKERSHIM};
@@ -46,8 +47,8 @@ pub struct Containerd {
 /// up in a file, only root may read it.
 pub fn plan(inputs: &Inputs, kubelet_settings: &Value, secrets: &Secrets) -> Result<Containerd> {
     let Inputs { config, facts, .. } = *inputs;
-    // A kubelet with another runtime needs nothing of containerd, but the user's own keys may be for Docker's.
-    let is_idle = !inputs.uses_containerd() && config.containerd.config.is_empty();
+    // A kubelet with another runtime needs nothing of containerd, but the user's own table may be meant for Docker's.
+    let is_idle = !inputs.uses_containerd() && config.origins.of("containerd").is_none();
     let mut planned = if config.manages_containerd() && !is_idle {
         let attempt = |release| plan_managed(inputs, &Base::new(config, facts, release)?, kubelet_settings, secrets);
         first_success(base::releases(config, facts)?.into_iter().map(attempt))?

@@ -2,7 +2,7 @@
 
 use super::base::{self, Base};
 use super::layout::{LAST_IMPORT, Layout, Written};
-use super::{CONFIG_KEY, registries};
+use super::{CONFIG_KEY, registries, transfer};
 use crate::containerd::key_path::{CONFIG_PATH, leaves, text};
 use crate::containerd::schema::{self, CRI_PLUGINS};
 use crate::containerd::{self, Disk, Effect, Loaded, NEWEST, keys};
@@ -39,6 +39,7 @@ pub fn of_written(inputs: &Inputs, base: &Base, written: &Written, meant: &Value
     let mut notes = ignored_user_keys(inputs, base, loaded);
     notes.extend(hidden_settings(base, loaded));
     notes.extend(woken_settings(base, loaded, meant));
+    notes.extend(transfer::failing_pulls(&loaded.keys, loaded.release));
     if written.layout == Layout::RepeatedInImport {
         notes.push(format!(
             "{} would let an import hide nodestrap's settings, so {LAST_IMPORT} repeats all those of CRI; run \
@@ -75,7 +76,7 @@ pub fn idle_mirrors(loaded: &Loaded) -> Option<String> {
     let config_path = text(&loaded.keys, CONFIG_PATH);
     let directory = registries::directory(config_path);
     let is_searched = config_path.split(':').any(|listed| listed.trim_end_matches('/') == directory);
-    let is_idle = !is_searched || registries::ignores_list(&loaded.keys, loaded.release);
+    let is_idle = !is_searched || transfer::ignores_directories(&loaded.keys, loaded.release);
     is_idle.then(|| format!("mirrors work only if containerd's own config sets config_path to {directory}"))
 }
 

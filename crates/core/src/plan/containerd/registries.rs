@@ -1,10 +1,10 @@
 //! `registry.config_path`, the directories in which containerd looks for hosts.toml files.
 
 use super::base::Base;
+use super::transfer;
 use crate::config::Config;
+use crate::containerd::DEFAULT_CONFIG_PATH;
 use crate::containerd::key_path::{CONFIG_PATH, MIRRORS, REGISTRY_CONFIGS, entries, text};
-use crate::containerd::schema::IMAGES;
-use crate::containerd::{DEFAULT_CONFIG_PATH, Release};
 use crate::model::{json, paths};
 use serde_json::Value;
 
@@ -34,25 +34,9 @@ pub fn plan(config: &Config, base: &Base, prepares: bool, own: &mut Value) {
         } else if has_inline_mirrors && base.release.forces_config_path() {
             json::set(own, CONFIG_PATH, "");
         }
-    } else if has_mirrors && ignores_list(&merged, base.release) {
-        let is_from_user = !text(&base.user_settings(), CONFIG_PATH).is_empty();
-        if config_path == DEFAULT_CONFIG_PATH && !is_from_user {
-            json::set(own, CONFIG_PATH, paths::CONTAINERD_HOSTS);
-        } else {
-            json::set(own, &["plugins", IMAGES, "use_local_image_pull"], true);
-        }
+    } else if has_mirrors && config_path == DEFAULT_CONFIG_PATH && transfer::ignores_directories(&merged, base.release)
+    {
+        json::set(own, CONFIG_PATH, paths::CONTAINERD_HOSTS);
     }
-}
-
-/// Whether `config_path` is a list that containerd takes for one directory, so that it uses no hosts.toml at all. From
-/// 2.1 it pulls through its transfer service, which does that, unless a setting needs the older way.
-pub fn ignores_list(keys: &Value, release: Release) -> bool {
-    let images = &keys["plugins"][IMAGES];
-    let switches = ["use_local_image_pull", "discard_unpacked_layers", "image_pull_with_sync_fs"];
-    let tables = ["mirrors", "configs", "auths"];
-    let pulls_the_older_way = switches.iter().any(|switch| images[switch] == true)
-        || images["disable_snapshot_annotations"] == false
-        || images["max_concurrent_downloads"].as_i64().is_some_and(|count| count != 3)
-        || tables.iter().any(|table| !entries(images, &["registry", table]).is_empty());
-    text(keys, CONFIG_PATH).contains(':') && release.series() >= (2, 1) && !pulls_the_older_way
+    transfer::plan(base, has_mirrors, own);
 }

@@ -194,6 +194,14 @@ fn a_file_of_version_1_works_with_its_settings() {
 }
 
 #[test]
+fn a_table_with_a_short_name_in_a_file_of_version_2_joins_the_long_one() {
+    let own = "version = 2; @G.sandbox_image = 'a.test/pause:1'; plugins.cri.containerd.runtimes.kata.runtime_type = 'a.kata.v2'";
+    let planned = fresh("1.7.27", own).plan(&cluster(""));
+    assert_eq!(Vec::from_iter(planned.containerd().runtimes.keys()), ["kata", "runc"]);
+    assert_eq!(planned.containerd().sandbox_image, "a.test/pause:1");
+}
+
+#[test]
 fn the_user_s_short_plugin_names_are_made_long() {
     let planned = fresh("1.7.27", "").plan(&cluster(&user("disabled_plugins = ['restart']")));
     assert_eq!(planned.containerd_config()["disabled_plugins"], json!(["io.containerd.internal.v1.restart"]));
@@ -201,8 +209,13 @@ fn the_user_s_short_plugin_names_are_made_long() {
 
 #[test]
 fn cri_is_switched_on_in_every_schema() {
-    for own in ["disabled_plugins = ['cri']", "version = 2; disabled_plugins = ['io.containerd.grpc.v1.cri']"] {
-        assert!(fresh("1.7.27", own).plan(&cluster("")).containerd().cri_enabled);
+    let long = format!("disabled_plugins = ['{GRPC}']");
+    for (version, own) in [
+        ("1.7.27", "disabled_plugins = ['cri']"),
+        ("1.7.27", &format!("version = 2; {long}")),
+        ("2.3.5", &format!("version = 4; {long}")),
+    ] {
+        assert!(fresh(version, own).plan(&cluster("")).containerd().cri_enabled);
     }
 }
 

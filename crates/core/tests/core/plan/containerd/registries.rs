@@ -73,3 +73,26 @@ fn the_machine_s_own_hosts_stay_behind_the_config_s_mirrors() {
 
     assert_has(&joined("2.2.3", "version = 3").file(FILE, "[host").plan(MIRROR).notes(), "is not valid TOML");
 }
+
+/// From 2.1, `discard_unpacked_layers` is one of the settings under which a list of directories works.
+#[test]
+fn a_key_of_the_user_s_does_not_switch_other_people_s_mirrors_off() {
+    let own = "version = 3; @I.discard_unpacked_layers = true; @I.registry.config_path = '/a:/b'";
+    let planned = joined("2.1.5", own).plan(&user("@G.containerd.discard_unpacked_layers = false"));
+    assert_eq!(planned.containerd_config()["plugins"][IMAGES]["use_local_image_pull"], true);
+}
+
+#[test]
+fn images_can_be_pulled_for_another_snapshotter() {
+    let native = "@I.snapshotter = 'native'";
+    let pulls_locally = |version, keys: &str| {
+        let planned = fresh(version, "").plan(&cluster(&user(keys)));
+        planned.containerd_config()["plugins"][IMAGES]["use_local_image_pull"] == true
+    };
+    let set_up =
+        "plugins.'io.containerd.transfer.v1.local'.unpack_config = [{platform = 'linux', snapshotter = 'native'}]";
+    assert!(pulls_locally("2.1.5", native));
+    assert!(!pulls_locally("2.0.5", native));
+    assert!(!pulls_locally("2.1.5", &format!("{native}; {set_up}")));
+    assert_has(&fresh("2.1.5", &format!("version = 3; {native}")).plan(&cluster("")).notes(), "so pulls will fail");
+}
