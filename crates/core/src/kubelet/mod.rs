@@ -74,10 +74,12 @@ pub fn load(minor: u32, words: &[Word], files: &Files) -> Loaded {
     from_flags.lay_over(&mut settings);
 
     // A value that could not be read has its default here, about which the rules would only mislead.
-    let mut problems = [from_flags.problems, loader.problems].concat();
+    let mut problems = [from_flags.problems.clone(), loader.problems].concat();
     let is_unread = |problem: &Problem| matches!(problem.kind, Kind::MissingFile | Kind::BadFile | Kind::BadFlag);
     if !problems.iter().any(is_unread) {
-        for problem in [rules::check(&settings, minor), checkpoint::check(&settings, &args, files)].concat() {
+        for problem in
+            [rules::check(&settings, &from_flags, minor), checkpoint::check(&settings, &args, files)].concat()
+        {
             if !problems.contains(&problem) {
                 problems.push(problem);
             }

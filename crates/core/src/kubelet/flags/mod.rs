@@ -36,10 +36,10 @@ pub fn accepts(minor: u32, flag: &str) -> bool {
 }
 
 /// A flag that kubelet takes.
-struct Given {
+pub(super) struct Given {
     name: String,
-    value: Value,
-    origin: Origin,
+    pub value: Value,
+    pub origin: Origin,
 }
 
 /// A command line, read.
@@ -49,6 +49,11 @@ pub struct CommandLine {
 }
 
 impl CommandLine {
+    /// The last flag of this name.
+    pub(super) fn last(&self, name: &str) -> Option<&Given> {
+        self.given.iter().rfind(|flag| flag.name == name)
+    }
+
     /// The gates of all `--feature-gates` together.
     pub(super) fn feature_gates(&self) -> Value {
         let mut gates = json!({});

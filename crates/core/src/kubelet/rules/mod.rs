@@ -1,5 +1,6 @@
 //! kubelet's rules on its merged settings: those of its validation, and those of the parts that it then starts.
 
+mod arguments;
 mod eviction;
 mod features;
 mod managers;
@@ -7,6 +8,7 @@ mod pairs;
 mod reservations;
 mod values;
 
+use super::flags::CommandLine;
 use super::gates::Gates;
 use super::problem::{Kind, Problem};
 use super::settings::Settings;
@@ -14,11 +16,12 @@ use super::{NEWEST, syntax};
 use crate::model::json;
 pub use reservations::check_cpu_count;
 
-/// Every rule that these settings break.
-pub fn check(settings: &Settings, minor: u32) -> Vec<Problem> {
+/// Every rule that these settings, and the command line that is a part of them, break.
+pub fn check(settings: &Settings, line: &CommandLine, minor: u32) -> Vec<Problem> {
     let gates = Gates::new(minor, settings.get("featureGates"));
     let problems = [gates.check_names(settings), gates.check_dependencies(settings)].concat();
     let mut judge = Judge { settings, gates: &gates, minor, problems };
+    arguments::check(&mut judge, line);
     values::check(&mut judge);
     pairs::check(&mut judge);
     features::check(&mut judge);

@@ -84,3 +84,24 @@ fn zero_in_a_flag_is_not_the_default() {
     Start::new(34, "port: 0").starts();
     Start::new(34, "").flags("--port=0").exits("unit: --port: ");
 }
+
+#[test]
+fn the_last_node_ip_is_one_address_or_one_of_each_family() {
+    for good in ["10.0.0.1", "::", "10.0.0.1,fd00::1", "10.0.0.1,10.0.0.2 --node-ip=10.0.0.1"] {
+        Start::bare(34).flags(&format!("--node-ip={good}")).starts();
+    }
+    for bad in ["10.0.0.1,10.0.0.2", "10.0.0.1,::", "10.0.0.1,fd00::1,fd00::2"] {
+        Start::bare(34).flags(&format!("--node-ip={bad}")).exits("unit: kubelet exits unless --node-ip");
+    }
+}
+
+#[test]
+fn some_flags_need_a_gate_another_flag_or_an_older_version() {
+    Start::bare(21).flags("--dynamic-config-dir=/a").starts();
+    Start::bare(23).flags("--dynamic-config-dir=/a").exits("DynamicKubeletConfig is off");
+    Start::bare(23).flags("--dynamic-config-dir=/a --feature-gates=DynamicKubeletConfig=true").starts();
+    Start::bare(34).flags("--exit-on-lock-contention").exits("without --lock-file");
+    Start::bare(34).flags("--exit-on-lock-contention --lock-file=/a").starts();
+    Start::bare(23).flags("--container-runtime=docker").starts();
+    Start::bare(24).flags("--container-runtime=docker").exits("unless --container-runtime is remote");
+}
