@@ -17,8 +17,8 @@ bootstrap-token = "{plane.token}"
 health-timeout = "240s"
 """
 KUBELET_CONFIG = "/etc/kubernetes/kubelet/config.json"
-# nodestrap does not know kubelet's feature gates, so only kubelet itself can refuse this.
-BAD_CHANGE = "--set kubelet.config.featureGates.NoSuchGate=true"
+# A plan cannot know which cgroups there will be when kubelet starts, so only kubelet itself can refuse this.
+BAD_CHANGE = "--set kubelet.config.cgroupRoot=/NoSuchCgroup"
 
 
 def test_a_node_joins_runs_a_pod_and_rolls_a_bad_change_back(control_plane):
@@ -32,7 +32,7 @@ def test_a_node_joins_runs_a_pod_and_rolls_a_bad_change_back(control_plane):
         good_config = node.read(KUBELET_CONFIG)
         failure = node.run(f"nodestrap apply {BAD_CHANGE}", status=1, timeout=600).stderr
         assert "[rolled-back]" in failure
-        assert "unrecognized feature gate: NoSuchGate" in failure
+        assert 'cgroup ["NoSuchCgroup"] has some missing' in failure.replace("\\", "")
         assert node.read(KUBELET_CONFIG) == good_config
 
         # A Node stays Ready for a while without its kubelet, so only a new pod shows that kubelet works again.

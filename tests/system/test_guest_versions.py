@@ -58,7 +58,9 @@ def documented(node):
 def test_the_flag_table_agrees_with_kubelet(node, documented, version):
     def complaint(flag):
         settings = ["--set", f'kubelet.version="{version}"', "--set", f'kubelet.args=["--{flag}="]']
-        return nodestrap("config", "check", "--set", "cloud.provider=none", *settings, status=None).stderr
+        said = nodestrap("config", "check", "--set", "cloud.provider=none", *settings, status=None).stderr
+        # Only a flag that this version has gets as far as a complaint about its empty value.
+        return "" if f"the value of --{flag} is" in said else said
 
     own, others = documented[version], set().union(*documented.values()) - documented[version]
     assert len(own) > 100 and len(others) > 5
