@@ -27,7 +27,8 @@ impl Reader<'_> {
     pub(super) fn kubelet_surroundings(&mut self, args: &Args) -> Result<()> {
         for path in kubelet::checkpoint_files(args) {
             // A checkpoint that cannot be read is left to kubelet, so that a preview without root stays complete.
-            if let Some(text) = self.root.value(&path) {
+            // An empty one, as a power cut can leave it, makes kubelet exit.
+            if let Ok(Some(text)) = self.root.text(&path) {
                 self.facts.files.insert(path, text);
             }
         }

@@ -4,9 +4,16 @@
 use super::flags::{self, Refusal, Word};
 use super::node::Node;
 use super::{Fragment, Inputs, labels, taints};
+use crate::config::Config;
+use crate::model::args::Args;
+use crate::model::fault::Faults;
 use crate::model::finding::{Code, Finding};
+use crate::model::secret;
 use anyhow::Result;
 use serde_json::Value;
+
+/// What messages call the place of the arguments that nodestrap adds by itself.
+pub const OWN_ARGUMENTS: &str = "nodestrap's own arguments";
 
 /// The flags that give the node its name, address, provider ID and labels.
 pub fn plan_identity(node: &Node) -> Fragment {
@@ -39,21 +46,37 @@ pub fn plan_last_arguments(inputs: &Inputs, node: &Node, settings: &Value) -> Fr
 
 /// Checks the unit's arguments, those that nodestrap has planned, and the user's. Returns the warnings.
 pub fn check(inputs: &Inputs, planned_args: &[String]) -> Result<Vec<Finding>> {
-    let config = inputs.config;
     let mut notes = check_unit_arguments(inputs)?;
 
-    let planned_words = planned_args.iter().map(|text| Word::new(text, "nodestrap's own arguments")).collect();
     // Each group is checked alone, so that its first word cannot pass as the value of the flag before it.
-    for words in [planned_words, flags::user_words(config)] {
-        let warnings = flags::check(&words, Some(inputs.minor)).map_err(Refusal::into_error)?;
-        notes.extend(warnings);
-    }
+    let planned_words: Vec<Word> = planned_args.iter().map(|text| Word::new(text, OWN_ARGUMENTS)).collect();
+    notes.extend(flags::check(&planned_words, Some(inputs.minor)).map_err(Refusal::into_error)?);
+    notes.extend(check_user_arguments(inputs.config, Some(inputs.minor))?);
+    Ok(notes)
+}
 
+/// Refuses all that is wrong with `kubelet.args`, and returns the warnings. `minor` is kubelet's, where it is known.
+pub fn check_user_arguments(config: &Config, minor: Option<u32>) -> Result<Vec<Finding>> {
+    let mut faults = Faults::default();
+    let (refusals, mut notes) = flags::check_all(&flags::user_words(config), minor);
+    for refusal in refusals {
+        faults.add(refusal.into_error());
+    }
+    let user_args = Args::parse(config.kubelet.args.clone());
     if config.cluster.is_some()
-        && let Some(flag) = inputs.user_args.flags.iter().find(|flag| flag.name == "config")
+        && let Some(flag) = user_args.flags.iter().find(|flag| flag.name == "config")
     {
         let why = "with [cluster], kubelet's config file is nodestrap's; put the fields in kubelet.config";
-        return Err(config.wrong(&format!("kubelet.args[{}]", flag.index), why));
+        faults.add(config.wrong(&format!("kubelet.args[{}]", flag.index), why));
+    }
+    faults.into_result()?;
+
+    for (index, argument) in config.kubelet.args.iter().enumerate() {
+        if secret::redact(argument) != *argument {
+            let place = config.at(&format!("kubelet.args[{index}]"));
+            let summary = format!("{place} holds a secret, which `ps` and `systemctl show` print for any user");
+            notes.push(Code::PlanNote.found(summary).remedy("Give the setting in kubelet.config instead."));
+        }
     }
     Ok(notes)
 }

@@ -33,14 +33,13 @@ mod size;
 mod startup;
 pub mod taints;
 pub mod version;
+mod without_facts;
 
 use crate::cloud;
 use crate::config::Config;
 use crate::facts::Facts;
 use crate::model::error::bad;
-use crate::model::fault::Faults;
-use crate::model::finding::{self, Code, Finding};
-use crate::model::paths;
+use crate::model::finding::{self, Finding};
 use crate::model::secret::Secrets;
 use anyhow::Result;
 pub use containerd::sandbox_in;
@@ -52,6 +51,7 @@ pub use runtime::Runtime;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 pub use version::NEWEST;
+pub use without_facts::{VersionChecks, check_without_facts};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlannedFile {
@@ -122,15 +122,9 @@ impl Plan {
 
     /// Keeps everyone but root from reading a file in which `plan` would mask something.
     fn protect_secrets(&mut self) {
-        for (path, file) in &mut self.files {
-            if file.mode != PUBLIC || !self.secrets.would_mask(&file.contents) {
-                continue;
-            }
-            file.mode = ROOT_ONLY;
-            if *path == paths::drop_in(paths::KUBELET) {
-                let summary = "kubelet's command holds a secret, which `ps` and `systemctl show` print for any user";
-                let remedy = "Give the setting in kubelet.config or kubelet.environment instead.";
-                self.notes.push(Code::PlanNote.found(summary).remedy(remedy));
+        for file in self.files.values_mut() {
+            if file.mode == PUBLIC && self.secrets.would_mask(&file.contents) {
+                file.mode = ROOT_ONLY;
             }
         }
     }
@@ -155,7 +149,7 @@ pub fn plan(config: &Config, facts: &Facts) -> Result<Plan> {
     plan.include(services::plan_settings(config)?)?;
     plan.runtime.records_services = true;
 
-    plan.notes.extend(loading_warnings(config));
+    plan.notes.extend(without_facts::loading_warnings(config));
     finding::rank(&mut plan.notes);
     Ok(plan)
 }
@@ -245,48 +239,4 @@ fn describe_node(inputs: &Inputs) -> Result<node::Node> {
     }
     labels::yield_to_flags(&mut node, &inputs.unit_args, &inputs.user_args);
     Ok(node)
-}
-
-/// When to check kubelet's flags and reserved labels, which depend on its version, if the config does not name one.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum VersionChecks {
-    /// No plan follows, so refuse now what every recent kubelet refuses.
-    Now,
-    /// A plan follows, and will check the flags and labels against the installed kubelet.
-    LeftToPlan,
-}
-
-/// Refuses what can be refused without facts about a machine, and returns the warnings.
-pub fn check_without_facts(config: &Config, version_checks: VersionChecks) -> Result<Vec<Finding>> {
-    /// A version so old that it accepts every label.
-    const LENIENT_MINOR: u32 = 0;
-
-    let mut notes = loading_warnings(config);
-    let mut faults = Faults::default();
-    let minor = config.kubelet_version().map(|version| version.minor);
-    let judges_versions = version_checks == VersionChecks::Now || minor.is_some();
-    if judges_versions {
-        let (refusals, warnings) = flags::check_all(&flags::user_words(config), minor);
-        refusals.into_iter().for_each(|refusal| faults.add(refusal.into_error()));
-        notes.extend(warnings);
-    }
-    notes.extend(faults.check(fields::check(config)).unwrap_or_default());
-
-    let minor_for_labels = if judges_versions { minor } else { Some(LENIENT_MINOR) };
-    // Describing a made-up node of each kind checks all of `[node]`: its placeholders, labels and taints.
-    for lifecycle in ["spot", "on-demand"] {
-        if let Some(node) = faults.check(node::describe(config, &node::example_facts(lifecycle), minor_for_labels)) {
-            faults.check(size::check_node(config, &node));
-        }
-    }
-    faults.check(size::check_arguments(config, &config.kubelet.args));
-    faults.check(size::check_variables(config));
-    faults.check(cloud::check_machine_fields(config));
-    faults.into_result()?;
-    Ok(notes)
-}
-
-/// The warnings that came up while the config's sources were read.
-fn loading_warnings(config: &Config) -> Vec<Finding> {
-    config.origins.warnings.iter().map(|warning| Code::PlanNote.found(warning)).collect()
 }

@@ -228,7 +228,7 @@ pub fn check_label(key: &str, value: &str, minor: Option<u32>) -> Result<(), Str
 /// A machine that has a value for every placeholder, with which a config can be checked away from its node.
 pub fn example_facts(lifecycle: &str) -> Facts {
     Facts {
-        host: Host { hostname: "example".into(), arch: "amd64".into(), ..Host::default() },
+        host: Host { hostname: "example".into(), arch: "amd64".into(), cpus: 2, ..Host::default() },
         instance: Some(Instance::example(lifecycle)),
         ..Facts::default()
     }

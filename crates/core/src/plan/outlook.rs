@@ -2,7 +2,7 @@
 
 use super::flags::{self, Word};
 use super::node::Node;
-use super::{Fragment, Inputs, Runtime, access, address, kubeadm, labels, runtime, taints};
+use super::{Fragment, Inputs, Runtime, access, address, command_line, kubeadm, labels, runtime, taints};
 use crate::config::Cluster;
 use crate::model::args::Args;
 use crate::model::finding::Finding;
@@ -112,7 +112,7 @@ fn kubelet_words(inputs: &Inputs, service: &Service, planned_args: &[String]) ->
     let mut user_words = flags::user_words(inputs.config).into_iter().peekable();
     for text in planned_args {
         let user_word = user_words.next_if(|word| word.text == *text);
-        words.push(user_word.unwrap_or_else(|| Word::new(text, "nodestrap's own arguments")));
+        words.push(user_word.unwrap_or_else(|| Word::new(text, command_line::OWN_ARGUMENTS)));
     }
     words
 }

@@ -73,7 +73,7 @@ pub fn check(inputs: &Inputs, outlook: &Outlook) -> Result<Startup> {
 }
 
 /// A problem's message, which names the config's key in place of a file that nodestrap would write from it.
-fn describe(inputs: &Inputs, problem: &Problem) -> String {
+pub fn describe(inputs: &Inputs, problem: &Problem) -> String {
     problem.describe(|source| config_key(inputs, source).map(|key| inputs.config.at(&key)))
 }
 

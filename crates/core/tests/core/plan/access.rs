@@ -73,7 +73,7 @@ fn a_file_in_which_plan_masks_something_is_not_readable_by_all() {
 
     let flag = Machine::new(34).plan("kubelet.args = ['--manifest-url=https://me:hunter2hunter2@pods.example.test']");
     assert_eq!(flag.plan.files[DROP_IN].mode, 0o600);
-    assert_has(&flag.notes(), "kubelet's command holds a secret");
+    assert_has(&flag.notes(), "kubelet.args[0] holds a secret");
 
     let plain = Machine::new(34).plan(&cluster("node.labels.'example.test/token' = 'blue'"));
     assert_eq!((plain.plan.files[KUBELET_CONFIG].mode, plain.plan.files[DROP_IN].mode), (0o644, 0o644));

@@ -1,6 +1,7 @@
 //! What kubelet will load from the machine's files and the planned ones, and what it would exit on.
 
 use super::*;
+use nodestrap_core::plan::{VersionChecks, check_without_facts};
 
 const THEIR_CONFIG: &str = "/var/lib/kubelet/config.yaml";
 const THEIR_DIRECTORY: &str = "/etc/kubernetes/site.d";
@@ -112,6 +113,22 @@ fn a_refusal_names_the_key_in_the_config_and_not_the_planned_file() {
     let refusal = Machine::new(34).refusal(&joins_with("imageGCHighThresholdPercent = 70"));
     assert_has(&refusal, "kubelet.config.imageGCHighThresholdPercent");
     assert!(!refusal.contains(KUBELET_CONFIG), "{refusal}");
+}
+
+#[test]
+fn away_from_a_machine_a_broken_rule_is_a_warning_for_a_node_that_nodestrap_joins() {
+    let warnings = |config: String| -> String {
+        let findings = check_without_facts(&load(config).unwrap(), VersionChecks::Now).unwrap();
+        findings.iter().map(|finding| finding.line()).collect()
+    };
+    let low_ceiling = "kubelet.config.imageGCHighThresholdPercent = 70";
+    assert_has(&warnings(cluster(low_ceiling)), "imageGCLowThresholdPercent");
+    assert_has(&warnings(eks_cluster(low_ceiling)), "imageGCLowThresholdPercent");
+    assert_eq!(warnings(low_ceiling.into()), "");
+    assert_eq!(warnings(cluster(&format!("{low_ceiling}\n{}", arguments(&["--image-gc-low-threshold=50"])))), "");
+    // EKS's defaults reserve the CPU that this policy needs.
+    assert_eq!(warnings(eks_cluster("kubelet.config.cpuManagerPolicy = 'static'")), "");
+    assert_eq!(warnings(joins_with("featureGates.CPUManager = true")), "");
 }
 
 #[test]
