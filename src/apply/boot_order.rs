@@ -85,12 +85,14 @@ async fn first_unfinished(systemd: &Systemd, units: &[&'static str]) -> Result<O
 async fn put_off_node(root: &Root, systemd: &Systemd) -> Result<()> {
     // Without a generation, nothing is sure to start kubelet later.
     let is_our_node = state::load(root).is_ok_and(|state| state.current().is_some());
-    if is_our_node && is_queued_only_for(systemd, paths::KUBELET, "multi-user.target").await? {
-        systemd.queue(Job::Stop, paths::KUBELET).await?;
-    } else if systemd.has_job(paths::KUBELET).await? {
-        // Someone else wants kubelet, which therefore starts at once, and containerd with it.
-        return cloud::before_kubelet_starts(root, None);
+    if !is_our_node || !is_queued_only_for(systemd, paths::KUBELET, "multi-user.target").await? {
+        // If someone else wants kubelet, it starts at once.
+        if systemd.has_job(paths::KUBELET).await? {
+            cloud::before_kubelet_starts(root, None)?;
+        }
+        return Ok(());
     }
+    systemd.queue(Job::Stop, paths::KUBELET).await?;
     if is_queued_only_for(systemd, paths::CONTAINERD, paths::KUBELET).await? {
         systemd.queue(Job::Stop, paths::CONTAINERD).await?;
     }

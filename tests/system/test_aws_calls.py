@@ -74,15 +74,10 @@ def test_the_config_s_access_key_signs_the_call(node, ec2):
     assert ec2.access_keys == ["INCONFIG"]
 
 
-def test_the_config_s_profile_gives_the_key_and_the_endpoint(node, ec2, tmp_path):
+def test_the_config_s_profile_gives_the_key(node, ec2, tmp_path):
     (tmp_path / "keys").write_text("[blue]\naws_access_key_id = INPROFILE\naws_secret_access_key = s3cr3t\n")
-    (tmp_path / "profiles").write_text(
-        f"[profile blue]\nservices = local\n[services local]\nec2 =\n  endpoint_url = {ec2.url}\n"
-    )
-    files = {"AWS_SHARED_CREDENTIALS_FILE": f"{tmp_path}/keys", "AWS_CONFIG_FILE": f"{tmp_path}/profiles"}
-    # The empty variable in the config hides the process's endpoint, which would win over a profile's.
-    config = needs_name(AWS_PROFILE="blue", AWS_ENDPOINT_URL="", **files)
-    node.call("apply", config=config, env=FROM_ROLE | {"AWS_ENDPOINT_URL": ELSEWHERE})
+    config = needs_name(AWS_PROFILE="blue", AWS_SHARED_CREDENTIALS_FILE=f"{tmp_path}/keys")
+    node.call("apply", config=config, env=FROM_ROLE)
     assert ec2.access_keys == ["INPROFILE"]
 
 

@@ -103,11 +103,12 @@ def test_at_every_boot_the_node_starts_after_the_scripts_with_what_they_wrote(no
 
 @pytest.mark.parametrize("command", ["nodestrap apply", "systemctl restart containerd", "systemctl start nodestrap"])
 def test_a_script_that_starts_a_part_of_the_node_does_not_hang(node, command):
-    node.boot(command)
-    verdict = node.wait_until_booted()
-    assert verdict["ok"], verdict
-    assert node.show("cloud-final", "SubState") == "exited"
-    assert [event for event in node.events() if event.startswith("kubelet")] == [f"kubelet {MARKER}"]
+    for _boot in range(2):
+        node.boot(command)
+        verdict = node.wait_until_booted()
+        assert verdict["ok"], verdict
+        assert node.show("cloud-final", "SubState") == "exited"
+        assert [event for event in node.events() if event.startswith("kubelet")] == [f"kubelet {MARKER}"]
 
 
 def test_a_script_that_fails_does_not_stop_the_join(node):
