@@ -3,16 +3,19 @@
 //! `limits` is the config's `[apply]` table throughout, for its timeouts and its health checks.
 
 use super::activate::{Activation, Startup, activate, systemd_of};
+use super::{baseline::own_login, follow::PLUGIN_LIMIT};
 use super::{progress::Progress, recovery, switch, verdict};
+use crate::doctor::api;
 use crate::host::{files::Root, systemd::Systemd};
 use crate::report;
 use crate::state::{self, changes::read_as_recovered, store::Store};
 use anyhow::Result;
-use nodestrap_core::apply::{changes::Changes, rollback, wanted};
+use nodestrap_core::apply::{baseline::NOT_SEEN_IN_CLUSTER, changes::Changes, restarts, rollback, wanted};
 use nodestrap_core::config::{Apply, applied::Service};
-use nodestrap_core::model::error::bad;
+use nodestrap_core::model::{error::bad, finding::Severity};
 use nodestrap_core::plan::Runtime;
 use nodestrap_core::state::{FILE as STATE_FILE, Generation, Outcome, State};
+use serde_json::Value;
 use std::collections::BTreeSet;
 
 /// The generation that a rollback makes, and the changes that lead to it.
@@ -101,22 +104,51 @@ pub(super) async fn return_to(
         changes.excuse_missing_files();
     }
 
+    let label_patch = store.state.current().and_then(|left| restarts::label_patch(&left.runtime, &target.runtime));
+
     store.begin(&changes)?;
     let mut restarted = Ok(());
     if let Some(systemd) = systemd {
         restarted = restart(systemd, &target.runtime, limits, &changes.restarts).await;
-        generation.outcome = if restarted.is_ok() { Outcome::Good } else { Outcome::Failed };
-        generation.reason = restarted.as_ref().err().map(report::describe);
+        (generation.outcome, generation.reason) = match &restarted {
+            Ok(()) => judge_healthy(&root, &generation).await,
+            Err(error) => (Outcome::Failed, Some(report::describe(error))),
+        };
     }
     recovery::commit_or_undo(store, generation.clone(), &changes).await?;
     if let Some(systemd) = systemd {
-        let is_new_generation = true;
-        if let Err(error) = switch::wake_agent(systemd, is_new_generation).await {
-            tracing::warn!("{}", report::describe(&error));
-        }
+        tell_agent_and_node(&root, systemd, &target.runtime, label_patch).await;
     }
     restarted?;
     Ok(generation)
+}
+
+/// The outcome and the reason of a rollback after which kubelet is healthy. It is good unless the API server does not
+/// take kubelet's login, or the rollback has left kubelet to join afresh.
+async fn judge_healthy(root: &Root, generation: &Generation) -> (Outcome, Option<String>) {
+    match own_login(root, &generation.runtime) {
+        Some(login) => match api::try_login(root, &login, PLUGIN_LIMIT).await {
+            Ok(_) => return (Outcome::Good, None),
+            Err(finding) => report::log(&finding.severity(Severity::Warning)),
+        },
+        None if generation.set_aside.is_empty() => return (Outcome::Good, None),
+        None => {}
+    }
+    tracing::warn!("{NOT_SEEN_IN_CLUSTER}; `nodestrap doctor` tells why");
+    (Outcome::Written, Some(NOT_SEEN_IN_CLUSTER.into()))
+}
+
+/// Has the agent learn of the new generation, and gives the Node its labels. The rollback stands even if these fail.
+async fn tell_agent_and_node(root: &Root, systemd: &Systemd, runtime: &Runtime, label_patch: Option<Value>) {
+    let is_new_generation = true;
+    if let Err(error) = switch::wake_agent(systemd, is_new_generation).await {
+        tracing::warn!("{}", report::describe(&error));
+    }
+    if let Some(patch) = label_patch
+        && let Err(error) = switch::relabel_node(root, runtime, &patch).await
+    {
+        tracing::warn!("the Node keeps its labels until the agent sets them: {}", report::describe(&error));
+    }
 }
 
 /// Restarts the units whose files were put back, and waits until containerd and kubelet are healthy.

@@ -5,6 +5,7 @@ mod staged;
 pub use staged::{Staged, staging_path};
 
 use anyhow::{Context, Result};
+use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::model::limits::{self, Limit};
 use nodestrap_core::model::{error::bad, text};
 use std::fs::{self, File, FileType};
@@ -89,7 +90,7 @@ impl Root {
         let cannot_read = || format!("cannot read {path}");
         let file = match open_regular(&self.follow(path)) {
             Err(error) if is_absent(&error) => return Ok(None),
-            opened => opened.with_context(cannot_read)?,
+            opened => opened.map_err(unwrap_finding).with_context(cannot_read)?,
         };
         let bytes = limit.read(file).with_context(cannot_read)?;
         Ok(Some(bytes))
@@ -189,7 +190,12 @@ pub fn require_regular(kind: FileType) -> io::Result<()> {
     } else {
         return Ok(());
     };
-    Err(io::Error::other(format!("it is a {name}, where a regular file should be")))
+    Err(io::Error::other(Code::NotAFile.found(format!("it is a {name}, where a regular file should be"))))
+}
+
+/// The finding inside an error of `require_regular`, where it is hidden from the chain of causes; or else the error.
+fn unwrap_finding(error: io::Error) -> anyhow::Error {
+    error.downcast::<Finding>().map_or_else(Into::into, Into::into)
 }
 
 /// Opens a directory. Anything else at the path is an error, and a named pipe does not block.

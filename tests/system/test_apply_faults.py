@@ -1,4 +1,4 @@
-"""Whatever cuts a run short, the next one leaves wholly the old files or wholly the new.
+"""Whatever cuts a run short, the next one leaves wholly the old files or wholly the new, and loses no edit.
 
 By default a share of the faults is tried. NODESTRAP_EXHAUSTIVE=1 tries them all, and 1,000 random kills.
 """
@@ -11,13 +11,14 @@ import time
 from collections import Counter
 
 import pytest
-from scratch_node import ADDON, BASE, INVALID, MIRROR, ScratchNode, calls, cluster
+from scratch_node import ADDON, BASE, CA, CONTAINERD_CONFIG, INVALID, MIRROR, ScratchNode, calls, cluster
 
 from testbed import BINARY
 
 EXHAUSTIVE = bool(os.environ.get("NODESTRAP_EXHAUSTIVE"))
 CHANGING = "trace=/^(write|f(data)?sync|(rename|unlink|mkdir|symlink)(at2?)?|rmdir|f?chmod(at)?|fchown)$"
 FAULTS = ["signal=KILL", "error=ENOSPC", "error=EIO"]
+EDIT = b"\n# added by hand after the fault\n"
 # Pauses for 40 ms after each rename. With -D strace steps aside, so the process that we start and kill is the binary.
 SLOW_RENAMES = ["strace", "-D", "-o", "/dev/null", "-e", "trace=/^rename", "-e", "inject=/^rename:delay_exit=40000"]
 
@@ -35,6 +36,7 @@ class Change:
         self.config = BASE + cluster("new") + MIRROR.format("quay.io") + ADDON
         self.command = name if name in ("rollback", "reset") else "apply"
         self.pristine = files(node)
+        self.kept_edits = 0
         if name in ("apply", "rollback", "recovery"):
             node.apply(BASE + cluster("old") + MIRROR.format("docker.io"))
         if name in ("rollback", "reset"):
@@ -56,17 +58,48 @@ class Change:
         for path, entry in files(node).items():
             is_whole = entry in (self.old.get(path), self.new.get(path)) or self.config == INVALID
             assert is_whole or path.endswith(".nodestrap-new"), f"{path} is torn"
+        unedited = self.edit([CONTAINERD_CONFIG, CA] if turn % 3 else [])
         if turn % 5 == 4:
-            node.run("reset", config=INVALID)
+            self.check_edits(unedited, node.run("reset", config=INVALID).stderr)
             assert files(node) == self.pristine
             return "reset"
-        node.run(*(["rollback", 99] if turn % 2 else ["apply"]), config=INVALID, status=2)
+        result = node.run(*(["rollback", 99] if turn % 2 else ["apply"]), config=INVALID, status=2)
+        self.check_edits(unedited, result.stderr)
         assert not node.state().get("pending")
         found = files(node)
         if found == self.new:
             return "new"
         assert found == self.old
         return "old"
+
+    def edit(self, paths):
+        """Add a line to each of these files, and return what they held before."""
+        unedited = {path: self.node.path(path).read_bytes() for path in paths}
+        for path, contents in unedited.items():
+            self.overwrite(path, contents + EDIT)
+        return unedited
+
+    def check_edits(self, unedited, said):
+        """Each edit must have been copied away with a word, or else be in place, where it is taken out again."""
+        node = self.node
+        copies = {path: list(node.path("/var/lib/nodestrap").glob(f"edited/*{path}")) for path in unedited}
+        for path, contents in unedited.items():
+            if node.path(path).read_bytes() == contents + EDIT:
+                assert not copies[path]
+                self.overwrite(path, contents)
+                continue
+            (copy,) = copies[path]
+            assert copy.read_bytes() == contents + EDIT
+            assert f"{path} was edited; a copy is kept at /{copy.relative_to(node.root)}" in said
+            self.kept_edits += 1
+        assert unedited or "was edited" not in said
+
+    def overwrite(self, name, contents):
+        """Change the contents alone. A write may clear the set-group-ID bit, so the mode is set again."""
+        path = self.node.path(name)
+        mode = path.stat().st_mode
+        path.write_bytes(contents)
+        path.chmod(mode)
 
 
 @pytest.mark.parametrize("name", ["first-apply", "apply", "rollback", "reset", "recovery"])
@@ -84,13 +117,21 @@ def test_a_fault_at_each_call_that_changes_the_disk(tmp_path, name):
             assert "panicked" not in result.stderr
             if result.returncode == 0:
                 assert files(change.node) == change.new
-            elif fault == "error=ENOSPC" and ".nodestrap-new" in line and "/run/nodestrap" not in line:
+            elif fault != "signal=KILL" and name != "recovery" and not line.startswith(("write(1<", "write(2<")):
+                assert files(change.node) == change.old, "a run that fails must leave the old files"
+            if (
+                result.returncode
+                and fault == "error=ENOSPC"
+                and ".nodestrap-new" in line
+                and "/run/nodestrap" not in line
+            ):
                 assert "No space left on device" in result.stderr
             tally[change.recover(turn)] += 1
         except AssertionError as error:
             error.add_note(f"with {fault} at {line}\n{result.stderr}")
             raise
-    print(f"{name}: {len(change.calls)} calls, {tally.total()} faults: {dict(tally)}")
+    print(f"{name}: {len(change.calls)} calls, {tally.total()} faults: {dict(tally)}, {change.kept_edits} edits kept")
+    assert change.kept_edits
 
 
 def start_apply(change, wrapper):

@@ -54,7 +54,7 @@ def test_reset_restores_every_byte_mode_and_owner(node):
     assert CONTAINERD_CONFIG in node.json("reset", config=INVALID)["changed"]
     assert node.snapshot() == before
     assert not node.path("/var/lib/nodestrap").exists() and not node.path("/run/nodestrap").exists()
-    assert node.json("reset") == {"changed": []}
+    assert node.json("reset")["changed"] == []
 
 
 def test_reset_restores_credentials_that_a_later_generation_set_aside(node):
@@ -91,11 +91,14 @@ def test_history_tells_when_whence_and_what_but_no_secret(node):
     node.apply(labelled(2) + cluster("old"))
     first, second = history(node)
     assert first["time"] < second.pop("time") and not first["current"]
+    release = node.run("--version").stdout.split()[1]
+    assert second.pop("versions") == {"nodestrap": release, "kubelet": "1.34.3", "containerd": "2.1.4"}
     assert second == {
         **{"number": 2, "current": True, "boot-id": "boot-1", "sources": [str(node.dir / "config.toml")]},
         **{"changed": [DROP_IN], "verdict": "written", "reason": None, "restores": None},
     }
     text = node.run("history").stdout
+    assert f"nodestrap {release}, kubelet 1.34.3, containerd 2.1.4" in text
     assert "2 (current)" in text and DROP_IN in text and TOKEN not in text + json.dumps(first)
     assert [node.path(path).stat().st_mode & 0o777 for path in ("/var/lib/nodestrap", STATE)] == [0o700, 0o600]
 
@@ -144,7 +147,7 @@ def test_ten_generations_are_kept_and_the_originals_outlive_them(node):
 
 
 def test_drift_is_shown_and_the_edit_is_kept(node):
-    config = labelled(1)
+    config = labelled(1) + cluster("old")
     node.apply(config)
     applied, edited = node.snapshot(), node.read(DROP_IN) + "Nice=5\n"
     node.run("plan", "--check", config=config)
@@ -270,7 +273,7 @@ def test_something_else_where_a_file_should_be_is_refused(node, kind, said):
         (lambda text: text[: len(text) // 2], "state-damaged"),
         (lambda text: text.replace('"base64":"I', '"base64":"J', 1), "state-damaged"),
         (lambda text: text.replace('"current":2', '"current":7'), "state-damaged"),
-        (lambda text: '{"format":2,"all":"different"}', "state-newer"),
+        (lambda text: '{"format":3,"all":"different"}', "state-newer"),
     ],
     ids=["empty", "cut", "flipped", "dangling", "newer"],
 )
@@ -286,7 +289,7 @@ def test_state_that_cannot_be_read_is_refused_and_kept(node, spoil, code):
 
 
 @pytest.mark.parametrize(
-    "spoil", [lambda text: text[:-100], lambda text: text.replace('"format":1', '"format":2')], ids=["cut", "newer"]
+    "spoil", [lambda text: text[:-100], lambda text: text.replace('"format":2', '"format":3')], ids=["cut", "newer"]
 )
 def test_a_clone_is_held_even_if_its_state_cannot_be_read(node, spoil):
     node.apply(labelled(1))
@@ -386,10 +389,12 @@ def test_a_stop_and_start_keeps_the_identity_and_takes_the_new_address(node, imd
     assert len(credentials(node)) == 2 and not node.path(HOLD).exists()
 
 
-def test_the_stored_state_of_format_1_still_opens(tmp_path):
-    sample = REPOSITORY / "tests/state/format-1"
+@pytest.mark.parametrize("number", [1, 2])
+def test_the_stored_state_of_each_format_still_opens(tmp_path, number):
+    sample = REPOSITORY / f"tests/state/format-{number}"
     node = ScratchNode(tmp_path)
     shutil.copytree(sample / "root", node.root, symlinks=True, dirs_exist_ok=True)
+    assert node.state()["format"] == number
     assert [(each["number"], each["verdict"], each["restores"]) for each in history(node)] == [
         (1, "written", None),
         (2, "withdrawn", None),

@@ -198,7 +198,8 @@ pub fn drift(state: &State, read: ReadEntry) -> Vec<Finding> {
             Ok(Some(actual)) if pending_entry.is_some_and(|entry| entry.is_met_by(&actual)) => {}
             Ok(Some(Entry::Absent)) => findings.push(Code::Drift.found(format!("{path} was removed"))),
             Ok(Some(actual)) if file.entry.is_met_by(&actual) => {}
-            _ => findings.push(Code::Drift.found(format!("{path} was edited"))),
+            Ok(_) => findings.push(Code::Drift.found(format!("{path} was edited"))),
+            Err(error) => findings.push(Code::Drift.found(format!("{path} was edited: {}", error.root_cause()))),
         }
     }
     findings

@@ -211,7 +211,8 @@ fn drift_tells_a_removed_file_from_an_edited_one() {
 fn a_file_that_cannot_be_read_counts_as_edited() {
     let edited = [Code::Drift.found(format!("{DROP_IN} was edited"))];
     assert_eq!(drift(&applied(), &|_| Ok(None)), edited);
-    assert_eq!(drift(&applied(), &|_| Err(anyhow!("it is a directory"))), edited);
+    let with_cause = [Code::Drift.found(format!("{DROP_IN} was edited: it is a directory"))];
+    assert_eq!(drift(&applied(), &|_| Err(anyhow!("it is a directory").context("cannot read it"))), with_cause);
 }
 
 #[test]
