@@ -38,7 +38,10 @@ impl Reader<'_> {
     pub fn all_files(&mut self, config: &Config) -> Result<Services> {
         let mut kubelet = self.service(paths::KUBELET)?;
         let containerd = self.service(paths::CONTAINERD)?;
-        self.other_environments(config)?;
+        for table in config.environment.keys() {
+            // These files serve only for warnings, so one that cannot be read must not stop the plan.
+            let _ = self.rivals_of_environment(table);
+        }
         // If nodestrap's state file is lost there are no originals, so the units and drop-ins that nodestrap wrote have
         // just been read like any others. They are known by their header, and dropped.
         self.facts.files.retain(|path, text| {
@@ -86,17 +89,14 @@ impl Reader<'_> {
         Service::merge_on_host(name, &self.facts.files, &self.facts.host.hostname)
     }
 
-    /// Reads the files that may set the same variables as the config's `[environment]`.
-    fn other_environments(&mut self, config: &Config) -> Result<()> {
-        for table in config.environment.keys() {
-            if let Some(unit) = environment::unit_of(table) {
-                self.service(&unit)?;
-                continue;
-            }
-            for directory in manager::DROP_IN_DIRECTORIES {
-                for path in self.drop_ins(directory)? {
-                    self.read_for_systemd(&path, SystemdFile::Unit)?;
-                }
+    /// Reads the files that may set the same variables as this table of the config's `[environment]`.
+    fn rivals_of_environment(&mut self, table: &str) -> Result<()> {
+        if let Some(unit) = environment::unit_of(table) {
+            return self.service(&unit).map(drop);
+        }
+        for directory in manager::DROP_IN_DIRECTORIES {
+            for path in self.drop_ins(directory)? {
+                self.read_for_systemd(&path, SystemdFile::Unit)?;
             }
         }
         Ok(())

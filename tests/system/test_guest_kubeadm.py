@@ -87,6 +87,16 @@ def test_a_unit_that_nodestrap_writes_admits_no_stranger(node, plane):
         node.run("nodestrap reset; rm -rf /var/lib/kubelet")
 
 
+def test_a_kubelet_with_only_static_pods_runs_and_serves_nobody(node):
+    try:
+        apply(node, f'{CONFIG}[kubelet]\nargs = ["--pod-manifest-path=/opt/pods"]\n', "--wait healthy")
+        assert http_status(node, "http://127.0.0.1:10248/healthz") == "200"
+        assert http_status(node, "https://127.0.0.1:10250/pods") == "000"
+        assert http_status(node, "http://127.0.0.1:10255/pods") == "000"
+    finally:
+        node.run("nodestrap reset; rm -rf /var/lib/kubelet")
+
+
 def test_apply_prepares_a_stock_machine_and_names_the_key_that_containerd_needs(node):
     for path in PACKAGED_FILES:
         node.put(f"/{path}", (PACKAGED / path).read_text())
