@@ -52,17 +52,18 @@ pub fn read(reader: &mut Reader, config: Option<&Config>) -> Result<()> {
     Ok(())
 }
 
-/// Records the cgroup driver that pods run with, if that comes from a config.toml of nodestrap's. The facts must hold
-/// containerd's version already.
+/// Records the cgroup driver and the defaults that pods run with, if those come from a config.toml of nodestrap's. The
+/// facts must hold containerd's version already.
 pub fn note_applied_driver(root: &Root, originals: &Originals, facts: &mut Facts) {
     if !originals.contains_key(paths::CONTAINERD_CONFIG) {
         return;
     }
     let of_generation = facts.applied.as_ref().and_then(|applied| applied.containerd_version);
     let version = facts.host.containerd_version.or(of_generation);
-    // Files that someone has broken since tell no driver, and must not keep `apply` from mending them.
-    let settings = current(root).and_then(|files| containerd::in_force(&files, version));
-    facts.containerd.applied_systemd_cgroup = settings.ok().map(|settings| settings.systemd_cgroup);
+    // A file that cannot be read has been reported already, or is nodestrap's own and will be written anew.
+    if let Ok(files) = current(root) {
+        facts.containerd.note_applied(&files, version);
+    }
 }
 
 /// containerd's unit and the files of its config as they are on disk, with nodestrap's changes.

@@ -1,24 +1,8 @@
 //! The files that containerd would find on a machine.
 
+use super::Observed;
 use crate::unit::service::Files;
-use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-
-/// What the facts say of containerd's config, beyond the text of its files.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Observed {
-    /// Files that the config names, and that were looked for and do not exist.
-    pub missing_files: BTreeSet<String>,
-    /// Whether pods run with the systemd cgroup driver under the config.toml that nodestrap has written, if it has.
-    pub applied_systemd_cgroup: Option<bool>,
-}
-
-impl Observed {
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-}
 
 /// The texts of files by their paths.
 #[derive(Clone)]

@@ -11,6 +11,7 @@ pub mod keys;
 mod loader;
 mod merge;
 mod migration;
+mod observed;
 mod release;
 pub mod schema;
 mod settings;
@@ -21,8 +22,9 @@ use crate::model::version::Version;
 use crate::unit::service::{Files, Service};
 use anyhow::Result;
 pub use checks::{Effect, Problem};
-pub use disk::{Disk, Observed};
+pub use disk::Disk;
 pub use loader::{Loaded, load, parse};
+pub use observed::Observed;
 pub use release::{NEWEST, Release};
 pub use settings::{DEFAULT_CONFIG_PATH, Handler, RUNC, RUNC_TYPE, Settings, runtime_table, with_defaults};
 

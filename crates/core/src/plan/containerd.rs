@@ -72,8 +72,10 @@ fn is_new_node(inputs: &Inputs) -> bool {
 }
 
 /// Whether containerd gets what nodestrap gives a new node: a sandbox image, and a directory for hosts.toml files.
+/// A node that has them keeps them.
 fn gets_defaults(inputs: &Inputs) -> bool {
-    is_new_node(inputs) || inputs.config.containerd.manage == Some(true)
+    let is_asked_for = inputs.config.containerd.manage == Some(true);
+    is_new_node(inputs) || is_asked_for || inputs.facts.containerd.has_applied_defaults
 }
 
 fn plan_managed(inputs: &Inputs, base: &Base, kubelet_settings: &Value, secrets: &Secrets) -> Result<Containerd> {
@@ -90,7 +92,7 @@ fn plan_managed(inputs: &Inputs, base: &Base, kubelet_settings: &Value, secrets:
 
     let other_files = fragment.files.clone();
     let disk = other_files.iter().fold(base.disk.clone(), |disk, (path, file)| disk.with(path, &file.contents));
-    let may_choose_schema = gets_defaults(inputs) || schema::declared(&base.original) < 2;
+    let may_choose_schema = gets_defaults(inputs) || base.user_schema.is_some() || schema::declared(&base.original) < 2;
     let written = layout::write(config, base, &changes, &disk, may_choose_schema)?;
     fragment.notes.extend(notes::of_written(inputs, base, &written, &changes.meant(base)));
     if inputs.containerd_version.is_none() {

@@ -284,6 +284,15 @@ fn a_joined_node_whose_config_needs_no_change_keeps_its_file() {
 }
 
 #[test]
+fn a_joined_node_that_was_given_the_defaults_keeps_its_file_as_it_is() {
+    let machine = joined("2.2.3", "version = 2");
+    let first = machine.plan(&format!("containerd.manage = true\n{MIRROR}"));
+    let on_disk = Files::from([(CONTAINERD_CONFIG.into(), first.text(CONTAINERD_CONFIG).into())]);
+    let machine = machine.with(|facts| facts.containerd.note_applied(&on_disk, facts.host.containerd_version));
+    assert_eq!(machine.plan(MIRROR).text(CONTAINERD_CONFIG), first.text(CONTAINERD_CONFIG));
+}
+
+#[test]
 fn a_joined_node_keeps_its_sandbox_image_unless_a_rule_moves_it() {
     let machine = joined("1.7.27", "version = 2");
     assert_eq!(sandbox_in(&machine.plan(MIRROR).containerd_config()), None);

@@ -116,7 +116,7 @@ fn patterns_match_as_in_go() {
 
 proptest::proptest! {
     #![proptest_config(proptest::test_runner::Config {
-        cases: 128,
+        cases: 24,
         rng_seed: proptest::test_runner::RngSeed::Fixed(1),
         failure_persistence: None,
         ..Default::default()

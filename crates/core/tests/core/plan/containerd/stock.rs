@@ -12,10 +12,13 @@ fn stock(machine: Machine, name: &str, version: &str) -> Machine {
 /// The last names of the keys whose value in force differs once the config is applied.
 #[track_caller]
 fn changed(machine: &Machine, config: &str) -> Vec<String> {
-    let planned = machine.plan(config);
+    changed_by(machine, &machine.plan(config))
+}
+
+fn changed_by(machine: &Machine, planned: &Planned) -> Vec<String> {
     let release = Release(machine.facts.host.containerd_version.unwrap());
     let before = with_defaults(&machine.keys_in_force(None), release);
-    let after = with_defaults(&machine.keys_in_force(Some(&planned)), release);
+    let after = with_defaults(&machine.keys_in_force(Some(planned)), release);
     let mut names = BTreeSet::new();
     for (key, _) in key_path::leaves(&before).into_iter().chain(key_path::leaves(&after)) {
         let [old, new] = [&before, &after].map(|keys| nodestrap_core::model::json::get(keys, &key));
@@ -66,8 +69,9 @@ fn a_join_changes_only_what_a_node_needs() {
     ];
     for (name, version, expected) in cases {
         let machine = stock(Machine::new(34), name, version);
-        assert_eq!(changed(&machine, &cluster("")), expected, "{name} on {version}");
-        assert_eq!(machine.plan(&cluster("")).notes(), "", "{name} on {version}");
+        let planned = machine.plan(&cluster(""));
+        assert_eq!(changed_by(&machine, &planned), expected, "{name} on {version}");
+        assert_eq!(planned.notes(), "", "{name} on {version}");
     }
 }
 
