@@ -75,6 +75,7 @@ async fn check(context: &Context) -> Result<Exit> {
     let (config, mut faults) = context.loader()?.load_past_faults(Scope::WholeConfig, &[]).await?;
     faults.check(config.origins.check_nodeconfig_has_cluster());
     let warnings = faults.check(validate_and_log(&config)).unwrap_or_else(|| log_loading_warnings(&config));
+    config.origins.locate(&mut faults);
     let Origins { sources, replacement, .. } = &config.origins;
     let replacement = replacement.as_deref().map(report::redact_file);
     let mut text = replacement

@@ -34,7 +34,17 @@ impl Preview {
                 not_compared.insert(path.clone());
                 continue;
             }
-            let change = Change { path: path.clone(), before: entry(before), after: entry(after), drifted: false };
+            // Where only one config plans a file, the other leaves the machine's own in place, if it has one.
+            let own_text = new.facts.files.get(path).or(old.facts.files.get(path));
+            let own = before.or(after).zip(own_text).map_or(Entry::Absent, |(file, text)| entry(text, file.mode));
+            let planned_or_own =
+                |file: Option<&PlannedFile>| file.map_or(own.clone(), |file| entry(&file.contents, file.mode));
+            let change = Change {
+                path: path.clone(),
+                before: planned_or_own(before),
+                after: planned_or_own(after),
+                drifted: false,
+            };
             if change.before != change.after {
                 preview.changes.push(show(&change, &[]));
                 preview.restarts.extend(after.or(before).into_iter().flat_map(|file| file.restarts.clone()));
@@ -68,12 +78,9 @@ async fn plan_offline(
     absent.extend(comparison::excuse_absent_files(&config, &mut facts));
     let plan = plan::plan(&config, &facts)?;
     report::remember_all(&plan.secrets);
-    Ok(Planned { config, plan })
+    Ok(Planned { config, facts, plan })
 }
 
-fn entry(file: Option<&PlannedFile>) -> Entry {
-    match file {
-        Some(file) => Entry::File { contents: Contents::new(file.contents.as_str()), mode: file.mode, owner: None },
-        None => Entry::Absent,
-    }
+fn entry(text: &str, mode: u32) -> Entry {
+    Entry::File { contents: Contents::new(text), mode, owner: None }
 }

@@ -5,7 +5,7 @@ import os
 
 import pytest
 from bootstrap import CA, CA_FILE, CLUSTER, EKS_TYPE, HEAD, KUBELET_CONFIG, TOKEN, Node, eks, mime
-from scratch_node import DROP_IN, POD
+from scratch_node import CONTAINERD_CONFIG, DROP_IN, POD
 
 from testbed import nodestrap
 
@@ -164,6 +164,14 @@ def test_from_takes_the_machine_from_recorded_facts(node, laptop):
     plan = laptop.ask(BY_FILES, BY_FILES, "--facts=facts", "--set=node.labels.zone={zone}")
     assert (paths(plan), plan["not-compared"]) == ([DROP_IN], [])
     assert "zone=us-" in plan["changes"][0]["diff"]
+
+
+def test_from_compares_with_the_machine_s_own_file_where_one_config_leaves_it_alone(node):
+    node.put(CONTAINERD_CONFIG, "version = 3\noom_score = -9\n")
+    (node.dir / "old").write_text("node.labels.a = 'b'")
+    plan = node.ask("plan", "--from=old", *SPOT, config="node.labels.a = 'b'\ncontainerd.config.root = '/data'")
+    (change,) = [change for change in plan["changes"] if change["path"] == CONTAINERD_CONFIG]
+    assert change["action"] == "update" and "\n oom_score = -9\n" in change["diff"]
 
 
 def test_from_shows_the_changes_that_no_file_at_hand_would(laptop):

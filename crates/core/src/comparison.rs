@@ -21,9 +21,10 @@ pub struct ChangedSetting {
     pub to: Value,
 }
 
-/// A config, and what it plans for the machine under review.
+/// A config, the facts that it was planned with, and the plan.
 pub struct Planned {
     pub config: Config,
+    pub facts: Facts,
     pub plan: Plan,
 }
 
@@ -61,7 +62,7 @@ pub fn changed_settings(old: &Planned, new: &Planned) -> Vec<ChangedSetting> {
 }
 
 /// The values that act on a node without being written to it, under their config keys and with their defaults.
-fn settings_outside_files(Planned { config, plan }: &Planned) -> Value {
+fn settings_outside_files(Planned { config, plan, .. }: &Planned) -> Value {
     let written = &config.origins.merged;
     let cluster: BTreeMap<&str, &Value> =
         POINTING_KEYS.into_iter().map(|key| (key, &written["cluster"][key])).collect();

@@ -1,7 +1,7 @@
 //! Where each value of a merged config was set, so that a message can send the user to the right line.
 
 use super::nodeconfig;
-use crate::model::fault::{Fault, Place};
+use crate::model::fault::{Fault, Faults, Place};
 use crate::model::secret::Secrets;
 use anyhow::Result;
 use serde_json::Value;
@@ -68,6 +68,21 @@ impl Origins {
         let message = format!("{}: {why}", self.at(key));
         let place = self.by_key.get(key).map(|origin| origin.place.clone());
         Fault { message, place, key: Some(key.to_owned()) }.into_error()
+    }
+
+    /// Fills in the place and the key of each fault that lacks them, and whose message starts with [`Origins::at`].
+    /// kubelet's arguments are checked as words that carry only that text, since they may come from a unit as well.
+    pub fn locate(&self, faults: &mut Faults) {
+        for fault in faults.iter_mut().filter(|fault| fault.place.is_none()) {
+            let message = &fault.message;
+            let mut from_same_place = self.by_key.iter().filter(|(_, origin)| message.starts_with(&origin.shown));
+            if let Some((key, origin)) =
+                from_same_place.find(|(key, _)| message.starts_with(&format!("{}: ", self.at(key))))
+            {
+                fault.place = Some(origin.place.clone());
+                fault.key = Some(key.clone());
+            }
+        }
     }
 
     /// Whether a fault may only follow from another: it is about a table as a whole, and a part of that table was

@@ -35,7 +35,7 @@ pub struct Left {
     pub from: String,
     /// What the rules would make of it.
     pub to: String,
-    /// What to add to `images.manifest-keys` to have it rewritten. None if it is only a part of an image's name.
+    /// What to add to `images.manifest-keys` to have it rewritten. None if it is not the whole of a value.
     pub key: Option<String>,
 }
 

@@ -25,7 +25,7 @@ pub struct Mention<'a> {
     pub name: &'a str,
     /// Whether that name stands in the same string as the word, as in a file that a ConfigMap holds.
     is_named_in_text: bool,
-    /// False if a template or a variable goes on where the word ends.
+    /// Whether the word is the whole value of that name. It is not in a script, or if a template goes on after it.
     pub is_whole: bool,
 }
 
@@ -90,14 +90,19 @@ fn names_of_values<'a>(nodes: &'a [Node]) -> Vec<Option<&'a str>> {
                 let mut flag_before = None;
                 for &item in items {
                     names[item] = flag_before.or(names[index]);
-                    flag_before =
-                        text_of(item).and_then(|text| text.strip_prefix("--")).filter(|flag| !flag.contains('='));
+                    flag_before = text_of(item).and_then(flag_without_value);
                 }
             }
             Kind::Scalar { .. } | Kind::Alias(_) => {}
         }
     }
     names
+}
+
+/// The name in `--name`, or in `-name` as Go's own flags are written.
+fn flag_without_value(word: &str) -> Option<&str> {
+    let name = word.strip_prefix('-')?.trim_start_matches('-');
+    (!name.is_empty() && !name.contains('=')).then_some(name)
 }
 
 /// Adds the words of one string that hold a `/` or a `:`, or have a name for images. `own_name` is the string's name.
@@ -114,14 +119,16 @@ fn find_in_string<'a>(node: &Node, own_name: &'a str, manifest: &'a str, mention
         let line_ends = gap.matches('\n').count();
         line += line_ends;
         let is_named_in_text =
-            !before.is_empty() && line_ends == 0 && (gap.contains([':', '=']) || before.starts_with("--"));
+            !before.is_empty() && line_ends == 0 && (gap.contains([':', '=']) || flag_without_value(before).is_some());
         let name = if is_named_in_text { before.trim_start_matches('-') } else { own_name };
 
         let with_scheme = &written[word.clone()];
         let text = SCHEMES.iter().find_map(|scheme| with_scheme.strip_prefix(scheme)).unwrap_or(with_scheme);
         let is_variable = gap.ends_with('$');
         if !is_variable && (text.contains(['/', ':']) || is_name_for_images(name)) {
-            let is_whole = !written[word.end..].starts_with([':', '$', '{', '<', '%']);
+            let goes_on = written[word.end..].starts_with([':', '$', '{', '<', '%']);
+            let is_whole_string = matches!(&node.kind, Kind::Scalar { value, .. } if value.trim() == text);
+            let is_whole = is_whole_string || (is_named_in_text && !goes_on);
             let offset = node.bytes.start + word.end - text.len();
             mentions.push(Mention { text, offset, line, name, is_named_in_text, is_whole });
         }

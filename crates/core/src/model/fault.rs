@@ -115,6 +115,10 @@ impl Faults {
         self.list.retain(keep);
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Fault> {
+        self.list.iter_mut()
+    }
+
     pub fn list(&self) -> &[Fault] {
         &self.list
     }

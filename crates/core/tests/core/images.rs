@@ -167,18 +167,19 @@ fn a_rewrite_is_normalised_and_must_leave_a_valid_name() {
 fn a_wrong_rule_is_named_by_its_list_and_index() {
     for prefix in ["https://a.test", "calico", "a.test/x:1", "a.test/X", "-a.test"] {
         for wrong in [rule(prefix, "b.test"), rule("b.test", prefix)] {
-            let (list, index, why) = Resolver::new("arm", &[rule("*", "m.test"), wrong], &[], &[]).err().unwrap();
+            let (list, index, why) =
+                Resolver::new("arm", &[rule("*", "m.test"), wrong], &[], &[]).err().unwrap().remove(0);
             assert_eq!((list, index), ("rewrite", 1));
             assert!(why.contains("no scheme"), "{why}");
         }
     }
     for name in ["a:1".to_owned(), format!("a@{}", digest("ab"))] {
         let wrong = ArchRule { name, style: Style::TagSuffix };
-        assert_eq!(Resolver::new("arm", &[], &[wrong], &[]).err().unwrap().0, "arch-rule");
+        assert_eq!(Resolver::new("arm", &[], &[wrong], &[]).err().unwrap()[0].0, "arch-rule");
     }
     for (tag, digest) in [(None, None), (Some("-x"), None), (Some("1"), Some("sha256:00"))] {
         let wrong = Pin { name: "a".into(), tag: tag.map(str::to_owned), digest: digest.map(str::to_owned) };
-        assert_eq!(Resolver::new("arm", &[], &[], &[wrong]).err().unwrap().0, "pin");
+        assert_eq!(Resolver::new("arm", &[], &[], &[wrong]).err().unwrap()[0].0, "pin");
     }
 }
 

@@ -80,7 +80,7 @@ fn is_header(line: &str) -> bool {
     let name = line.trim_start().split_once(':').map(|(name, _)| name);
     let starts_config =
         line.trim_start().starts_with("---") || name.is_some_and(|name| NODECONFIG_FIELDS.contains(&name));
-    let is_continuation = line.starts_with([' ', '\t']);
+    let is_continuation = line.starts_with([' ', '\t']) && !line.trim().is_empty();
     let has_plain_name = name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)));
     !starts_config && (is_continuation || has_plain_name)
 }

@@ -41,30 +41,30 @@ impl Splitter<'_> {
     /// Reads up to the end of the next command.
     fn command(&mut self) -> Vec<String> {
         let mut words = Vec::new();
-        let mut word = String::new();
+        // None between words. A pair of empty quotes makes an empty word.
+        let mut word: Option<String> = None;
         while let Some(c) = self.chars.next() {
             match c {
                 '\n' | ';' | '&' | '|' => break,
-                ' ' | '\t' if word.is_empty() => {}
-                ' ' | '\t' => words.push(std::mem::take(&mut word)),
-                '#' if word.is_empty() => self.skip_rest_of_line(),
+                ' ' | '\t' => words.extend(word.take()),
+                '#' if word.is_none() => self.skip_rest_of_line(),
                 '>' | '<' => {
                     // A digit before the sign is the number of the stream, as in `2>&1`.
-                    if word.len() == 1 && word.starts_with(|c: char| c.is_ascii_digit()) {
-                        word.clear();
-                    }
+                    word.take_if(|word| word.len() == 1 && word.starts_with(|c: char| c.is_ascii_digit()));
                     self.skip_rest_of_line();
                 }
-                '\\' => word.extend(self.chars.next().filter(|escaped| *escaped != '\n')),
-                '\'' => word.extend(self.chars.by_ref().take_while(|quoted| *quoted != '\'')),
-                '"' => self.read_double_quoted(&mut word),
-                '$' => self.read_variable(&mut word),
-                _ => word.push(c),
+                '\\' => {
+                    if let Some(escaped) = self.chars.next().filter(|escaped| *escaped != '\n') {
+                        word.get_or_insert_default().push(escaped);
+                    }
+                }
+                '\'' => word.get_or_insert_default().extend(self.chars.by_ref().take_while(|quoted| *quoted != '\'')),
+                '"' => self.read_double_quoted(word.get_or_insert_default()),
+                '$' => self.read_variable(word.get_or_insert_default()),
+                _ => word.get_or_insert_default().push(c),
             }
         }
-        if !word.is_empty() {
-            words.push(word);
-        }
+        words.extend(word);
         words
     }
 
@@ -130,9 +130,9 @@ mod tests {
     #[test]
     fn words_are_those_that_a_shell_would_pass() {
         let script =
-            "export A='x y' # it's\nrun \"$A\" ${A}z \\\n  '$A' \"q\\\"\" $B \"$(id -u)\" 2>&1; lost\nnext && last";
+            "export A='x y' # it's\nrun \"$A\" ${A}z \\\n  '$A' \"q\\\"\" $B '' \"$(id -u)\" 2>&1; lost\nnext && last";
         let found: Vec<String> = commands(script).iter().map(|words| words.join("|")).collect();
-        assert_eq!(found, ["export|A=x y", "run|x y|x yz|$A|q\"|$B|$(id -u)", "next", "", "last"]);
+        assert_eq!(found, ["export|A=x y", "run|x y|x yz|$A|q\"|$B||$(id -u)", "next", "", "last"]);
     }
 
     #[test]
@@ -144,7 +144,7 @@ mod tests {
     proptest::proptest! {
         #![proptest_config(crate::model::seeded())]
         #[test]
-        fn a_word_in_single_quotes_stays_as_it_is(word in "[a$\"\\\\ #;>é\n]{1,12}") {
+        fn a_word_in_single_quotes_stays_as_it_is(word in "[a$\"\\\\ #;>é\n]{0,12}") {
             assert_eq!(commands(&format!("run '{word}'")), [["run", word.as_str()]]);
         }
     }

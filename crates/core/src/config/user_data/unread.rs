@@ -9,7 +9,8 @@ const CONFIG_DIRECTORIES: [&str; 2] = ["/nodeadm.d", "/nodestrap/"];
 /// What there is to say about a text that is passed over. `why` completes "is not read, because".
 pub fn layers(source: &str, text: &str, why: &str) -> Vec<Layer> {
     let mut layers = Vec::new();
-    layers.extend(lost_config(source, text, why).map(Layer::warning));
+    let lost = lost_part(source, text).or_else(|| lost_config(source, text, why));
+    layers.extend(lost.map(Layer::warning));
     layers.extend(bootstrap_script::layer(source, text));
     if let Some(hint) = other_format(text) {
         layers.push(Layer { hints: vec![format!("{source} {hint}")], ..Layer::default() });
@@ -17,15 +18,28 @@ pub fn layers(source: &str, text: &str, why: &str) -> Vec<Layer> {
     layers
 }
 
+/// Says so if a text that is not read as a MIME message has the header of a config's part in it.
+pub fn lost_part(source: &str, text: &str) -> Option<String> {
+    let content_type = text.lines().find_map(config_type_in_header)?;
+    Some(format!(
+        "{source} holds a part of type {content_type} that is not read, because no boundary line starts it; the MIME \
+         headers must come first, no header or boundary line may be indented, each boundary line must match the \
+         header, and only the last may end in `--`"
+    ))
+}
+
+/// Says so if a part for another program is a whole MIME message with a config in it. That comes about when a tool
+/// takes ready user data for a script, and wraps it once more.
+pub fn lost_message(source: &str, text: &str, part_type: &str) -> Option<String> {
+    let content_type = text.lines().find_map(config_type_in_header)?;
+    Some(format!(
+        "{source} has the type {part_type}, so the MIME message inside it is not read, nor its part of type \
+         {content_type}; make that a part of the outer message"
+    ))
+}
+
 /// A warning if the text holds a config that nothing will read.
 fn lost_config(source: &str, text: &str, why: &str) -> Option<String> {
-    if let Some(content_type) = text.lines().find_map(config_type_in_header) {
-        return Some(format!(
-            "{source} holds a part of type {content_type} that is not read, because no boundary line starts it; the \
-             MIME headers must come first, no header or boundary line may be indented, each boundary line must match \
-             the header, and only the last may end in `--`"
-        ));
-    }
     if CONFIG_DIRECTORIES.iter().any(|directory| text.contains(directory)) && is_for_cloud_init(text) {
         return None;
     }

@@ -77,7 +77,11 @@ impl Reader {
             return self.read_archive(source, &text, depth);
         }
         let found = layers_in_text(source, &text, untyped);
-        self.layers.extend(found.unwrap_or_else(|error| vec![Layer::unreadable(error)]));
+        self.layers.extend(found.unwrap_or_else(|error| {
+            // A piece of MIME in a config is a syntax error, but that would not tell its author what to mend.
+            let error = unread::lost_part(source, &text).map_or(error, |why| with_place(bad!("{why}"), source, None));
+            vec![Layer::unreadable(error)]
+        }));
         Ok(())
     }
 
@@ -152,10 +156,7 @@ impl Reader {
             return self.read(source, body, Untyped::IsConfig, depth + 1);
         }
         if !content_type.contains("gzip") && !GENERIC_TYPES.contains(&content_type) {
-            let text = String::from_utf8_lossy(body);
-            let payload = base64_payload(&text);
-            let text = payload.as_deref().map_or(text, String::from_utf8_lossy);
-            self.layers.extend(unread::layers(source, &text, &format!("its part has the type {content_type}")));
+            self.layers.extend(layers_of_foreign_part(source, content_type, body));
             return Ok(());
         }
         let first_new = self.layers.len();
@@ -169,6 +170,19 @@ impl Reader {
         }
         Ok(())
     }
+}
+
+/// The warnings about a part whose type says that it is for another program.
+fn layers_of_foreign_part(source: &str, content_type: &str, body: &[u8]) -> Vec<Layer> {
+    let text = String::from_utf8_lossy(body);
+    let payload = base64_payload(&text);
+    let text = payload.as_deref().map_or(text, String::from_utf8_lossy);
+    if is_mime(&text)
+        && let Some(warning) = unread::lost_message(source, &text, content_type)
+    {
+        return vec![Layer::warning(warning)];
+    }
+    unread::layers(source, &text, &format!("its part has the type {content_type}"))
 }
 
 /// The layers in a text that has no wrapping left.

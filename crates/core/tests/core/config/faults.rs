@@ -14,6 +14,7 @@ fn faults_of(sources: &[&str]) -> Faults {
         named.flat_map(|(name, text)| user_data::layers(name, text.as_bytes(), Untyped::IsConfig).unwrap()).collect();
     let (config, mut faults) = merge_past_faults(&layers);
     faults.check(check_without_facts(&config, VersionChecks::Now));
+    config.origins.locate(&mut faults);
     faults
 }
 

@@ -149,7 +149,7 @@ fn name_servers_keep_their_spelling() {
 
 #[test]
 fn listen_addresses_have_two_short_forms() {
-    for (written, meant) in [(":80", "0.0.0.0:80"), ("localhost:80", "127.0.0.1:80"), ("[::]:80", "[::]:80")] {
+    for (written, meant) in [(":80", "[::]:80"), ("localhost:80", "127.0.0.1:80"), ("[::]:80", "[::]:80")] {
         assert_eq!(accepted(format!("proxy.listen = '{written}'")).proxy.listen.to_string(), meant);
     }
     for written in ["80", "::1:80", "a.test:80", ":65536"] {

@@ -1,6 +1,6 @@
 //! Nothing in user data that was meant as a config is dropped in silence.
 
-use super::{CA, NODECONFIG_HEAD, NODECONFIG_TYPE, accepted, cluster_toml, mime};
+use super::{CA, NODECONFIG_HEAD, NODECONFIG_TYPE, accepted, assert_refused, cluster_toml, mime};
 use nodestrap_core::config::user_data::{self, TOML_TYPE, Untyped};
 use nodestrap_core::config::{Config, merge::merge};
 use nodestrap_core::model::{json, text::base64};
@@ -44,6 +44,8 @@ fn a_part_is_read_though_no_blank_line_ends_the_headers_before_it() {
     assert_read(&two_nodeconfigs().replacen("\n\n", "\n \n", 1), &both, "blank line");
     assert_read(&two_nodeconfigs().replace("aws\n\n", "aws\n"), &both, "data:6: a blank line");
     assert_read(&two_nodeconfigs().replace("aws\n\n", "aws\n---\n"), &both, "blank line");
+    let with_script = mime(&[(NODECONFIG_TYPE, &nodeconfig(1)), (SCRIPT_TYPE, "#!/bin/sh")]);
+    assert_read(&with_script.replace("script\n\n", "script\n"), &["--v=1"], "blank line");
     let toml = mime(&[(TOML_TYPE, "[kubelet]\nargs = ['--v=1']")]);
     assert_read(&toml.replace("toml\n\n", "toml\n"), &["--v=1"], "blank line");
 }
@@ -57,7 +59,8 @@ fn a_part_that_no_boundary_starts_is_named() {
     assert_read(&format!("{one}{}", two_nodeconfigs()), &["--v=1"], lost);
     assert_read(&two_nodeconfigs().replacen("--//", "--BOUNDARY", 1), &["--v=2"], lost);
     assert_read(&format!("#!/bin/sh\n{one}"), &[], lost);
-    assert_read(&format!("# for the workers\n{one}"), &[], lost);
+    assert_refused(format!("# for the workers\n{one}"), lost);
+    assert_refused(two_nodeconfigs().replace("1]\n\n--//", "1]\n\n--BOUNDARY"), lost);
     assert_read(&one.replace('\n', "\n    "), &[], lost);
     assert_read(&format!("{one}{}", nodeconfig(2)), &["--v=1"], "outside the MIME parts");
 }
@@ -74,6 +77,12 @@ fn a_config_in_a_part_for_another_program_is_named_with_that_type() {
     }
     assert_read(&mime(&[("text/yaml", &base64(nodeconfig(1).as_bytes()))]), &[], "text/yaml");
     assert_read(&mime(&[("application/toml", "[kubelet]\nargs = ['--v=1']")]), &[], TOML_TYPE);
+}
+
+#[test]
+fn a_message_that_a_tool_has_wrapped_as_a_script_is_named() {
+    let wrapped = mime(&[(SCRIPT_TYPE, &two_nodeconfigs().replace("//", "inner"))]);
+    assert_read(&wrapped, &[], "has the type text/x-shellscript, so the MIME message inside it is not read");
 }
 
 #[test]
@@ -145,7 +154,7 @@ fn a_call_of_bootstrap_sh_is_named_with_the_nodeconfig_that_replaces_it() {
 
 #[test]
 fn bootstrap_sh_is_found_however_it_is_started() {
-    let call = "/etc/eks/bootstrap.sh --use-max-pods false demo";
+    let call = "/etc/eks/bootstrap.sh --kubelet-extra-args '' --use-max-pods false demo";
     for text in [
         call.to_owned(),
         format!("#cloud-config\nruncmd:\n- {call}\n"),

@@ -10,7 +10,7 @@ fn rewrite(text: &str, keys: &[&str]) -> Rewritten {
 }
 
 /// A manifest with one image that a rule matches, the line of that image, and the key that has it rewritten.
-const OUTSIDE_CONTAINERS: [(&str, usize, &str); 12] = [
+const OUTSIDE_CONTAINERS: [(&str, usize, &str); 13] = [
     ("kind: Prometheus\nspec:\n  image: a.test/x:1\n", 3, "image"),
     ("spec: {thanos: {baseImage: 'a.test/x:1'}}", 1, "baseImage"),
     ("spec:\n  package: a.test/x:1 # a.test/y:1\n", 2, "package"),
@@ -20,9 +20,10 @@ const OUTSIDE_CONTAINERS: [(&str, usize, &str); 12] = [
     ("data:\n  pod.json: '{\"containers\":[{\"image\":\"a.test/x:1\"}]}'\n", 2, "image"),
     ("args:\n- --v=2\n- --helper-image=a.test/x:1\n", 3, "helper-image"),
     ("args:\n- --helper\n- a.test/x:1\n", 3, "helper"),
+    ("args: [-shell-image-win, a.test/x:1]", 1, "shell-image-win"),
     ("command: [sh, -c, 'run --helper a.test/x:1 && true']", 1, "helper"),
     ("env:\n- value: a.test/x:1\n  name: RELATED_IMAGE_AGENT\n", 2, "RELATED_IMAGE_AGENT"),
-    ("source: {url: 'oci://a.test/x:1'}", 1, "url"),
+    ("spec: {images: [c.test/y:1, a.test/x:1]}", 1, "images"),
 ];
 
 #[test]
@@ -38,7 +39,8 @@ fn an_image_outside_a_container_is_reported_with_the_key_that_has_it_rewritten()
 
         let rewritten = rewrite(text, &[key]);
         assert_eq!(rewritten.text, text.replace("a.test/x", "b.test/x"));
-        assert_eq!((rewritten.changes[0].0, rewritten.images.len(), rewritten.left.len()), (line, 1, 0), "{text}");
+        assert_eq!((rewritten.changes[0].0, rewritten.left.len()), (line, 0), "{text}");
+        assert!(rewritten.images.contains(&"b.test/x:1".parse().unwrap()));
         assert_eq!(rewrite(&rewritten.text, &[key]).changes, []);
     }
 }
@@ -49,6 +51,9 @@ fn a_short_name_or_a_part_of_a_name_is_reported_too() {
         ("spec: {image: 'redis:7'}", "hub.test/library/redis:7", true),
         ("image: {repository: team/web, tag: '1'}", "hub.test/team/web", true),
         ("data:\n  pod: |\n    - image: busybox\n", "hub.test/library/busybox", true),
+        ("source: {url: 'oci://a.test/x:1'}", "b.test/x:1", false),
+        ("script: docker pull a.test/x:1", "b.test/x:1", false),
+        ("args: [-shell-image, 'busybox:1']", "hub.test/library/busybox:1", true),
         ("imageRepository: a.test", "b.test", false),
         ("args: ['--image=a.test/x:$(TAG)']", "b.test/x", false),
     ] {
