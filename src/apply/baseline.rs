@@ -58,21 +58,24 @@ impl Baseline {
         let new_login = login_after(root, &plan.runtime, &proposal.changes.writes());
         let changes_login =
             old_login.as_ref().is_some_and(|old| new_login.as_ref().is_none_or(|new| !new.is_same_as(old)));
-        let is_forced_move = changes_login && switch.options.force;
 
         let signing_in = async {
-            // A forced move gives up the old cluster, so it does not matter whether that works.
-            if is_forced_move {
-                return None;
-            }
-            let login = old_login?;
-            let node = api::try_login(root, &login, PLUGIN_LIMIT).await.ok()?;
-            Some((login, node))
+            let Some(old_login) = old_login else { return Ok(None) };
+            let outcome = match (changes_login, switch.options.force) {
+                (false, _) => api::try_login(root, &old_login, PLUGIN_LIMIT).await,
+                // A forced move gives up the old cluster, so it does not matter whether that works.
+                (true, true) => return Ok(None),
+                (true, false) => {
+                    let (old, new) =
+                        tokio::join!(try_twice(root, Some(&old_login)), try_twice(root, new_login.as_ref()));
+                    login::judge_trial(old.as_ref().err(), new.as_ref().err())?;
+                    old
+                }
+            };
+            anyhow::Ok(outcome.ok().map(|node| (old_login, node)))
         };
         let (accepted, runtime_proof) = tokio::join!(signing_in, look_at_runtime(switch, &runtime, previous, proposal));
-        if accepted.is_some() && changes_login {
-            try_new_login(root, new_login.as_ref()).await.map_err(|cause| login::refusal(&cause))?;
-        }
+        let accepted = accepted?;
 
         let standing_of =
             |node: &Option<Node>| baseline::standing(node.as_ref(), is_kubelet_healthy, &host::boot_id(root));
@@ -92,14 +95,13 @@ fn login_after(root: &Root, runtime: &Runtime, writes: &Entries) -> Option<Login
     Login::of(runtime, Disk { writes, read: &read })
 }
 
-async fn try_new_login(root: &Root, login: Option<&Login>) -> Result<(), Finding> {
+/// Tries a login, and again if it gets no answer: one lost connection must not decide a change.
+async fn try_twice(root: &Root, login: Option<&Login>) -> Result<Option<Node>, Finding> {
     let login = login.ok_or_else(login::missing)?;
-    let mut outcome = api::try_login(root, login, PLUGIN_LIMIT).await;
-    // One lost connection is not enough to refuse a change.
-    if outcome.as_ref().is_err_and(failure::is_outage) {
-        outcome = api::try_login(root, login, PLUGIN_LIMIT).await;
+    match api::try_login(root, login, PLUGIN_LIMIT).await {
+        Err(finding) if failure::is_outage(&finding) => api::try_login(root, login, PLUGIN_LIMIT).await,
+        outcome => outcome,
     }
-    outcome.map(drop)
 }
 
 /// What containerd can do before the change. None if the change cannot affect that, or will not be waited for.

@@ -20,7 +20,10 @@ use tokio::time::{Instant, sleep};
 
 /// How long kubelet's credential plugin may take.
 pub const PLUGIN_LIMIT: Duration = Duration::from_secs(25);
-const REQUEST_LIMIT: Duration = Duration::from_secs(3);
+/// How long a single look at the Node waits for the API server.
+const GLANCE_LIMIT: Duration = Duration::from_secs(3);
+/// How long each request waits when a goal depends on it, which must be enough for a busy machine.
+const REQUEST_LIMIT: Duration = Duration::from_secs(10);
 /// After this long without a new step, the cause is looked for.
 const DIAGNOSE_AFTER: Duration = Duration::from_secs(10);
 const NOT_FOUND: u16 = 404;
@@ -53,7 +56,7 @@ pub async fn follow(
     match target {
         Some(target) => follower.wait_for(target, limit).await?,
         None if progress.has_reached(Step::Ready) => {}
-        None => follower.observe().await,
+        None => follower.glance().await,
     }
     if target.is_some() || progress.has_reached(Step::Ready) {
         return Ok(None);
@@ -80,12 +83,17 @@ impl<'a> Follower<'a> {
         Some(Self { root, runtime, progress, client, boot_id: host::boot_id(root), freshness })
     }
 
-    /// Asks for the Node once, and notes the steps that the answer proves.
-    pub async fn observe(&self) {
+    /// Takes one short look at the Node.
+    pub async fn glance(&self) {
+        self.observe(GLANCE_LIMIT).await;
+    }
+
+    /// Asks for the Node once, and notes the steps that an answer within `limit` proves.
+    async fn observe(&self, limit: Duration) {
         // Signing in has a deadline of its own, since the request's short one would cut a slow plugin off every time.
         // If it fails, so does the request.
         let _ = within(PLUGIN_LIMIT, self.client.sign_in()).await;
-        let node = match within(REQUEST_LIMIT, self.client.node(&self.runtime.name)).await {
+        let node = match within(limit, self.client.node(&self.runtime.name)).await {
             Ok(node) => node,
             Err(error) => {
                 // The API server says "not found" only to a caller whose credentials it accepts.
@@ -112,7 +120,7 @@ impl<'a> Follower<'a> {
             return true;
         }
         let path = format!("{LEASES_PATH}/{}", self.runtime.name);
-        if let Ok(lease) = within(REQUEST_LIMIT, self.client.get::<Value>(&path)).await
+        if let Ok(lease) = within(GLANCE_LIMIT, self.client.get::<Value>(&path)).await
             && let Some(renew_time) = lease["spec"]["renewTime"].as_str()
         {
             freshness.borrow_mut().see_lease(renew_time);
@@ -133,7 +141,7 @@ impl<'a> Follower<'a> {
     /// once; a retry logs nothing.
     pub async fn wait_for(&self, target: Step, limit: Duration) -> Result<(), Finding> {
         if !self.progress.has_reached(target) {
-            self.observe().await;
+            self.observe(REQUEST_LIMIT).await;
         }
         if self.progress.has_reached(target) {
             return Ok(());
@@ -159,7 +167,7 @@ impl<'a> Follower<'a> {
             }
             sleep(poll_pause(started.elapsed())).await;
             let before = self.progress.furthest();
-            self.observe().await;
+            self.observe(REQUEST_LIMIT).await;
             if self.progress.furthest() > before {
                 diagnose_at = Instant::now() + DIAGNOSE_AFTER;
             }

@@ -195,12 +195,18 @@ async fn pause_until_healthy(client: &reqwest::Client, healthz: Option<&str>) {
     let _ = tokio::time::timeout(UNIT_CHECK_EVERY, probes).await;
 }
 
-/// Whether kubelet works right now, by one check.
+/// Whether kubelet works right now. On a busy machine one check may time out, so any one of a few may pass.
 pub async fn is_kubelet_healthy(systemd: &Systemd, healthz: Option<&str>) -> Result<bool> {
+    const CHECKS: u32 = 3;
     let state = systemd.state(paths::KUBELET).await?;
     if !state.is_active() {
         return Ok(false);
     }
-    let health = probe_kubelet(&http::direct()?, healthz).await;
-    Ok(health.is_ok())
+    let client = http::direct()?;
+    for _ in 0..CHECKS {
+        if probe_kubelet(&client, healthz).await.is_ok() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -13,7 +13,11 @@ use nodestrap_core::apply::{login, verdict::Step};
 use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::plan::Runtime;
 use nodestrap_core::state::State;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+/// With less time than this left, another try could only time out, which would hide the last one's error.
+const ANOTHER_TRY_NEEDS: Duration = Duration::from_secs(10);
+const PAUSE_BETWEEN_TRIES: Duration = Duration::from_millis(500);
 
 /// What the node must show. The default asks for nothing.
 #[derive(Default)]
@@ -33,6 +37,23 @@ pub struct RuntimeProof {
 impl Proof {
     /// Fails with a `UnitFailure` if containerd has a new fault, or does not start a sandbox within `limit`.
     pub async fn of_runtime(&self, root: &Root, runtime: &Runtime, limit: Duration) -> Result<()> {
+        let deadline = Instant::now() + limit;
+        let mut is_first_try = true;
+        loop {
+            let time_left = deadline.saturating_duration_since(Instant::now());
+            let Err(error) = self.try_runtime(root, runtime, time_left).await else { return Ok(()) };
+            // One lost connection is not enough to blame a change, and a busy containerd is given all its time to answer.
+            let is_silent = report::finding_in(&error, Code::ApplyFailed).code == Code::ContainerdDown;
+            let has_time = Instant::now() + ANOTHER_TRY_NEEDS < deadline;
+            if !has_time || !(is_first_try || is_silent) {
+                return Err(error);
+            }
+            is_first_try = false;
+            tokio::time::sleep(PAUSE_BETWEEN_TRIES).await;
+        }
+    }
+
+    async fn try_runtime(&self, root: &Root, runtime: &Runtime, limit: Duration) -> Result<()> {
         let (Some(proof), Some(socket)) = (&self.runtime, &runtime.socket) else { return Ok(()) };
         if let Some(old_faults) = &proof.old_faults {
             let faults = runtime_faults(root, runtime, socket).await?;

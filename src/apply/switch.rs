@@ -134,7 +134,7 @@ impl Switch<'_> {
         if may_be_out_of_touch && is_healthy && !is_in_touch() {
             let follower = Follower::new(self.root, &self.plan.runtime, self.progress);
             if let Some(follower) = follower {
-                follower.observe().await;
+                follower.glance().await;
             }
         }
         if may_be_out_of_touch && !is_in_touch() {

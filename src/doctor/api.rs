@@ -21,6 +21,8 @@ use serde_json::Value;
 use std::time::Duration;
 
 const REQUEST_LIMIT: Duration = Duration::from_secs(3);
+/// A change is made or refused by the trial of a login, so that waits longer for a busy machine than a diagnosis does.
+const TRIAL_REQUEST_LIMIT: Duration = Duration::from_secs(10);
 const VERSION_PATH: &str = "/version";
 const KUBELET_CSRS_PATH: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests\
     ?fieldSelector=spec.signerName%3Dkubernetes.io/kube-apiserver-client-kubelet";
@@ -83,7 +85,8 @@ pub async fn check_and_get_node(
 
 /// Whether the API server takes this login. If so, and it is kubelet's own, gives its Node if that exists.
 pub async fn try_login(root: &Root, login: &Login, plugin_limit: Duration) -> Result<Option<Node>, Finding> {
-    let probe = ApiProbe::new(root, &login.runtime, login.kubeconfig.clone(), login.is_bootstrap);
+    let mut probe = ApiProbe::new(root, &login.runtime, login.kubeconfig.clone(), login.is_bootstrap);
+    probe.request_limit = TRIAL_REQUEST_LIMIT;
     let trial = async {
         probe.run_credential_plugin(plugin_limit).await?;
         probe.server_version().await?;
@@ -121,12 +124,13 @@ struct ApiProbe<'a> {
     client: Kube,
     /// Whether `kubeconfig` is the bootstrap one.
     is_bootstrapping: bool,
+    request_limit: Duration,
 }
 
 impl<'a> ApiProbe<'a> {
     fn new(root: &'a Root, runtime: &'a Runtime, kubeconfig: Kubeconfig, is_bootstrapping: bool) -> Self {
         let client = Kube::as_kubelet(Source::Fixed(Box::new(kubeconfig.clone())), root, &runtime.proxies);
-        Self { root, runtime, kubeconfig, client, is_bootstrapping }
+        Self { root, runtime, kubeconfig, client, is_bootstrapping, request_limit: REQUEST_LIMIT }
     }
 
     /// Signs in, compares versions, and looks how far kubelet has come in joining. Adds what it finds to `findings`,
@@ -187,7 +191,7 @@ impl<'a> ApiProbe<'a> {
 
     /// The object at `path`, or none for a 404. `if_forbidden` is what a 403 means for this path.
     async fn get<T: DeserializeOwned>(&self, path: &str, if_forbidden: Code) -> Result<Option<T>, Finding> {
-        let error = match within(REQUEST_LIMIT, self.client.get::<T>(path)).await {
+        let error = match within(self.request_limit, self.client.get::<T>(path)).await {
             Ok(object) => return Ok(Some(object)),
             Err(error) => error,
         };

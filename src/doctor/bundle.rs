@@ -82,7 +82,7 @@ impl Bundle {
             }
         };
         self.add_text("config.toml", Ok(show::as_toml(&config)));
-        let facts = within(CHECK_LIMIT, gatherer.facts(&config, &state)).await;
+        let facts = within(CHECK_LIMIT, gatherer.facts(&config, state)).await;
         self.add_json("facts", facts.map(|facts| facts.public(&report::known_secrets())));
         let preview = within(CHECK_LIMIT, Preview::make(gatherer, &config)).await;
         self.add_json("plan", preview.map(|preview| json!(preview)));

@@ -254,13 +254,14 @@ def test_reset_stops_only_what_nodestrap_started(node):
 @pytest.mark.parametrize("directory", ["/etc/containerd", "/var/lib/nodestrap"])
 @pytest.mark.parametrize("spoil", ["cat /dev/zero >{}/filler || true", "mount -o remount,ro {}"], ids=["full", "ro"])
 def test_a_disk_that_takes_no_writes_loses_nothing_and_stops_nothing(node, directory, spoil):
+    first_setting = "[containerd.config]\noom_score = 2\n"
     node.run(f"mkdir -p {directory}; mount -t tmpfs -o size=256k tmpfs {directory}")
     node.put(CONTAINERD_CONFIG, "version = 3\n")
-    node.apply("one")
+    node.apply("one", more=first_setting)
     node.run(spoil.format(directory))
     look = f"cat {DROP_IN} {CONTAINERD_CONFIG}; ls -A /etc/containerd /var/lib/nodestrap"
     before, pids = node.out(look), node.pids()
-    node.apply("one")
+    node.apply("one", more=first_setting)
     assert "[disk-full]" in node.apply("two", more="[containerd.config]\noom_score = 1\n", status=1).stderr
     assert (node.out(look), node.pids()) == (before, pids)
     assert "[disk-full]" in node.run("nodestrap reset", status=1).stderr

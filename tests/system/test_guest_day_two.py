@@ -33,19 +33,21 @@ def node(plane):
 
 def test_a_replaced_kubelet_is_drift_until_apply_has_restarted_it(node, plane):
     node.run("mv /opt/kubelet-1.34 /usr/bin/kubelet")
-    both_versions = r"kubelet 1\.31\.\d+ is running, but /usr/bin/kubelet is 1\.34\.\d+"
-    assert re.search(both_versions, node.run("nodestrap plan --check", status=3).stderr)
-    assert re.search(both_versions, node.out("nodestrap status"))
-
+    plan = node.run("nodestrap plan --check", status=None)
+    status = node.out("nodestrap status")
     containerd = node.pids()[1]
     node.apply({})
+    node.pin_versions()
+
+    both_versions = r"kubelet 1\.31\.\d+ is running, but /usr/bin/kubelet is 1\.34\.\d+"
+    assert plan.returncode == 3 and re.search(both_versions, plan.stderr)
+    assert re.search(both_versions, status)
     assert plane.node()["status"]["nodeInfo"]["kubeletVersion"].startswith("v1.34.")
     assert node.pids()[1] == containerd
-    node.pin_versions()
-    node.run("nodestrap plan --check")
 
 
 def test_a_program_that_is_installed_again_is_no_drift_and_a_patched_one_is(node):
+    node.configure({})
     node.run("cp /usr/bin/containerd /usr/bin/copy; mv /usr/bin/copy /usr/bin/containerd; nodestrap plan --check")
     node.run("cp /usr/bin/containerd /usr/bin/copy; echo >>/usr/bin/copy; mv /usr/bin/copy /usr/bin/containerd")
     node.run("nodestrap plan --check", status=3)

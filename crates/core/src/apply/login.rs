@@ -1,6 +1,7 @@
 //! How kubelet logs in to its cluster, before a change and after it.
 
 use super::changes::ReadEntry;
+use super::failure::is_outage;
 use crate::model::finding::{Code, Finding};
 use crate::model::kubeconfig::{Kubeconfig, Pem};
 use crate::model::{paths, text};
@@ -87,9 +88,17 @@ pub fn missing() -> Finding {
         .remedy("Add a [cluster] table, or put the kubeconfig and the files that it names in place.")
 }
 
-/// The refusal of a change whose login failed its trial with `cause`, while the login in force works.
-pub fn refusal(cause: &Finding) -> Finding {
-    let summary = format!("the node works with its cluster, and would not after this change: {}", cause.summary);
+/// Refuses to give up kubelet's login for one that failed its trial, if the old one may still be good.
+///
+/// Each argument is why that login failed, if it did. An old login that got no answer may be good, as the machine or the
+/// API server may only be busy; but if the new one got none either, the trial has told nothing.
+pub fn judge_trial(old_failure: Option<&Finding>, new_failure: Option<&Finding>) -> Result<(), Finding> {
+    let Some(cause) = new_failure else { return Ok(()) };
+    let is_worse = old_failure.is_none_or(|old| is_outage(old) && !is_outage(cause));
+    if !is_worse {
+        return Ok(());
+    }
+    let summary = format!("this change would take the node out of its cluster: {}", cause.summary);
     let remedy = format!("{} To make the change all the same, run `nodestrap apply --force`.", cause.remedy);
-    Finding { evidence: cause.evidence.clone(), ..cause.code.found(summary).remedy(remedy) }
+    Err(Finding { evidence: cause.evidence.clone(), ..cause.code.found(summary).remedy(remedy) })
 }

@@ -168,7 +168,7 @@ fn read_ca(inputs: &Inputs, cluster: &Cluster) -> Result<Option<Vec<Cert>>> {
 fn read_kubeconfig(inputs: &Inputs, path: &str) -> Result<Option<Kubeconfig>> {
     let Some(text) = inputs.facts.input(inputs.config, KUBECONFIG_KEY, path)? else { return Ok(None) };
     let refusal = |why: anyhow::Error| inputs.config.wrong(KUBECONFIG_KEY, format!("{path}: {why}"));
-    Kubeconfig::check(text).map_err(refusal)?;
     let kubeconfig = Kubeconfig::parse(text, path).map_err(refusal)?;
+    Kubeconfig::check(text).map_err(refusal)?;
     Ok(Some(kubeconfig))
 }

@@ -221,8 +221,28 @@ fn there_is_no_login_without_a_kubeconfig_or_through_a_loop_of_links() {
 
 #[test]
 fn a_refusal_keeps_its_cause_and_names_the_way_to_force_it() {
-    let refusal = login::refusal(&Code::ApiUnreachable.found("cannot connect").evidence("refused"));
+    let cause = Code::ApiUnreachable.found("cannot connect").evidence("refused");
+    let refusal = login::judge_trial(None, Some(&cause)).unwrap_err();
     assert_eq!((refusal.code, refusal.evidence), (Code::ApiUnreachable, vec!["refused".to_owned()]));
     assert!(refusal.summary.ends_with(": cannot connect"));
     assert!(refusal.remedy.starts_with("Check cluster.api-server") && refusal.remedy.contains("apply --force"));
+}
+
+#[test]
+fn a_login_that_fails_is_refused_unless_the_old_one_is_no_better() {
+    let silence = Code::ApiUnreachable.found("no answer");
+    let rejection = Code::TokenRejected.found("401");
+    let cases = [
+        (None, None, true),
+        (Some(&silence), None, true),
+        (None, Some(&silence), false),
+        (None, Some(&rejection), false),
+        (Some(&silence), Some(&rejection), false),
+        (Some(&silence), Some(&silence), true),
+        (Some(&rejection), Some(&silence), true),
+        (Some(&rejection), Some(&rejection), true),
+    ];
+    for (old, new, is_allowed) in cases {
+        assert_eq!(login::judge_trial(old, new).is_ok(), is_allowed, "{old:?} {new:?}");
+    }
 }
