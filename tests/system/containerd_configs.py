@@ -12,6 +12,7 @@ ETC = "/etc/containerd"
 MAIN = f"{ETC}/config.toml"
 GRPC, IMAGES, RUNTIME = "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.images", "io.containerd.cri.v1.runtime"
 RUNC = "io.containerd.runc.v2"
+OPTIONAL_PLUGINS = ["io.containerd.snapshotter.v1.btrfs", "io.containerd.snapshotter.v1.devmapper"]
 
 RUNTIMES = {
     "containerd.runtimes.runc.options.SystemdCgroup": [True, False],
@@ -47,10 +48,10 @@ TOP_LEVEL = {
     "root": ["/var/lib/a", "/var/lib/b", ""],
     "state": ["/run/a", ""],
     "grpc.address": ["/run/a.sock", "/run/b.sock", ""],
-    "disabled_plugins": [[], ["io.containerd.snapshotter.v1.zfs"], ["io.containerd.snapshotter.v1.btrfs"]],
+    "disabled_plugins": [[], ["io.containerd.snapshotter.v1.devmapper"], ["io.containerd.snapshotter.v1.btrfs"]],
 }
 # What people get wrong, and what only looks wrong.
-ODD_TOP_LEVEL = {"disabled_plugins": [["zfs"], ["cri"], [GRPC]], "oom_score": ["1", 1.5], "ROOT": ["/var/lib/c"]}
+ODD_TOP_LEVEL = {"disabled_plugins": [["devmapper"], ["cri"], [GRPC]], "oom_score": ["1", 1.5], "ROOT": ["/var/lib/c"]}
 ODD_IN_TABLE = {
     "max_concurrent_downloads": ["4", 4.0],
     "MAX_CONCURRENT_DOWNLOADS": [7],
@@ -91,6 +92,8 @@ def one_file(dice, version, imports):
     plugins = [
         plugin for plugin in TABLES if dice.random() < (0.8 if plugin in usual else 0.04 if plugin == "cri" else 0.2)
     ]
+    if version < 2 and {"cri", GRPC} <= set(plugins):
+        plugins.remove(GRPC)  # containerd 2 would keep one of the two tables at random.
     tables = {plugin: some(dice, TABLES[plugin], 6) for plugin in plugins}
     if dice.random() < 0.08:
         top_level |= some(dice, ODD_TOP_LEVEL, 1)
@@ -139,7 +142,8 @@ def settings_in(dumped):
         "root": dumped["root"],
         "state": dumped["state"],
         "socket": dumped["grpc"]["address"],
-        "disabled-plugins": sorted(set(dumped["disabled_plugins"])),
+        # The list itself may have names that the schema in force ignores, but a disabled plugin has no table.
+        "disabled-plugins": [name for name in OPTIONAL_PLUGINS if name not in dumped["plugins"]],
     }
     plugins = dumped["plugins"]
     if dumped["version"] >= 3:
@@ -185,5 +189,6 @@ def differences(ours, dumped):
         return {} if ours is dumped else {"loads": (ours is not None, dumped is not None)}
     fields = ("runtime-type", "systemd-cgroup", "program")
     runtimes = {name: [table[field] for field in fields] for name, table in ours["runtimes"].items()}
-    ours = ours | {"runtimes": runtimes, "disabled-plugins": sorted(ours["disabled-plugins"])}
+    disabled = [name for name in OPTIONAL_PLUGINS if name in ours["disabled-plugins"]]
+    ours = ours | {"runtimes": runtimes, "disabled-plugins": disabled}
     return {name: (ours[name], real) for name, real in settings_in(dumped).items() if ours[name] != real}

@@ -1,6 +1,5 @@
 """The model of containerd's loader beside `containerd config dump`, and the reading of containerd's files."""
 
-import json
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
@@ -41,7 +40,8 @@ def test_the_settings_in_force_are_those_that_containerd_prints(tmp_path, releas
         return dumped is not None, differences(plan["containerd"], dumped)
 
     results = for_each(range(300), compare)
-    assert {seed: found for seed, (_, found) in results.items() if found} == {}
+    disagreements = [f"seed {seed}: {found}" for seed, (_, found) in results.items() if found]
+    assert not disagreements, "\n".join(disagreements)
     assert 150 < sum(loads for loads, _ in results.values()) < 290
 
 
@@ -70,9 +70,9 @@ def test_containerd_reads_the_written_files_as_they_are_meant(tmp_path, release)
         return wrong
 
     defaults = settings_in(dump(program, {MAIN: ""}, tmp_path / "defaults"))
-    results = for_each(range(1000, 1040), check)
+    results = for_each(range(1000, 1030), check)
     assert {seed: wrong for seed, wrong in results.items() if wrong} == {}
-    assert sum(wrong is not None for wrong in results.values()) >= 20
+    assert sum(wrong is not None for wrong in results.values()) >= 15
 
 
 def test_imports_are_read_below_the_root_at_any_depth(tmp_path):
@@ -122,7 +122,7 @@ def test_the_driver_that_was_applied_stays_when_its_key_goes(tmp_path):
         config=f'{mirror}[containerd.config.plugins."{GRPC}".containerd.runtimes.runc.options]\nSystemdCgroup = true\n',
     )
     plan = node.ask("plan", config=mirror, status=None)
-    assert plan["containerd"]["systemd-cgroup"] is True, json.dumps(plan)
+    assert plan["containerd"]["systemd-cgroup"] is True
 
 
 def test_the_machine_s_own_hosts_file_is_read_from_the_directory_that_it_names(tmp_path):

@@ -105,7 +105,9 @@ impl Decoder {
         for written in names {
             let Some(&(field, kind)) = fields.iter().find(|(field, _)| self.fills(&written, field)) else { continue };
             let name = if field == "*" { written.as_str() } else { field };
-            let is_shadowed = self.release.is_1x() && name != written && table.contains_key(name);
+            // Of two spellings, containerd 1 takes the usual one, and containerd 2 the one that sorts last.
+            let usual_name_wins = self.release.is_1x() || name > written.as_str();
+            let is_shadowed = name != written && table.contains_key(name) && usual_name_wins;
             let Some(mut value) = table.remove(&written) else { continue };
             if is_shadowed {
                 continue;

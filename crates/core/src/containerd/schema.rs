@@ -48,6 +48,19 @@ const IMAGE_KEYS: [(&[&str], &[&str]); 10] = [
     (&["containerd", "discard_unpacked_layers"], &["discard_unpacked_layers"]),
 ];
 
+/// The tables of [`GRPC`] that are embedded structs in containerd 1, with their keys.
+const FLAT_KEYS: [(&str, &str); 4] = [
+    (
+        "containerd",
+        "snapshotter default_runtime_name default_runtime untrusted_workload_runtime runtimes no_pivot \
+         disable_snapshot_annotations discard_unpacked_layers ignore_blockio_not_enabled_errors \
+         ignore_rdt_not_enabled_errors",
+    ),
+    ("cni", "bin_dir conf_dir max_conf_num setup_serially conf_template ip_pref"),
+    ("image_decryption", "key_model"),
+    ("x509_key_pair_streaming", "tls_cert_file tls_key_file"),
+];
+
 /// A file's `version`, or 0 if it has none.
 pub fn declared(keys: &Value) -> u64 {
     keys["version"].as_u64().unwrap_or(0)
@@ -125,6 +138,7 @@ fn renamed(keys: &Value, rename: fn(&str) -> String) -> Value {
 /// The same settings in the tables of `schema`. The `version` key is left as it is.
 pub fn translate(keys: &Value, schema: u64, release: Release) -> Value {
     let mut keys = with_long_names(keys);
+    nest_flat_keys(&mut keys, release);
     if schema <= 2 {
         join_cri_tables(&mut keys);
     } else {
@@ -135,6 +149,21 @@ pub fn translate(keys: &Value, schema: u64, release: Release) -> Value {
         move_socket_to_plugin(&mut keys);
     }
     if schema <= 1 { renamed(&keys, short_name) } else { keys }
+}
+
+/// Moves keys that containerd 1 reads from [`GRPC`] itself into the tables that they belong in. It reads them there only
+/// while their table is absent, so adding any key to that table would lose them.
+pub fn nest_flat_keys(keys: &mut Value, release: Release) {
+    for (table, names) in FLAT_KEYS {
+        if !release.is_1x() || !keys["plugins"][GRPC][table].is_null() {
+            continue;
+        }
+        for name in names.split(' ') {
+            if let Some(value) = take(keys, &["plugins", GRPC, name]) {
+                json::set(keys, &["plugins", GRPC, table, name], value);
+            }
+        }
+    }
 }
 
 /// The same settings in the common form.

@@ -8,26 +8,27 @@ mod registries;
 mod runtime_spec;
 mod runtimes;
 mod transfer;
+mod unit;
 
 use super::fragment::{PUBLIC, ROOT_ONLY, with_header};
-use super::version::{self, WITHOUT_DOCKERSHIM};
+use super::version::WITHOUT_DOCKERSHIM;
 use super::{Fragment, Inputs, flags, images};
 use crate::cloud::ContainerdDefaults;
 use crate::config::Config;
 use crate::containerd::key_path::{self, CNI, CONFIG_PATH, SANDBOX};
 use crate::containerd::schema::{self, IMAGES, RUNTIME};
-use crate::containerd::{self as model, Disk, Loaded, Release, Settings, first_success};
+use crate::containerd::{Release, Settings, first_success};
 use crate::facts::Facts;
 use crate::image::Reference;
 use crate::model::error::describe;
-use crate::model::finding::{Code, Finding, Severity};
+use crate::model::finding::{Code, Severity};
 use crate::model::secret::Secrets;
 use crate::model::{json, paths};
-use crate::unit::service::Service;
 use anyhow::Result;
 use base::Base;
 use layout::{Changes, Layout};
 use serde_json::{Value, json};
+use unit::{load_unmanaged, reads_managed_file};
 
 const CONFIG_KEY: &str = "containerd.config";
 const SANDBOX_FLAG: &str = "pod-infra-container-image";
@@ -81,7 +82,7 @@ fn gets_defaults(inputs: &Inputs) -> bool {
 fn plan_managed(inputs: &Inputs, base: &Base, kubelet_settings: &Value, secrets: &Secrets) -> Result<Containerd> {
     let Inputs { config, facts, minor, .. } = *inputs;
     let (changes, mut fragment) = changes(inputs, base, kubelet_settings)?;
-    fragment.notes.extend(check_unit(inputs));
+    fragment.notes.extend(unit::check(inputs));
     let needs_flag_to_spare_sandbox = minor < PINNED_IMAGES_SINCE && flags::accepts(minor, SANDBOX_FLAG);
     if let Some(sandbox) = &changes.sandbox
         && needs_flag_to_spare_sandbox
@@ -119,7 +120,7 @@ fn plan_managed(inputs: &Inputs, base: &Base, kubelet_settings: &Value, secrets:
     let is_sandbox_known = inputs.containerd_version.is_some() || !json::get(&written.loaded.keys, SANDBOX).is_null();
     let sandbox = is_sandbox_known.then(|| written.loaded.settings().sandbox_image);
     let in_force = if reads_managed_file(config, facts) { Ok(written.loaded) } else { load_unmanaged(config, facts) };
-    let settings = in_force.ok().map(|loaded| loaded.settings().with_flags(&unit(facts).args()));
+    let settings = in_force.ok().map(|loaded| loaded.settings().with_flags(&unit::service(facts).args()));
     Ok(Containerd { fragment, sandbox, settings })
 }
 
@@ -190,7 +191,7 @@ fn plan_unmanaged(inputs: &Inputs) -> Result<Containerd> {
             if has_mirrors && let Some(note) = notes::idle_mirrors(&loaded) {
                 fragment.add_note(note);
             }
-            Some(loaded.settings().with_flags(&unit(facts).args()))
+            Some(loaded.settings().with_flags(&unit::service(facts).args()))
         }
         Err(error) => {
             fragment.notes.push(Code::ContainerdConfig.found(describe(&error)).severity(Severity::Warning));
@@ -198,45 +199,6 @@ fn plan_unmanaged(inputs: &Inputs) -> Result<Containerd> {
         }
     };
     Ok(Containerd { fragment, sandbox: None, settings })
-}
-
-fn unit(facts: &Facts) -> Service {
-    Service::merge(paths::CONTAINERD, &facts.files)
-}
-
-/// The config that containerd's unit reads, as the machine has it.
-fn load_unmanaged(config: &Config, facts: &Facts) -> Result<Loaded> {
-    let disk = Disk::observed(&facts.files, &facts.containerd);
-    model::load_as(&disk, &model::main_file(&unit(facts)), version::containerd(config, facts))
-}
-
-/// Whether nodestrap writes config.toml and containerd's unit reads it, if only as an import of another file.
-fn reads_managed_file(config: &Config, facts: &Facts) -> bool {
-    let is_imported = |loaded: Loaded| loaded.files.iter().any(|file| file.path == paths::CONTAINERD_CONFIG);
-    config.manages_containerd()
-        && (model::main_file(&unit(facts)) == paths::CONTAINERD_CONFIG
-            || load_unmanaged(config, facts).is_ok_and(is_imported))
-}
-
-/// What would keep containerd's unit from running with the planned config.
-fn check_unit(inputs: &Inputs) -> Vec<Finding> {
-    let unit = unit(inputs.facts);
-    let mut findings = Vec::new();
-    if unit.masked {
-        let finding = Code::UnitMasked.found("containerd.service is masked");
-        findings.push(finding.remedy("Run `systemctl unmask containerd.service` and apply again."));
-    } else if !unit.exists && inputs.uses_containerd() {
-        let finding = Code::UnitMissing.found("containerd.service does not exist");
-        findings.push(finding.remedy("Install containerd, or set containerd.manage = false."));
-    }
-    if !reads_managed_file(inputs.config, inputs.facts) {
-        let path = model::main_file(&unit);
-        let summary =
-            format!("containerd's unit reads {path}, so nodestrap's {} has no effect", paths::CONTAINERD_CONFIG);
-        let finding = Code::SettingOverridden.found(summary);
-        findings.push(finding.remedy("Point the unit at nodestrap's file, or set containerd.manage = false."));
-    }
-    findings
 }
 
 /// The settings that the machine and the user give containerd, in the common form, with the release that reads them.
@@ -255,7 +217,7 @@ pub fn endpoint(inputs: &Inputs) -> Result<String> {
         return Ok(format!("unix://{}", paths::CONTAINERD_SOCKET));
     }
     let (keys, release) = asked(inputs.config, inputs.facts)?;
-    let socket = Settings::of(&keys, release).with_flags(&unit(inputs.facts).args()).socket;
+    let socket = Settings::of(&keys, release).with_flags(&unit::service(inputs.facts).args()).socket;
     Ok(format!("unix://{}", if socket.is_empty() { paths::CONTAINERD_SOCKET } else { &socket }))
 }
 

@@ -148,6 +148,7 @@ fn with_cri_enabled(main: &Value) -> Value {
 fn forms(main: &Value, release: Release) -> Result<Vec<Value>> {
     let declared = schema::declared(main);
     let mut long = schema::with_long_names(main);
+    schema::nest_flat_keys(&mut long, release);
     let of_settings = schema::of_cri_settings(&long);
     let newest = release.newest_schema();
     let is_readable = declared <= newest || release.is_newer_than_known();

@@ -15,8 +15,9 @@ use crate::model::{json, paths};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-/// nodestrap's own import, for settings that would lose against another import if they were in the main file.
-pub const LAST_IMPORT: &str = "/etc/containerd/nodestrap.toml";
+/// nodestrap's own import, for settings that would lose against another import if they were in the main file. Its
+/// name sorts last, as a pattern among the imports may match it.
+pub const LAST_IMPORT: &str = "/etc/containerd/zz-nodestrap.toml";
 
 /// The settings that are to be laid over the machine's.
 pub struct Changes {
@@ -180,8 +181,7 @@ fn lost(base: &Base, loaded: &Loaded, key: &[&str]) -> anyhow::Error {
     let last_file = loaded.files.last().map(|file| file.path.as_str());
     let culprit = base.loaded.source_of(key).filter(|path| *path != paths::CONTAINERD_CONFIG).or(last_file);
     bad!(
-        "{} would not be in force, as {} lets {} override it; move that file's settings to containerd.config, or \
-         set the key there",
+        "{} would not be in force, as {} lets {} override it; move that file's settings to containerd.config",
         loaded.spell(key),
         base.release,
         culprit.unwrap_or(paths::CONTAINERD_CONFIG)

@@ -17,7 +17,7 @@ const MIRROR: &str = "[[images.mirror]]\nregistry = 'docker.io'\nendpoints = ['h
 const NVIDIA: &str = "/usr/bin/nvidia-container-runtime";
 
 const IMPORT: &str = "/etc/containerd/conf.d/site.toml";
-const LAST_IMPORT: &str = "/etc/containerd/nodestrap.toml";
+const LAST_IMPORT: &str = "/etc/containerd/zz-nodestrap.toml";
 const HOSTS: &str = "/etc/containerd/certs.d";
 
 /// TOML from a short form: `;` ends a line, and `@G`, `@I` and `@R` stand for the tables of the three CRI plugins.
@@ -199,6 +199,14 @@ fn a_table_with_a_short_name_in_a_file_of_version_2_joins_the_long_one() {
     let planned = fresh("1.7.27", own).plan(&cluster(""));
     assert_eq!(Vec::from_iter(planned.containerd().runtimes.keys()), ["kata", "runc"]);
     assert_eq!(planned.containerd().sandbox_image, "a.test/pause:1");
+}
+
+/// containerd 1 reads such a key only while the `containerd` table, which a plan adds, is absent.
+#[test]
+fn a_key_that_containerd_1_reads_outside_its_table_stays_in_force() {
+    let planned = fresh("1.7.27", "version = 2; @G.snapshotter = 'zfs'").plan(&cluster(""));
+    assert_eq!(planned.containerd_config()["plugins"][GRPC]["containerd"]["snapshotter"], "zfs");
+    assert_eq!(planned.notes(), "");
 }
 
 #[test]
