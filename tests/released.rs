@@ -176,9 +176,10 @@ impl Sandbox {
             on_node("image check", "pod.json"),
             on_node("apply", ""),
             on_node("apply", "--set kubelet.config.maxPods=50"),
+            ("status.json", self.wait_for_json("node/run/nodestrap/status.json")),
+            on_node("status", ""),
             on_node("history", ""),
             on_node("rollback", ""),
-            ("status.json", self.wait_for_json("node/run/nodestrap/status.json")),
             on_node("apply", "--set node.name={no-such-placeholder}"),
         ];
 

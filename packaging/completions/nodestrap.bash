@@ -55,6 +55,9 @@ _nodestrap() {
             nodestrap,proxy)
                 cmd="nodestrap__subcmd__proxy"
                 ;;
+            nodestrap,rehearse)
+                cmd="nodestrap__subcmd__rehearse"
+                ;;
             nodestrap,reset)
                 cmd="nodestrap__subcmd__reset"
                 ;;
@@ -141,6 +144,9 @@ _nodestrap() {
                 ;;
             nodestrap__subcmd__help,proxy)
                 cmd="nodestrap__subcmd__help__subcmd__proxy"
+                ;;
+            nodestrap__subcmd__help,rehearse)
+                cmd="nodestrap__subcmd__help__subcmd__rehearse"
                 ;;
             nodestrap__subcmd__help,reset)
                 cmd="nodestrap__subcmd__help__subcmd__reset"
@@ -254,7 +260,7 @@ _nodestrap() {
 
     case "${cmd}" in
         nodestrap)
-            opts="-h -V --config --set --root --facts --simulate --output --help --version plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help"
+            opts="-h -V --config --set --root --facts --simulate --strict --output --help --version plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -292,7 +298,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__agent)
-            opts="-h --config --set --root --facts --simulate --output --help"
+            opts="-h --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -330,7 +336,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__apply)
-            opts="-h --wait --force --boot --config --set --root --facts --simulate --output --help"
+            opts="-h --wait --force --boot --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -372,7 +378,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__bundle)
-            opts="-h --file --config --set --root --facts --simulate --output --help"
+            opts="-h --file --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -414,7 +420,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__config)
-            opts="-h --config --set --root --facts --simulate --output --help check show schema user-data help"
+            opts="-h --config --set --root --facts --simulate --strict --output --help check show schema user-data help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -452,7 +458,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__config__subcmd__check)
-            opts="-h --config --set --root --facts --simulate --output --help"
+            opts="-h --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -574,7 +580,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__config__subcmd__schema)
-            opts="-h --config --set --root --facts --simulate --output --help"
+            opts="-h --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -612,7 +618,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__config__subcmd__show)
-            opts="-h --config --set --root --facts --simulate --output --help"
+            opts="-h --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -650,7 +656,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__config__subcmd__user__subcmd__data)
-            opts="-h --include --gzip --config --set --root --facts --simulate --output --help"
+            opts="-h --include --gzip --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -692,7 +698,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__doctor)
-            opts="-h --journal --config --set --root --facts --simulate --output --help"
+            opts="-h --journal --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -734,7 +740,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__explain)
-            opts="-h --config --set --root --facts --simulate --output --help"
+            opts="-h --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -772,7 +778,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__facts)
-            opts="-h --config --set --root --facts --simulate --output --help"
+            opts="-h --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -810,7 +816,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__help)
-            opts="plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help"
+            opts="plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1159,6 +1165,20 @@ _nodestrap() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        nodestrap__subcmd__help__subcmd__rehearse)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         nodestrap__subcmd__help__subcmd__reset)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
@@ -1244,7 +1264,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__history)
-            opts="-h --config --set --root --facts --simulate --output --help"
+            opts="-h --diff --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1282,7 +1302,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__image)
-            opts="-h --config --set --root --facts --simulate --output --help resolve rewrite list check pull help"
+            opts="-h --config --set --root --facts --simulate --strict --output --help resolve rewrite list check pull help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1320,7 +1340,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__image__subcmd__check)
-            opts="-h --config --set --root --facts --simulate --output --help"
+            opts="-h --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1456,7 +1476,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__image__subcmd__list)
-            opts="-h --config --set --root --facts --simulate --output --help"
+            opts="-h --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1494,7 +1514,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__image__subcmd__pull)
-            opts="-h --config --set --root --facts --simulate --output --help"
+            opts="-h --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1532,7 +1552,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__image__subcmd__resolve)
-            opts="-h --explain --config --set --root --facts --simulate --output --help"
+            opts="-h --explain --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1570,7 +1590,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__image__subcmd__rewrite)
-            opts="-h --in-place --check --config --set --root --facts --simulate --output --help"
+            opts="-h --in-place --check --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1608,7 +1628,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__labeler)
-            opts="-h --kubeconfig --once --config --set --root --facts --simulate --output --help"
+            opts="-h --kubeconfig --once --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1650,12 +1670,16 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__plan)
-            opts="-h --check --config --set --root --facts --simulate --output --help"
+            opts="-h --check --from --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
+                --from)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --config)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -1688,7 +1712,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__proxy)
-            opts="-h --listen --upstream --server-name --ca-cert --client-cert --client-key --config --set --root --facts --simulate --output --help cert sidecar help"
+            opts="-h --listen --upstream --server-name --ca-cert --client-cert --client-key --config --set --root --facts --simulate --strict --output --help cert sidecar help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1750,7 +1774,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__proxy__subcmd__cert)
-            opts="-h --ca-cert --ca-key --dir --group --lifetime --for-sidecar --config --set --root --facts --simulate --output --help"
+            opts="-h --ca-cert --ca-key --dir --group --lifetime --for-sidecar --renew-within --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1773,6 +1797,10 @@ _nodestrap() {
                     return 0
                     ;;
                 --lifetime)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --renew-within)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1864,7 +1892,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__proxy__subcmd__sidecar)
-            opts="-h --image --config --set --root --facts --simulate --output --help"
+            opts="-h --image --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1905,13 +1933,59 @@ _nodestrap() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
-        nodestrap__subcmd__reset)
-            opts="-h --config --set --root --facts --simulate --output --help"
+        nodestrap__subcmd__rehearse)
+            opts="-h --timeout --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
+                --timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --set)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --root)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --facts)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --simulate)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        nodestrap__subcmd__reset)
+            opts="-h --dry-run --retire --drain-timeout --no-drain --config --set --root --facts --simulate --strict --output --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --drain-timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --config)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -1944,7 +2018,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__rollback)
-            opts="-h --config --set --root --facts --simulate --output --help"
+            opts="-h --dry-run --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1982,7 +2056,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__simulate)
-            opts="-h --listen --user-data --delay --config --set --root --facts --simulate --output --help"
+            opts="-h --listen --user-data --delay --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -2032,7 +2106,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__status)
-            opts="-h --config --set --root --facts --simulate --output --help"
+            opts="-h --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -2070,7 +2144,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__token)
-            opts="-h --cluster-name --region --config --set --root --facts --simulate --output --help"
+            opts="-h --cluster-name --region --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -2116,7 +2190,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__wait)
-            opts="-h --count --interval --timeout --ca-cert --client-cert --client-key --config --set --root --facts --simulate --output --help"
+            opts="-h --count --interval --timeout --ca-cert --client-cert --client-key --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0

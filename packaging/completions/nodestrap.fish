@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_nodestrap_global_optspecs
-    string join \n config= set= root= facts= simulate= output= h/help V/version
+    string join \n config= set= root= facts= simulate= strict output= h/help V/version
 end
 
 function __fish_nodestrap_needs_command
@@ -29,20 +29,22 @@ complete -c nodestrap -n "__fish_nodestrap_needs_command" -l set -d 'Set one key
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_needs_command" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_needs_command" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_needs_command" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -s V -l version -d 'Print version'
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "plan" -d 'Show what apply would change, and change nothing'
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "apply" -d 'Make the node match the plan, or leave it on the last good config'
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "rollback" -d 'Return to an earlier generation'
-complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "history" -d 'List the generations that are kept'
+complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "history" -d 'List the generations that are kept, or show what one of them changed'
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "reset" -d 'Stop what nodestrap started, and put back every file that it replaced'
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "facts" -d 'Print what nodestrap knows of this machine'
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "config" -d 'Check, show or package the config'
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "image" -d 'Resolve, rewrite, check and pull images'
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "proxy" -d 'Serve kube-apiserver\'s health endpoints to callers without credentials'
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "agent" -d 'Keep the Node\'s labels true, and drain it before the instance goes'
+complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "rehearse" -d 'Have the running agent act on a made-up notice: it really drains the node, then lifts the cordon'
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "labeler" -d 'On the control plane: set the role labels that a node may not give itself'
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "wait" -d 'Wait for a URL to answer with success several times in a row'
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "status" -d 'Show the node\'s state on one screen'
@@ -52,14 +54,16 @@ complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "bundle" -d 'Wri
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "token" -d 'Print an ExecCredential for an EKS cluster'
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "simulate" -d 'Serve a scripted metadata service on loopback'
 complete -c nodestrap -n "__fish_nodestrap_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand plan" -l from -d 'Compare with this config, not with the node\'s files; takes what --config takes, and repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand plan" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand plan" -l set -d 'Set one key, over all sources; repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand plan" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand plan" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand plan" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand plan" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand plan" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand plan" -l check -d 'Exit 3 if apply would change anything, and 1 if something could not be compared'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand plan" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand plan" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l wait -d 'How far to follow the node [default: healthy, and none with --root]' -r -f -a "none\t''
 healthy\t''
@@ -70,52 +74,64 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l set -d 'Se
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l force -d 'Apply a config even though it was rolled back before'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l force -d 'Apply a config that was rolled back before, or move a joined node to an API server that does not take it yet'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l boot -d 'As nodestrap.service runs it: keep trying, and meanwhile start kubelet from the files in place'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand rollback" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand rollback" -l set -d 'Set one key, over all sources; repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand rollback" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand rollback" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand rollback" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand rollback" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand rollback" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand rollback" -l dry-run -d 'Show what would change, and change nothing'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand rollback" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand rollback" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand history" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand history" -l set -d 'Set one key, over all sources; repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand history" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand history" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand history" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand history" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand history" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand history" -l diff -d 'Show how each generation\'s files differ from those of the one before, without secrets'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand history" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand history" -s h -l help -d 'Print help'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand reset" -l drain-timeout -d 'How long the drain may take. If pods remain, nothing is reset' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand reset" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand reset" -l set -d 'Set one key, over all sources; repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand reset" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand reset" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand reset" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand reset" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand reset" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand reset" -l dry-run -d 'Show what would be removed, restored and left, and change nothing'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand reset" -l retire -d 'Drain the node first, and remove kubelet\'s kubeconfig, certificates and keys too'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand reset" -l no-drain -d 'Retire the node without a drain, as when its cluster is gone'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand reset" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand reset" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand facts" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand facts" -l set -d 'Set one key, over all sources; repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand facts" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand facts" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand facts" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand facts" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand facts" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand facts" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand facts" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -l set -d 'Set one key, over all sources; repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -s h -l help -d 'Print help'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -f -a "check" -d 'Validate the config, as far as that needs no facts'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -f -a "check" -d 'Validate the config, as far as that needs no facts, and report every error with its file and line'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -f -a "show" -d 'Print the merged config as TOML, with each value\'s source and without secrets'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -f -a "schema" -d 'Print a JSON Schema of the config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -f -a "user-data" -d 'Check a config, and print it as user data for EC2'
@@ -125,24 +141,27 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_s
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from check" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from check" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from check" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from check" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from check" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from check" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from check" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from show" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from show" -l set -d 'Set one key, over all sources; repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from show" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from show" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from show" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from show" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from show" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from show" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from show" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from schema" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from schema" -l set -d 'Set one key, over all sources; repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from schema" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from schema" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from schema" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from schema" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from schema" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from schema" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from schema" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from user-data" -l include -d 'A cloud-config or script to send along; repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from user-data" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
@@ -150,11 +169,12 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_s
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from user-data" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from user-data" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from user-data" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from user-data" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from user-data" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from user-data" -l gzip -d 'Compress it'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from user-data" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from user-data" -s h -l help -d 'Print help'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from help" -f -a "check" -d 'Validate the config, as far as that needs no facts'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from help" -f -a "check" -d 'Validate the config, as far as that needs no facts, and report every error with its file and line'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from help" -f -a "show" -d 'Print the merged config as TOML, with each value\'s source and without secrets'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from help" -f -a "schema" -d 'Print a JSON Schema of the config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from help" -f -a "user-data" -d 'Check a config, and print it as user data for EC2'
@@ -164,8 +184,9 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and not __fis
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and not __fish_seen_subcommand_from resolve rewrite list check pull help" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and not __fish_seen_subcommand_from resolve rewrite list check pull help" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and not __fish_seen_subcommand_from resolve rewrite list check pull help" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and not __fish_seen_subcommand_from resolve rewrite list check pull help" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and not __fish_seen_subcommand_from resolve rewrite list check pull help" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and not __fish_seen_subcommand_from resolve rewrite list check pull help" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and not __fish_seen_subcommand_from resolve rewrite list check pull help" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and not __fish_seen_subcommand_from resolve rewrite list check pull help" -f -a "resolve" -d 'Print each reference as the rules resolve it'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and not __fish_seen_subcommand_from resolve rewrite list check pull help" -f -a "rewrite" -d 'Resolve the images in YAML and JSON manifests, changing nothing else'
@@ -178,43 +199,48 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_se
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from resolve" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from resolve" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from resolve" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from resolve" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from resolve" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from resolve" -l explain -d 'Also say which rules gave each result'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from resolve" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from resolve" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from rewrite" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from rewrite" -l set -d 'Set one key, over all sources; repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from rewrite" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from rewrite" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from rewrite" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from rewrite" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from rewrite" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from rewrite" -l in-place -d 'Replace the files, and only if all of them parse'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from rewrite" -l check -d 'Only list what would change, and exit 3 if anything would'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from rewrite" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from rewrite" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from list" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from list" -l set -d 'Set one key, over all sources; repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from list" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from list" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from list" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from list" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from list" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from list" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from list" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from check" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from check" -l set -d 'Set one key, over all sources; repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from check" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from check" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from check" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from check" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from check" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from check" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from check" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from pull" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from pull" -l set -d 'Set one key, over all sources; repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from pull" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from pull" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from pull" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from pull" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from pull" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from pull" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from pull" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from help" -f -a "resolve" -d 'Print each reference as the rules resolve it'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand image; and __fish_seen_subcommand_from help" -f -a "rewrite" -d 'Resolve the images in YAML and JSON manifests, changing nothing else'
@@ -233,8 +259,9 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and not __fis
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and not __fish_seen_subcommand_from cert sidecar help" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and not __fish_seen_subcommand_from cert sidecar help" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and not __fish_seen_subcommand_from cert sidecar help" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and not __fish_seen_subcommand_from cert sidecar help" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and not __fish_seen_subcommand_from cert sidecar help" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and not __fish_seen_subcommand_from cert sidecar help" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and not __fish_seen_subcommand_from cert sidecar help" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and not __fish_seen_subcommand_from cert sidecar help" -f -a "cert" -d 'Make the proxy\'s client certificate from the cluster\'s CA, or renew it'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and not __fish_seen_subcommand_from cert sidecar help" -f -a "sidecar" -d 'Print kube-apiserver\'s static pod with the proxy added and its probes pointed at it'
@@ -244,14 +271,16 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_se
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from cert" -l dir -d 'Where to write ca.crt, client.crt and client.key [default: /etc/nodestrap/proxy]' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from cert" -l group -d 'A group for single checks: system:monitoring, or one bound to a narrower role' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from cert" -l lifetime -d 'How long it is valid' -r
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from cert" -l renew-within -d 'Keep a certificate that fits the CA and the group, unless it ends within this time' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from cert" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from cert" -l set -d 'Set one key, over all sources; repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from cert" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from cert" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from cert" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from cert" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from cert" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from cert" -l for-sidecar -d 'Let the sidecar\'s user read the key, in place of nodestrap-proxy.service\'s'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from cert" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from cert" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from sidecar" -l image -d 'The proxy\'s image, before the image rules' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from sidecar" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
@@ -259,8 +288,9 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_se
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from sidecar" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from sidecar" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from sidecar" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from sidecar" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from sidecar" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from sidecar" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from sidecar" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from help" -f -a "cert" -d 'Make the proxy\'s client certificate from the cluster\'s CA, or renew it'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand proxy; and __fish_seen_subcommand_from help" -f -a "sidecar" -d 'Print kube-apiserver\'s static pod with the proxy added and its probes pointed at it'
@@ -270,18 +300,30 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand agent" -l set -d 'Se
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand agent" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand agent" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand agent" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand agent" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand agent" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand agent" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand agent" -s h -l help -d 'Print help'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand rehearse" -l timeout -d 'How long the hooks and the drain may take' -r
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand rehearse" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand rehearse" -l set -d 'Set one key, over all sources; repeats' -r
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand rehearse" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand rehearse" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand rehearse" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand rehearse" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
+json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand rehearse" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand rehearse" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand labeler" -l kubeconfig -d 'Overrides labeler.kubeconfig' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand labeler" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand labeler" -l set -d 'Set one key, over all sources; repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand labeler" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand labeler" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand labeler" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand labeler" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand labeler" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand labeler" -l once -d 'Label the Nodes that there are now, and exit'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand labeler" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand labeler" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand wait" -l count -d 'How many successes in a row are needed; 0 turns the check off' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand wait" -l interval -d 'The time between checks' -r
@@ -294,16 +336,18 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand wait" -l set -d 'Set
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand wait" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand wait" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand wait" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand wait" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand wait" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand wait" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand wait" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand status" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand status" -l set -d 'Set one key, over all sources; repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand status" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand status" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand status" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand status" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand status" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand status" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand status" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand doctor" -l journal -d 'Judge only this log, in journalctl\'s json, short, short-iso or cat format; - is standard input' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand doctor" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
@@ -311,16 +355,18 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand doctor" -l set -d 'S
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand doctor" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand doctor" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand doctor" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand doctor" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand doctor" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand doctor" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand doctor" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand explain" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand explain" -l set -d 'Set one key, over all sources; repeats' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand explain" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand explain" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand explain" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand explain" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand explain" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand explain" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand explain" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand bundle" -l file -d 'The tar.gz to write' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand bundle" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
@@ -328,8 +374,9 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand bundle" -l set -d 'S
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand bundle" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand bundle" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand bundle" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand bundle" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand bundle" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand bundle" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand bundle" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand token" -l cluster-name -d 'The cluster [default: cluster.eks-name]' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand token" -l region -d 'Its region [default: AWS_REGION, else this instance\'s]' -r
@@ -338,8 +385,9 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand token" -l set -d 'Se
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand token" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand token" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand token" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand token" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand token" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand token" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand token" -s h -l help -d 'Print help'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand simulate" -l listen -d 'A loopback address; port 0 takes a free one' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand simulate" -l user-data -d 'Serve this file as the instance\'s user data' -r
@@ -349,29 +397,31 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand simulate" -l set -d 
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand simulate" -l root -d 'Read and write the host\'s files below DIR, and leave systemd, the kernel and containerd alone' -r -F
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand simulate" -l facts -d 'Use facts recorded by `facts --output json` instead of asking' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand simulate" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand simulate" -l output -d 'The format of results on standard output' -r -f -a "text\t''
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand simulate" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand simulate" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand simulate" -s h -l help -d 'Print help'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "plan" -d 'Show what apply would change, and change nothing'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "apply" -d 'Make the node match the plan, or leave it on the last good config'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "rollback" -d 'Return to an earlier generation'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "history" -d 'List the generations that are kept'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "reset" -d 'Stop what nodestrap started, and put back every file that it replaced'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "facts" -d 'Print what nodestrap knows of this machine'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "config" -d 'Check, show or package the config'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "image" -d 'Resolve, rewrite, check and pull images'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "proxy" -d 'Serve kube-apiserver\'s health endpoints to callers without credentials'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "agent" -d 'Keep the Node\'s labels true, and drain it before the instance goes'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "labeler" -d 'On the control plane: set the role labels that a node may not give itself'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "wait" -d 'Wait for a URL to answer with success several times in a row'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "status" -d 'Show the node\'s state on one screen'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "doctor" -d 'Find out what is wrong with the node, root cause first; exits 1 on an error'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "explain" -d 'Say what a finding\'s code means; without one, list them all'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "bundle" -d 'Write config, facts, plan, units, logs and findings, without secrets, for a support ticket'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "token" -d 'Print an ExecCredential for an EKS cluster'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "simulate" -d 'Serve a scripted metadata service on loopback'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent labeler wait status doctor explain bundle token simulate help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from config" -f -a "check" -d 'Validate the config, as far as that needs no facts'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "plan" -d 'Show what apply would change, and change nothing'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "apply" -d 'Make the node match the plan, or leave it on the last good config'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "rollback" -d 'Return to an earlier generation'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "history" -d 'List the generations that are kept, or show what one of them changed'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "reset" -d 'Stop what nodestrap started, and put back every file that it replaced'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "facts" -d 'Print what nodestrap knows of this machine'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "config" -d 'Check, show or package the config'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "image" -d 'Resolve, rewrite, check and pull images'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "proxy" -d 'Serve kube-apiserver\'s health endpoints to callers without credentials'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "agent" -d 'Keep the Node\'s labels true, and drain it before the instance goes'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "rehearse" -d 'Have the running agent act on a made-up notice: it really drains the node, then lifts the cordon'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "labeler" -d 'On the control plane: set the role labels that a node may not give itself'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "wait" -d 'Wait for a URL to answer with success several times in a row'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "status" -d 'Show the node\'s state on one screen'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "doctor" -d 'Find out what is wrong with the node, root cause first; exits 1 on an error'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "explain" -d 'Say what a finding\'s code means; without one, list them all'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "bundle" -d 'Write config, facts, plan, units, logs and findings, without secrets, for a support ticket'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "token" -d 'Print an ExecCredential for an EKS cluster'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "simulate" -d 'Serve a scripted metadata service on loopback'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish_seen_subcommand_from plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from config" -f -a "check" -d 'Validate the config, as far as that needs no facts, and report every error with its file and line'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from config" -f -a "show" -d 'Print the merged config as TOML, with each value\'s source and without secrets'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from config" -f -a "schema" -d 'Print a JSON Schema of the config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from config" -f -a "user-data" -d 'Check a config, and print it as user data for EC2'

@@ -50,7 +50,8 @@ impl<'a> Agent<'a> {
 /// Loads the config, with `[agent]` as the current generation has it. A config that `apply` refuses leaves the node
 /// running on that generation, and the node must still be drained. A config named on the command line must be valid.
 async fn load_config(loader: &ConfigLoader, state: &State) -> Result<Config> {
-    const SCOPE: Scope = Scope::WholeConfigWithFacts;
+    // The instance's facts are not fetched with it, or one that fails would hold the start up for `cloud.timeout`.
+    const SCOPE: Scope = Scope::WholeConfig;
     if !loader.sources().is_empty() {
         return loader.load(SCOPE).await;
     }

@@ -19,6 +19,7 @@ spec:
     - {name: LOOKS_LIKE_A_NUMBER, value: "0644"}
     image: registry.k8s.io/kube-apiserver:v1.34.3
     livenessProbe:
+      timeoutSeconds: 15
       failureThreshold: 8
       httpGet: {host: 192.0.2.10, path: /livez, port: probe-port, scheme: HTTPS}
       initialDelaySeconds: 10
@@ -26,11 +27,13 @@ spec:
     ports:
     - {containerPort: 6443, name: probe-port, protocol: TCP}
     readinessProbe:
+      timeoutSeconds: 15
       httpGet: {host: 192.0.2.10, path: "/readyz?exclude=etcd", port: probe-port, scheme: HTTPS}
       periodSeconds: 1
     resources:
       requests: {cpu: 250m}
     startupProbe:
+      timeoutSeconds: 15
       failureThreshold: 24
       httpGet: {host: 192.0.2.10, path: /livez, port: probe-port, scheme: HTTPS}
     volumeMounts:

@@ -81,7 +81,7 @@ def test_going_back_to_a_generation_without_settings_gives_the_agent_its_default
 def test_apply_and_rollback_restart_a_running_proxy_on_their_settings():
     ca = Cert.authority("kubernetes")
     config = "/etc/nodestrap/config.toml"
-    with Container() as node, Upstream(ca, ("127.0.0.1", 6443)):
+    with Container() as node, Upstream(ca) as upstream:
         node.run("echo 'u nodestrap-proxy' | systemd-sysusers -")
         node.put("/etc/kubernetes/pki/ca.crt", ca.pem)
         node.put("/etc/kubernetes/pki/ca.key", ca.key_pem, 0o600)
@@ -93,10 +93,9 @@ def test_apply_and_rollback_restart_a_running_proxy_on_their_settings():
         def serves(port):
             return wait_for(f"port {port}", lambda: urllib.request.urlopen(f"http://127.0.0.1:{port}/readyz").status)
 
+        base = f'cloud.provider = "none"\nkubelet.version = "1.34.3"\nproxy.upstream = "{upstream.url}"\n'
         for port in (4001, 4002):
-            node.put(
-                config, f'cloud.provider = "none"\nkubelet.version = "1.34.3"\nproxy.listen = "127.0.0.1:{port}"\n'
-            )
+            node.put(config, base + f'proxy.listen = "127.0.0.1:{port}"\n')
             node.run("nodestrap apply")
             assert serves(port) == 200
         node.run("nodestrap rollback")

@@ -57,6 +57,9 @@ codes! {
     InodesFull "inodes-full" Error
         "A file system that the node needs has no inodes left."
         "Remove small files from it, such as old logs and unused images.";
+    NotAFile "not-a-file" Error
+        "A directory, named pipe, socket or device lies where a file is expected."
+        "Remove it, or put a regular file in its place.";
     WriteFailed "write-failed" Error
         "A file could not be written."
         "Make the path a regular file on a writable disk with free space, and apply again as root.";

@@ -6,8 +6,9 @@ use std::ops::Range;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-/// The most memory that the trees of one YAML text may take. A larger text is masked by shape alone.
-const LARGEST_TREES: usize = 64 << 20;
+/// How many times the size of a YAML text its trees may take. Only aliases lead past that, and such a text is masked by
+/// shape alone.
+const MOST_GROWTH: usize = 100;
 
 #[derive(Debug)]
 pub(super) enum Value {
@@ -43,7 +44,7 @@ pub(super) fn parse(text: &str) -> Option<Vec<Value>> {
     if let Ok(table) = DeTable::parse(text) {
         return Some(vec![from_toml_table(table.get_ref(), text)]);
     }
-    let mut reader = YamlReader { bytes_left: LARGEST_TREES };
+    let mut reader = YamlReader { bytes_left: text.len() * MOST_GROWTH };
     let mut documents = Vec::new();
     let parsed = yaml_tree::each_document(text, |nodes| {
         documents.push(reader.value(nodes, 0, 0));
