@@ -113,7 +113,7 @@ BAD = {
     "misspelt flag": ("kubelet.args = ['--node-label=a=b']", "--node-labels"),
     "stray word": ("kubelet.args = ['--fail-swap-on', 'false']", "kubelet.args[1]", "--name=value"),
     "flag and value in one item": ("kubelet.args = ['--max-pods 9']", "--name=value"),
-    "old kubelet": ("kubelet.version = '1.8.0'", "1.9 to 1.35"),
+    "old kubelet": ("kubelet.version = '1.8.0'", "1.9 to 1.37"),
     "text for a number": (f"{CLUSTER}[kubelet.config]\nmaxPods = '110'", "kubelet.config.maxPods"),
     "text for a switch": (f"{CLUSTER}[kubelet.config]\nfailSwapOn = 'false'", "kubelet.config.failSwapOn"),
     "one address for a list": (f"{CLUSTER}[kubelet.config]\nclusterDNS = '10.0.0.1'", "kubelet.config.clusterDNS"),

@@ -65,8 +65,10 @@ fn syntax_faults(source: &str, text: &str, line_index: &LineIndex, errors: &[tom
 /// What to add to the parser's complaint where the cause is a limit or a character that is hard to see.
 fn hint(text: &str, line_number: usize, error: &toml::de::Error) -> String {
     let line = text.lines().nth(line_number - 1).unwrap_or_default();
-    // The parser gives no position for a key with too many dots, and gives one for every other error.
-    let is_too_deep = error.span().is_none_or(|span| open_brackets(text, span.start) > limits::NESTING);
+    // The parser's errors have no kinds, so the text must tell that it met its own limit on nesting.
+    let key = line.split('=').next().unwrap_or_default();
+    let offset = error.span().map_or(0, |span| span.start);
+    let is_too_deep = key.matches('.').count() > limits::NESTING || open_brackets(text, offset) > limits::NESTING;
     if is_too_deep {
         format!(" (the limit is {} levels)", limits::NESTING)
     } else if line.contains(TYPOGRAPHIC_QUOTES) {

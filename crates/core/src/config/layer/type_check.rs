@@ -1,7 +1,7 @@
 //! Checks a layer against the config's keys, and puts what does not fit into the user's words.
 
-use super::Layer;
 use super::typed_reader::{Cause, Misfit, Reader};
+use super::{Layer, check_size};
 use crate::config::{keys, nodeconfig};
 use crate::model::error::nearest;
 use crate::model::fault::Fault;
@@ -11,8 +11,12 @@ use serde::Deserialize;
 
 impl Layer {
     /// Notes each unknown key and each value of the wrong type in `faults` and `refused_keys`. It fails only if there
-    /// are more of them than are worth listing.
+    /// are more of them than are worth listing, or if the layer is past a limit.
     pub fn checked(mut self) -> Result<Self> {
+        // Reading spells out the whole key of every value. TOML is bounded as it is parsed, but a NodeConfig is not.
+        if self.is_nodeconfig {
+            check_size(&self.source, [&self.value])?;
+        }
         // serde stops at the first misfit, so the layer is read again without that key until the rest fits.
         while let Some(misfit) = self.first_misfit() {
             let key = misfit.key.unwrap_or_default();
