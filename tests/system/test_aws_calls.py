@@ -81,6 +81,29 @@ def test_the_config_s_profile_gives_the_key(node, ec2, tmp_path):
     assert ec2.access_keys == ["INPROFILE"]
 
 
+def test_the_config_s_web_identity_is_traded_for_a_key(node, ec2, imds, tmp_path):
+    """The stand-in for the metadata service plays STS here."""
+    reply = """<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>
+        <AccessKeyId>ASSUMED</AccessKeyId><SecretAccessKey>s3cr3t</SecretAccessKey><SessionToken>t</SessionToken>
+        <Expiration>2099-01-01T00:00:00Z</Expiration>
+        </Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>"""
+    imds.fail("/", body=reply)
+    (tmp_path / "identity").write_text("a.b.c")
+    config = needs_name(AWS_WEB_IDENTITY_TOKEN_FILE=f"{tmp_path}/identity", AWS_ROLE_ARN="arn:aws:iam::1:role/node")
+    node.call("apply", config=config, env=FROM_ROLE | {"AWS_ENDPOINT_URL_STS": imds.url})
+    assert ec2.access_keys == ["ASSUMED"]
+
+
+def test_the_config_s_ca_bundle_makes_a_private_endpoint_trusted(node, ca):
+    with AwsApi(ca.issue("ec2", sans=["127.0.0.1"])) as ec2:
+        ec2.instances[INSTANCE_ID], ec2.private_dns_name = None, NAME
+        untrusting = needs_name(AWS_ENDPOINT_URL_EC2=ec2.url)
+        node.refusal("--set", "cloud.api-timeout=400ms", config=untrusting, status=1)
+        assert ec2.calls == []
+        node.call("apply", config=needs_name(AWS_ENDPOINT_URL_EC2=ec2.url, AWS_CA_BUNDLE=str(ca.path)))
+    assert node.flags()["hostname-override"] == NAME
+
+
 @pytest.mark.parametrize(("instance_type", "pods"), [("g4ad.xlarge", 8), ("a1.large", 29), ("dl1.24xlarge", 737)])
 def test_a_type_that_aws_has_stopped_listing_needs_no_call(node, imds, ec2, instance_type, pods):
     imds.items["instance-type"] = instance_type

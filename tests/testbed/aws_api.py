@@ -1,5 +1,6 @@
 """A stand-in for DescribeInstances and the Auto Scaling lifecycle calls, for what moto cannot do or be made to fail."""
 
+import ssl
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -7,6 +8,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from .moto import PORT
+from .pki import Cert
 from .process import Service
 
 GROUP = "workers"
@@ -21,9 +23,10 @@ def _elements(**fields: object) -> str:
 class AwsApi(Service):
     """It takes moto's port, where AWS_ENDPOINT_URL points."""
 
-    url = f"http://127.0.0.1:{PORT}"
-
-    def __init__(self) -> None:
+    def __init__(self, cert: Cert | None = None) -> None:
+        """With a certificate it speaks TLS."""
+        self.url = f"{'https' if cert else 'http'}://127.0.0.1:{PORT}"
+        self._cert = cert
         self.instances: dict[str, str | None] = {}  # the lifecycle by ID; None is on-demand
         self.private_dns_name: str | None = None  # of every instance
         self.delay = 0.0  # the seconds before each reply
@@ -38,6 +41,10 @@ class AwsApi(Service):
     def start(self) -> None:
         self._server = _Server(("127.0.0.1", PORT), _Handler)
         self._server.api = self
+        if self._cert:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(self._cert.path, self._cert.key_path)
+            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def stop(self) -> None:
