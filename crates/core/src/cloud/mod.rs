@@ -92,7 +92,7 @@ impl Instance {
                 ami_id: Some(EXAMPLE_WORD.into()),
                 private_dns_name: Some(EXAMPLE_WORD.into()),
                 target_lifecycle_state: None,
-                eni_limits: None,
+                eni_limits: Some(aws::EniLimits { interfaces: 3, addresses_per_interface: 10 }),
             }),
         }
     }
