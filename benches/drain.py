@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from agent import Bench
@@ -22,17 +22,21 @@ PODS = "/api/v1/namespaces/default/pods"
 # With this, a pod is about 12 kB, as one with a few containers and their settings is.
 PADDING = {"example.test/padding": "x" * 10_000}
 TARGET_SECONDS, TARGET_MIB = 2, 16
+NOTICE_SECONDS = 120  # as long as a spot instance lasts after its notice
 
 
-@dataclass
-class Figures:
-    """One value for each round."""
+@dataclass(frozen=True)
+class Round:
+    evicted: int  # of the running pods
+    seconds: float  # until the last of those evictions was sent
+    anonymous_mib: float
 
-    seconds: list[float] = field(default_factory=list)
-    anonymous_mib: list[float] = field(default_factory=list)
 
-    def cells(self) -> tuple[str, str]:
-        return f"{min(self.seconds):.2f} to {max(self.seconds):.2f} s", f"{max(self.anonymous_mib):.1f} MiB"
+def row(program: str, rounds: list[Round]) -> tuple[str, str, str, str]:
+    """The worst of each figure."""
+    evicted = f"{min(one.evicted for one in rounds)} of {RUNNING}"
+    seconds = f"{max(one.seconds for one in rounds):.2f} s"
+    return program, evicted, seconds, f"{max(one.anonymous_mib for one in rounds):.1f} MiB"
 
 
 def create_pods(bench: Bench, prefix: str, count: int, phase: str) -> None:
@@ -47,14 +51,13 @@ def create_pods(bench: Bench, prefix: str, count: int, phase: str) -> None:
 
 @contextmanager
 def running_pods(bench: Bench) -> Iterator[None]:
-    # kubectl evicts the finished pods too, in the order of their names. The running ones come first, which suits it.
-    create_pods(bench, "busy", RUNNING, "Running")
+    create_pods(bench, "running", RUNNING, "Running")
     time.sleep(3)  # for the API server to come to rest
     yield
-    bench.plane.admin.delete(f"{PODS}?labelSelector=kind%3Dbusy", {"gracePeriodSeconds": 0})
+    bench.plane.admin.delete(f"{PODS}?labelSelector=kind%3Drunning", {"gracePeriodSeconds": 0})
 
 
-def measure(bench: Bench, process: Process, start: datetime, figures: Figures) -> None:
+def measure(bench: Bench, process: Process, start: datetime) -> Round:
     """The kernel keeps no peak of anonymous memory, so it is sampled until the last running pod is evicted."""
     samples: list[float] = []
     done = threading.Event()
@@ -64,36 +67,38 @@ def measure(bench: Bench, process: Process, start: datetime, figures: Figures) -
             with suppress(OSError, ValueError):
                 samples.append(Memory.of(process.pid).anonymous)
 
+    def evictions(at_least: int) -> list[datetime]:
+        return bench.times("/pods/running-", "requestReceivedTimestamp", at_least, timeout=NOTICE_SECONDS)
+
     (sampler := threading.Thread(target=sample)).start()
     try:
-        times = bench.times("/pods/busy-", "requestReceivedTimestamp", RUNNING, timeout=1800)
+        with suppress(TimeoutError):
+            evictions(RUNNING)
+        times = evictions(1)
     finally:
         done.set()
         sampler.join()
-    figures.seconds.append((max(times) - start).total_seconds())
-    figures.anonymous_mib.append(max(samples))
+    return Round(len(times), (max(times) - start).total_seconds(), max(samples))
 
 
-def drain_by_agent(bench: Bench) -> Figures:
-    figures = Figures()
+def drain_by_agent(bench: Bench) -> list[Round]:
+    rounds = []
     with Imds() as imds, bench.agent() as agent:
         for _ in range(ROUNDS):
             with running_pods(bench):
-                measure(bench, agent, bench.raise_notice(imds), figures)
+                rounds.append(measure(bench, agent, bench.raise_notice(imds)))
                 bench.withdraw_notice(imds)
-    return figures
+    return rounds
 
 
-def drain_by_kubectl(bench: Bench) -> Figures:
-    """One round, since it removes finished pods as well. It has no notice to wait for, and no DaemonSets to look up."""
-    figures = Figures()
+def drain_by_kubectl(bench: Bench) -> Round:
+    """It limits its own rate of requests, and evicts the finished pods too, which leaves nothing for a second round."""
     options = f"--kubeconfig={bench.root}/var/lib/kubelet/kubeconfig", f"--cache-dir={bench.root}/cache"
     with running_pods(bench):
         bench.offset = bench.audit.stat().st_size
         start = datetime.now(UTC)
         with Process("kubectl", *options, "drain", "node1", "--force", "--ignore-daemonsets") as kubectl:
-            measure(bench, kubectl, start, figures)
-    return figures
+            return measure(bench, kubectl, start)
 
 
 def main() -> None:
@@ -103,14 +108,16 @@ def main() -> None:
         create_pods(bench, "finished", FINISHED, "Succeeded")
         agent = drain_by_agent(bench)
         kubectl = drain_by_kubectl(bench)
-    result = met(max(agent.seconds) <= TARGET_SECONDS), met(max(agent.anonymous_mib) <= TARGET_MIB)
+    is_quick = all(one.evicted == RUNNING and one.seconds <= TARGET_SECONDS for one in agent)
+    is_small = all(one.anonymous_mib <= TARGET_MIB for one in agent)
     rows = [
-        (f"nodestrap agent, from the notice, {ROUNDS} rounds", *agent.cells()),
-        ("kubectl drain, from its start", f"{kubectl.seconds[0]:.2f} s", kubectl.cells()[1]),
-        ("Target", f"{TARGET_SECONDS} s: {result[0]}", f"{TARGET_MIB} MiB: {result[1]}"),
+        row(f"nodestrap agent, from the notice, worst of {ROUNDS}", agent),
+        row("kubectl drain, from its start", [kubectl]),
+        ("Target", "all", f"{TARGET_SECONDS} s: {met(is_quick)}", f"{TARGET_MIB} MiB: {met(is_small)}"),
     ]
+    header = ["Program", f"Running pods evicted in {NOTICE_SECONDS} s", "Last of them sent", "Peak anonymous memory"]
     print(f"## Drain of {RUNNING} running pods beside {FINISHED:,} finished ones\n\n{hardware()}\n")
-    print(table(["Program", "Last running pod's eviction sent", "Peak anonymous memory"], rows))
+    print(table(header, rows))
 
 
 if __name__ == "__main__":

@@ -96,7 +96,13 @@ impl<'a> Agent<'a> {
         let kubelets_kubeconfig = runtime.kubeconfig.as_deref().unwrap_or(paths::KUBECONFIG);
         let kubeconfig = config.agent.kubeconfig.as_deref().unwrap_or(kubelets_kubeconfig);
         let proxies = http::own_environment(Some(&runtime.proxies));
-        let kube = Kube::as_kubelet(kube::Source::File(kubeconfig.to_owned()), root, &proxies);
+        let source = kube::Source::File(kubeconfig.to_owned());
+        // kubelet's variables could make the plugin of another kubeconfig log in as kubelet.
+        let kube = if kubeconfig == kubelets_kubeconfig {
+            Kube::as_kubelet(source, root, &proxies)
+        } else {
+            Kube::new(source, root, &proxies)
+        };
         Self {
             root,
             gatherer,

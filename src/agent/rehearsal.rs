@@ -96,14 +96,12 @@ impl Agent<'_> {
         wait_until(MESSAGE_TIME, || self.want.borrow().notices.iter().any(|known| notices.contains(known))).await;
         let is_over = || self.progress().is_main_work_over(&self.want.borrow());
         wait_until(request.timeout.duration, || is_over() || self.has_real_cordon_reason()).await;
-        let steps_so_far = || self.progress().steps(&self.want.borrow());
-        let have_all_passed = || steps_so_far().iter().all(|step| step.passed);
-        wait_until(REPORTING_TIME, || have_all_passed() || self.has_real_cordon_reason()).await;
+        wait_until(REPORTING_TIME, || self.progress().is_reported() || self.has_real_cordon_reason()).await;
         if self.has_real_cordon_reason() {
             return Reply::Refused("a real notice has come, and the agent is acting on it".to_owned());
         }
 
-        let mut steps = steps_so_far();
+        let mut steps = self.progress().steps(&self.want.borrow());
         self.withdraw_rehearsed_notices();
         let has_cordoned = *self.is_cordoned.borrow() && !was_cordoned;
         if has_cordoned {

@@ -139,8 +139,13 @@ def test_a_list_past_the_limit_for_one_reply_is_read_in_pages_without_finished_p
 
     def answer(request):
         if request.path == "/api/v1/pods":
+            if len(lists()) > 2:
+                return throttle(200)  # one reading of so long a list is enough
             return page(names[250:], "") if "continue" in request.query else page(names[:250], "more")
         return request.path.endswith("/eviction") and (201, {})
+
+    def lists():
+        return [request.query for request in front.requests if request.path == "/api/v1/pods"]
 
     names = [f"pod-{index}" for index in range(255)]
     with intercepted(node, answer) as front:
@@ -148,7 +153,7 @@ def test_a_list_past_the_limit_for_one_reply_is_read_in_pages_without_finished_p
         imds.items[SPOT] = spot(600)
         node.wait("the evictions", lambda: node.metrics()["evictions_total"] == len(names))
         node.kill()
-    first, second = [request.query for request in front.requests if request.path == "/api/v1/pods"][:2]
+    first, second = lists()[:2]
     assert first["fieldSelector"].endswith(",status.phase!=Succeeded,status.phase!=Failed") and "limit" in first
     assert "resourceVersion" not in second  # which the API server refuses beside a token
 

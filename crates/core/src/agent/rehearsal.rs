@@ -91,6 +91,11 @@ impl Progress {
         have_hooks_ended && is_cordon_done && is_drain_done
     }
 
+    /// Whether the labels, the condition and the Events are in the cluster.
+    pub fn is_reported(&self) -> bool {
+        self.are_labels_set && self.is_condition_set && self.are_events_sent
+    }
+
     /// A step for each thing that `want` calls for.
     pub fn steps(&self, want: &Want) -> Vec<Step> {
         let mut steps: Vec<Step> = self.hooks.iter().map(hook_step).collect();
