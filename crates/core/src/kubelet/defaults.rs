@@ -1,11 +1,12 @@
 //! The values that kubelet gives to fields that are not set.
 
-use super::fields;
+use super::fields::FIELDS;
 use super::gates::Gates;
 use super::problem::Origin;
 use super::settings::Settings;
 use serde_json::{Value, json};
 
+const CONFIG_FILE_SINCE: u32 = 10;
 /// The first kubelet whose default limits on API requests and events are those of the table of fields.
 const HIGHER_RATES_SINCE: u32 = 27;
 const FAILS_ON_CGROUP_V1_SINCE: u32 = 35;
@@ -14,14 +15,13 @@ const IMAGE_INODES_SINCE: u32 = 30;
 
 /// Fills in every field that is unset. `gates` are those in force when kubelet does so.
 pub fn fill(settings: &mut Settings, minor: u32, gates: &Gates) {
-    let fields = fields::all();
     let mut defaults = special_defaults(settings, minor, gates);
-    defaults.extend(fields.iter().filter_map(|field| Some((field.path, field.default()?))));
+    defaults.extend(FIELDS.values().filter_map(|field| Some((field.path, field.default.clone()?))));
 
     // A kubelet that reads no config file has the first file's defaults as those of its flags.
-    let known = |path: &str| fields.iter().find(|field| field.path == path && field.since <= minor.max(10));
+    let version_of_fields = minor.max(CONFIG_FILE_SINCE);
     for (path, default) in defaults {
-        let Some(field) = known(path) else { continue };
+        let Some(field) = FIELDS.get(path).filter(|field| field.since <= version_of_fields) else { continue };
         let value = settings.get(path);
         if value.is_null() || (!field.keeps_zero && is_zero(value)) {
             settings.set(path, default, &Origin::Default);
@@ -64,7 +64,7 @@ fn special_defaults(settings: &Settings, minor: u32, gates: &Gates) -> Vec<(&'st
 }
 
 fn is_zero(value: &Value) -> bool {
-    [json!(0), json!(""), json!("0s")].contains(value)
+    value.as_i64() == Some(0) || matches!(value.as_str(), Some("" | "0s"))
 }
 
 /// Gives the main config file its hard eviction thresholds. A file that names one signal gets no default for the

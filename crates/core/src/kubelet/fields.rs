@@ -3,9 +3,17 @@
 use super::{NEWEST, rows, syntax};
 use crate::model::error::nearest;
 use serde_json::{Map, Value, json};
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+const TABLE: &str = include_str!("tables/fields.txt");
+
+/// The fields of all versions, by their paths.
+pub(super) static FIELDS: LazyLock<BTreeMap<&str, Field>> =
+    LazyLock::new(|| rows(TABLE).filter_map(|row| Field::parse(&row)).map(|field| (field.path, field)).collect());
 
 /// A row of `tables/fields.txt`, which explains the columns.
-pub struct Field {
+pub(super) struct Field {
     pub path: &'static str,
     /// The name of its type, without the `?`.
     shape: &'static str,
@@ -13,30 +21,21 @@ pub struct Field {
     pub keeps_zero: bool,
     pub since: u32,
     pub flag: &'static str,
-    default: &'static str,
+    pub default: Option<Value>,
 }
 
 impl Field {
-    pub fn default(&self) -> Option<Value> {
-        serde_json::from_str(self.default).ok()
-    }
-}
-
-/// The fields of all versions.
-pub fn all() -> Vec<Field> {
-    let field = |row: Vec<&'static str>| -> Option<Field> {
-        let [path, shape, since, flag, default] = row[..] else { return None };
-        let keeps_zero = shape.starts_with('?');
-        Some(Field {
+    fn parse(row: &[&'static str]) -> Option<Self> {
+        let &[path, shape, since, flag, default] = row else { return None };
+        Some(Self {
             path,
             shape: shape.trim_start_matches('?'),
-            keeps_zero,
+            keeps_zero: shape.starts_with('?'),
             since: since.parse().ok()?,
             flag,
-            default,
+            default: if default == "-" { None } else { Some(serde_json::from_str(default).ok()?) },
         })
-    };
-    rows(include_str!("tables/fields.txt")).filter_map(field).collect()
+    }
 }
 
 /// A value that kubelet cannot decode, or a field that it ignores.
@@ -56,8 +55,7 @@ pub struct Decoded {
 
 /// Decodes a KubeletConfiguration as this minor version of kubelet does.
 pub fn decode(document: &Map<String, Value>, minor: u32) -> Decoded {
-    let fields = all();
-    let mut decoder = Decoder { fields: &fields, minor, misfits: Vec::new() };
+    let mut decoder = Decoder { minor, misfits: Vec::new() };
     let value = decoder.table(document, &Place::default());
     Decoded { value, misfits: decoder.misfits }
 }
@@ -95,19 +93,18 @@ impl Place {
     }
 }
 
-struct Decoder<'a> {
-    fields: &'a [Field],
+struct Decoder {
     minor: u32,
     misfits: Vec<Misfit>,
 }
 
-impl Decoder<'_> {
+impl Decoder {
     fn table(&mut self, table: &Map<String, Value>, place: &Place) -> Value {
         let mut decoded = Map::new();
         for (name, value) in table {
             let inner = place.key(name, name);
             // A point in a name would pass for a step of the path.
-            let field = self.fields.iter().find(|field| field.path == inner.path && !name.contains('.'));
+            let field = if name.contains('.') { None } else { FIELDS.get(inner.path.as_str()) };
             match field.map(|field| field.since) {
                 Some(since) if since <= self.minor => {
                     decoded.extend(self.value(value, &inner).map(|value| (name.clone(), value)));
@@ -121,7 +118,7 @@ impl Decoder<'_> {
 
     /// A known field's value. There is none if it is null or does not fit.
     fn value(&mut self, value: &Value, place: &Place) -> Option<Value> {
-        let field = self.fields.iter().find(|field| field.path == place.path)?;
+        let field = FIELDS.get(place.path.as_str())?;
         let decoded = match (field.shape, value) {
             // Go hands a null to a duration's parser, unless the field can be unset.
             ("duration", Value::Null) if !field.keeps_zero => None,
@@ -163,7 +160,7 @@ impl Decoder<'_> {
 
     /// What to tell of an unknown name in the table at this place.
     fn advice(&self, name: &str, table: &Place) -> String {
-        let names = self.fields.iter().filter_map(|field| {
+        let names = FIELDS.values().filter_map(|field| {
             let (parent, name) = field.path.rsplit_once('.').unwrap_or(("", field.path));
             (parent == table.path).then_some(name)
         });
@@ -204,10 +201,9 @@ fn describe(shape: &str) -> &'static str {
 
 #[test]
 fn every_row_of_the_table_is_read_and_its_default_has_its_type() {
-    let fields = all();
-    assert_eq!(fields.len(), rows(include_str!("tables/fields.txt")).count());
-    for field in fields.iter().filter(|field| field.default != "-" && field.shape != "list") {
-        let default = field.default().expect(field.path);
+    assert_eq!(FIELDS.len(), rows(TABLE).count());
+    for field in FIELDS.values().filter(|field| field.shape != "list") {
+        let Some(default) = field.default.clone() else { continue };
         assert_eq!(scalar(field.shape, &default), Some(default), "{}", field.path);
     }
 }

@@ -47,19 +47,21 @@ impl Document {
     pub fn parse(text: &str) -> Result<Self, String> {
         // kubelet tries nothing but JSON on a text that starts with a brace.
         let is_json = text.trim_start().starts_with('{');
+        let strictly_read = json::yaml(text);
+        let strict_error = strictly_read.as_ref().err().map(error::describe);
+        let repeated_key = strict_error.and_then(|error| Some(error[error.find("duplicate")?..].to_owned()));
         let value = if is_json {
             serde_json::from_str::<Value>(text).map_err(|error| {
                 format!("kubelet exits on this file, which starts with `{{` and is not valid JSON: {error}")
             })?
         } else {
-            json::yaml_where_last_key_wins(text)
+            strictly_read
+                .or_else(|_| json::yaml_where_last_key_wins(text))
                 .map_err(|error| format!("kubelet exits on this file, which is {}", error::describe(&error)))?
         };
         let Value::Object(fields) = value else {
             return Err(format!("kubelet exits on this file, which holds no {KIND}"));
         };
-        let strict_error = json::yaml(text).err().map(|error| error::describe(&error));
-        let repeated_key = strict_error.and_then(|error| Some(error[error.find("duplicate")?..].to_owned()));
         Ok(Self { fields, repeated_key, is_json })
     }
 

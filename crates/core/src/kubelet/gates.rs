@@ -7,8 +7,11 @@ use crate::model::error::nearest;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 
-const GATES: &str = include_str!("tables/gates.txt");
+/// Every gate of any version, by its name.
+static HISTORIES: LazyLock<BTreeMap<&str, History>> =
+    LazyLock::new(|| rows(include_str!("tables/gates.txt")).map(|row| (row[0], History::parse(&row[1..]))).collect());
 const DEPENDENCIES: &str = include_str!("tables/gate-dependencies.txt");
 
 /// The table of gates says nothing of older versions.
@@ -55,17 +58,15 @@ impl History {
 /// The gates of one kubelet, with those that its settings name.
 pub struct Gates {
     minor: u32,
-    histories: BTreeMap<&'static str, History>,
     given: BTreeMap<String, bool>,
 }
 
 impl Gates {
     /// `given` is a value of the field `featureGates`.
     pub fn new(minor: u32, given: &Value) -> Self {
-        let histories = rows(GATES).map(|row| (row[0], History::parse(&row[1..]))).collect();
         let entries = given.as_object().into_iter().flatten();
         let given = entries.filter_map(|(name, is_on)| Some((name.clone(), is_on.as_bool()?))).collect();
-        Self { minor, histories, given }
+        Self { minor, given }
     }
 
     /// Whether kubelet is known to have this gate, and to have it on.
@@ -80,7 +81,7 @@ impl Gates {
 
     fn value(&self, name: &str) -> Option<bool> {
         let given = self.given.get(name).copied();
-        match self.histories.get(name)?.at(self.minor)?.1 {
+        match HISTORIES.get(name)?.at(self.minor)?.1 {
             State::Absent => None,
             State::Unsure => given,
             // A newer kubelet may have any default.
@@ -112,7 +113,7 @@ impl Gates {
         if minor < OLDEST {
             return None;
         }
-        let Some(history) = self.histories.get(name) else { return Some(self.judge_unlisted(name)) };
+        let Some(history) = HISTORIES.get(name) else { return Some(self.judge_unlisted(name)) };
         let next_change = history.0.iter().map(|(since, _)| *since).find(|since| *since > minor);
         let reason = match (history.at(minor), next_change) {
             (None | Some((_, State::Absent)), Some(first)) => {
@@ -137,7 +138,7 @@ impl Gates {
 
     fn judge_unlisted(&self, name: &str) -> (Kind, String) {
         let minor = self.minor;
-        let near = nearest(name, self.histories.keys().copied()).unwrap_or_default();
+        let near = nearest(name, HISTORIES.keys().copied()).unwrap_or_default();
         if FULLY_LISTED.contains(&minor) {
             let reason =
                 format!("kubelet 1.{minor} has no feature gate {name}, and exits on it; the nearest is {near}");
@@ -166,7 +167,7 @@ impl Gates {
 
     /// The field that decides a gate: its own, or else the `AllAlpha` or `AllBeta` that covers it.
     pub fn field_of(&self, name: &str) -> String {
-        let group = match self.histories.get(name).and_then(|history| history.at(self.minor)) {
+        let group = match HISTORIES.get(name).and_then(|history| history.at(self.minor)) {
             Some((_, State::Known { stage: "alpha", .. })) => "AllAlpha",
             Some((_, State::Known { stage: "beta", .. })) => "AllBeta",
             _ => name,

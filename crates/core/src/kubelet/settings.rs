@@ -29,7 +29,9 @@ impl Settings {
 
     /// Replaces a field, with all that is within it.
     pub fn set(&mut self, field: &str, value: Value, origin: &Origin) {
-        self.forget(field);
+        if !self.get(field).is_null() {
+            self.forget(field);
+        }
         self.remember(field, &value, origin);
         let keys: Vec<&str> = field.split('.').collect();
         json::set(&mut self.value, &keys, value);

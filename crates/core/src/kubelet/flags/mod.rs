@@ -3,9 +3,10 @@
 mod lifetimes;
 mod value;
 
+use super::fields::FIELDS;
 use super::problem::{Kind, Origin, Problem};
+use super::rows;
 use super::settings::Settings;
-use super::{fields, rows};
 use crate::model::args::{self, Args, Flag};
 use crate::model::error::nearest;
 use crate::model::json;
@@ -73,9 +74,8 @@ impl CommandLine {
     /// Sets the field of each flag that has one. A flag replaces what the files say, except that gates merge.
     /// A repeated flag adds to a list or a map, except that only the last list of taints counts.
     pub(super) fn lay_over(&self, settings: &mut Settings) {
-        let fields = fields::all();
         for flag in &self.given {
-            let Some(field) = fields.iter().find(|field| field.flag == flag.name) else { continue };
+            let Some(field) = FIELDS.values().find(|field| field.flag == flag.name) else { continue };
             let is_repeated = matches!(settings.origin(field.path), Origin::Flag { .. });
             match &flag.value {
                 Value::Null => {}
@@ -192,7 +192,7 @@ fn the_lists_kept_by_hand_agree_with_the_help_of_real_kubelets() {
         assert_eq!(args::is_switch(name), form == "switch", "{name}");
         assert!(accepts(first.parse().unwrap(), name) && accepts(last.parse().unwrap(), name), "{name}");
     }
-    for field in fields::all().iter().filter(|field| field.flag != "-") {
+    for field in FIELDS.values().filter(|field| field.flag != "-") {
         assert!(form_of(field.flag).is_some(), "{}", field.flag);
     }
 }
