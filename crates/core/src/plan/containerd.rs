@@ -133,7 +133,7 @@ fn changes(inputs: &Inputs, base: &Base, kubelet_settings: &Value) -> Result<(Ch
         set_managed_defaults(base, defaults, &mut own);
     }
     // Where an import has settings for CRI, a key that says nothing new could cost a further file to make it win.
-    let spells_out = gets_defaults(inputs) && !base.imports_cri_settings();
+    let spells_out = facts.containerd.has_applied_defaults || (gets_defaults(inputs) && !base.imports_cri_settings());
 
     let mut fragment = Fragment::default();
     if inputs.uses_containerd() {
@@ -143,11 +143,20 @@ fn changes(inputs: &Inputs, base: &Base, kubelet_settings: &Value) -> Result<(Ch
     }
     registries::plan(config, base, spells_out, &mut own);
 
+    let sandbox = sandbox_to_write(inputs, base, spells_out)?;
+    Ok((Changes { own, sandbox }, fragment))
+}
+
+/// The sandbox image, unless containerd is to keep the one that it has. A node that someone else joined keeps even
+/// containerd's own default, as that is the image it holds, unless a rule of `[images]` says that it comes from elsewhere.
+fn sandbox_to_write(inputs: &Inputs, base: &Base, spells_out: bool) -> Result<Option<String>> {
+    let Inputs { config, facts, minor, .. } = *inputs;
     let resolved = images::sandbox(config, facts, &inputs.resolver, minor)?;
-    let unchanged = Settings::of(&base.asked(), base.release).sandbox_image;
-    let is_unchanged = unchanged.parse::<Reference>().is_ok_and(|unchanged| unchanged == resolved);
-    let is_wanted = spells_out || config.images.sandbox.is_some() || !is_unchanged;
-    Ok((Changes { own, sandbox: is_wanted.then(|| resolved.to_string()) }, fragment))
+    let present = Settings::of(&base.asked(), base.release).sandbox_image;
+    let compared_with = if gets_defaults(inputs) { Ok(resolved.clone()) } else { inputs.resolver.resolve(&present) };
+    let stays = matches!((present.parse::<Reference>(), compared_with), (Ok(present), Ok(other)) if present == other);
+    let is_wanted = spells_out || config.images.sandbox.is_some() || !stays;
+    Ok(is_wanted.then(|| resolved.to_string()))
 }
 
 fn set_managed_defaults(base: &Base, defaults: &ContainerdDefaults, own: &mut Value) {
@@ -236,19 +245,14 @@ pub fn cgroup_driver(inputs: &Inputs) -> Result<&'static str> {
     Ok(driver::name(is_systemd))
 }
 
-/// The sandbox image that `containerd.config` or the machine's files name. A node that someone else has joined keeps
-/// containerd's own default, since that is the image it has.
+/// The sandbox image that `containerd.config` or the machine's files name.
 pub fn named_sandbox(config: &Config, facts: &Facts) -> Result<Option<String>> {
-    let (keys, release) = match asked(config, facts) {
+    let (keys, _) = match asked(config, facts) {
         Err(_) if !config.manages_containerd() => return Ok(None),
         asked => asked?,
     };
     let named = key_path::text(&keys, SANDBOX);
-    if !named.is_empty() {
-        return Ok(Some(named.to_owned()));
-    }
-    let keeps_default = !gets_defaults(&Inputs::new(config, facts)?);
-    Ok(keeps_default.then(|| release.sandbox_image().to_owned()))
+    Ok((!named.is_empty()).then(|| named.to_owned()))
 }
 
 /// The directory in which containerd will look for the hosts.toml files of the config's mirrors.

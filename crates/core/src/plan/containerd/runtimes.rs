@@ -35,10 +35,15 @@ pub fn plan(
     if spells_out && default_table.starts_with(RUNTIMES) {
         json::set(own, DEFAULT_RUNTIME_NAME, default_name.as_str());
     }
-    keep_runc(base, &default_name, own);
+    // A managed cluster's own bootstrapper puts NVIDIA's runtime in the place of runc, and so does nodestrap.
+    let has_runc_table = json::get(&base.asked(), RUNTIMES).get(RUNC).is_some();
+    let leaves_runc_out = managed.is_some() && default_name == NVIDIA && !has_runc_table;
+    if !leaves_runc_out {
+        keep_runc(base, &default_name, own);
+    }
     add_missing_type(base, &default_name, own);
 
-    let mut fragment = set_drivers(base, driver, spells_out, own);
+    let mut fragment = set_drivers(base, driver, spells_out, leaves_runc_out, own);
     let additions = &inputs.config.containerd.base_runtime_spec;
     let is_defined = Settings::of(&base.merged_with(own), base.release).default_handler().is_some();
     if is_defined && (managed.is_some_and(|defaults| defaults.has_base_runtime_spec) || !additions.is_empty()) {
@@ -47,7 +52,10 @@ pub fn plan(
         fragment.add_file(BASE_SPEC_FILE, json::pretty(&spec), PUBLIC, &[paths::CONTAINERD]);
         json::set(own, &below(&default_table, &["base_runtime_spec"]), BASE_SPEC_FILE);
     }
-    keep_runc(base, &default_name, own);
+    // The keys above may have begun a table for runc.
+    if !leaves_runc_out {
+        keep_runc(base, &default_name, own);
+    }
     fragment
 }
 
@@ -87,7 +95,7 @@ fn add_missing_type(base: &Base, default_name: &str, own: &mut Value) {
 }
 
 /// Sets `SystemdCgroup` for each runtime of runc's type, and warns of those that are left with another driver.
-fn set_drivers(base: &Base, driver: &Driver, spells_out: bool, own: &mut Value) -> Fragment {
+fn set_drivers(base: &Base, driver: &Driver, spells_out: bool, leaves_runc_out: bool, own: &mut Value) -> Fragment {
     let merged = base.merged_with(own);
     let planned = Settings::of(&merged, base.release);
     let running = base.running();
@@ -96,6 +104,9 @@ fn set_drivers(base: &Base, driver: &Driver, spells_out: bool, own: &mut Value) 
     let mut fragment = Fragment::default();
     for (name, handler) in &planned.runtimes {
         let Some(unchanged) = handler.systemd_cgroup else { continue };
+        if leaves_runc_out && name == RUNC {
+            continue;
+        }
         let key = driver::key(base, &merged, name);
         let before = running.runtimes.get(name).and_then(|handler| handler.systemd_cgroup);
         let kept = if driver.reaches_all_runtimes { None } else { before };

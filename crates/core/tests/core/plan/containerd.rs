@@ -305,7 +305,7 @@ fn a_joined_node_keeps_its_sandbox_image_unless_a_rule_moves_it() {
     let machine = joined("1.7.27", "version = 2");
     assert_eq!(sandbox_in(&machine.plan(MIRROR).containerd_config()), None);
     let rule = format!("{MIRROR}[[images.rewrite]]\nfrom = 'registry.k8s.io'\nto = 'a.test/k8s'\n");
-    assert_eq!(machine.plan(&rule).containerd().sandbox_image, "a.test/k8s/pause:3.8");
+    assert_eq!(machine.plan(&rule).containerd().sandbox_image, "a.test/k8s/pause:3.10.1");
 }
 
 #[test]
