@@ -136,7 +136,7 @@ INVALID = {
     "binary log size with a fraction": Case("containerLogMaxSize: 1.5Gi", exits="max log size"),
     "soft eviction without a period": Case(SOFT, exits="grace period must be specified"),
     "threshold of zero bytes": Case("evictionHard: {memory.available: '0'}", exits="must be positive"),
-    "static CPUs with nothing reserved": Case(STATIC_CPU, exits="requires systemreserved.cpu"),
+    "static CPUs with nothing reserved": Case(STATIC_CPU, exits="unable to determine reserved CPU"),
     "reserved CPUs beside a cgroup": Case("reservedSystemCPUs: '0'\nkubeReservedCgroup: /a", exits="can't use"),
     "static memory without the threshold": Case(
         STATIC_MEMORY, "--reserved-memory=0:memory=100Mi", exits="is not equal to the value"

@@ -26,9 +26,9 @@ kill -9 $!; echo "neither started nor exited"; cat /tmp/log
 """
 # kubelet fills these in from the machine after it has loaded its settings.
 FROM_THE_MACHINE = {"tlsCertFile", "tlsPrivateKeyFile"}
-ZEROS = [0, False, "", "0", "0s", [], None]
+ZEROS = [0, False, "", "0", "0s", None]
 # The change by which other guest tests make kubelet exit.
-UNFORESEEABLE = Case("cgroupRoot: /NoSuchCgroup", exits="NoSuchCgroup")
+UNFORESEEABLE = Case("cgroupRoot: /NoSuchCgroup", exits="NoSuchCgroup.slice/cgroup.controllers")
 ALL = CASES | {"unforeseeable": UNFORESEEABLE}
 
 
@@ -47,7 +47,9 @@ def answers():
 
 
 def leaves(value, path=""):
-    """Each value that is no table, by its path."""
+    """Each value that is neither a table nor a list, by its path."""
+    if isinstance(value, list):
+        value = dict(enumerate(value))
     if not isinstance(value, dict):
         return {path: value}
     return {leaf: item for key in value for leaf, item in leaves(value[key], f"{path}/{key}".lstrip("/")).items()}
@@ -83,6 +85,6 @@ def test_kubelet_exits_on_what_the_plan_refuses(answers, tmp_path, name):
 
 def test_a_missing_cgroup_is_left_for_kubelet_to_find(answers, tmp_path):
     assert answers["unforeseeable"].startswith("exited")
-    assert 'cgroup ["NoSuchCgroup"] has some missing' in answers["unforeseeable"].replace("\\", "")
+    assert UNFORESEEABLE.exits in answers["unforeseeable"].splitlines()[-1]
     refusal, _ = judge(tmp_path, UNFORESEEABLE)
     assert refusal == ""

@@ -32,7 +32,7 @@ def test_a_node_joins_runs_a_pod_and_rolls_a_bad_change_back(control_plane):
         good_config = node.read(KUBELET_CONFIG)
         failure = node.run(f"nodestrap apply {BAD_CHANGE}", status=1, timeout=600).stderr
         assert "[rolled-back]" in failure
-        assert 'cgroup ["NoSuchCgroup"] has some missing' in failure.replace("\\", "")
+        assert "NoSuchCgroup.slice/cgroup.controllers: no such file" in failure
         assert node.read(KUBELET_CONFIG) == good_config
 
         # A Node stays Ready for a while without its kubelet, so only a new pod shows that kubelet works again.
