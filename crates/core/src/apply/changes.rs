@@ -144,11 +144,12 @@ impl Changes {
     }
 }
 
-/// The entry to write for `wanted`. A file that names no owner gets that of the file that it replaces, or of the
-/// machine's `original` if that file has been removed.
+/// The entry to write for `wanted`. A file that names no owner gets that of the file that it replaces. If that
+/// file is gone or has another mode, it gets that of the machine's `original`, whose mode counts on its group.
 fn with_kept_owner(wanted: &Entry, replaced: &Entry, original: &Entry) -> Entry {
     let mut entry = wanted.clone();
-    let kept = replaced.owner().or(original.owner());
+    let keeps_mode = replaced.mode() == wanted.mode();
+    let kept = if keeps_mode { replaced.owner() } else { original.owner().or(replaced.owner()) };
     // Root owns what it writes anyway, and another user who fills a `--root` could not give a file to root.
     if let Entry::File { owner: owner @ None, .. } = &mut entry
         && kept != Some((0, 0))

@@ -222,12 +222,13 @@ fn there_is_no_drift_in_untouched_files_or_before_the_first_apply() {
 }
 
 #[test]
-fn a_replaced_file_keeps_its_owner_and_a_removed_one_gets_that_of_the_original() {
+fn a_replaced_file_keeps_its_owner_and_one_whose_mode_is_mended_gets_that_of_the_original() {
     let mut state = applied();
     state.originals = entries([(DROP_IN, file_with("theirs", 0o644, Some((0, 4))))]);
     let cases = [
         (file_with("one", 0o644, Some((12, 34))), Some((12, 34))),
         (file_with("one", 0o644, Some((0, 0))), None),
+        (file_with("one", 0o666, Some((0, 0))), Some((0, 4))),
         (Entry::Absent, Some((0, 4))),
     ];
     for (actual, owner) in cases {
