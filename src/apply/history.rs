@@ -5,7 +5,7 @@
 use super::activate::{Activation, Startup, activate, systemd_of};
 use super::{baseline::own_login, follow::PLUGIN_LIMIT};
 use super::{progress::Progress, recovery, switch, verdict};
-use crate::doctor::api;
+use crate::doctor::{api, kubelet_setup};
 use crate::host::{files::Root, systemd::Systemd};
 use crate::report;
 use crate::state::{self, changes::read_as_recovered, store::Store};
@@ -109,9 +109,14 @@ pub(super) async fn return_to(
     store.begin(&changes)?;
     let mut restarted = Ok(());
     if let Some(systemd) = systemd {
-        restarted = restart(systemd, &target.runtime, limits, &changes.restarts).await;
+        let idle_outcome = outcome_without_kubelet(&root, &store.state, target);
+        let starts_kubelet = idle_outcome.is_none();
+        restarted = restart_units(systemd, &target.runtime, limits, &changes.restarts, starts_kubelet).await;
         (generation.outcome, generation.reason) = match &restarted {
-            Ok(()) => judge_healthy(&root, &generation).await,
+            Ok(()) => match idle_outcome {
+                Some(outcome) => (outcome, None),
+                None => judge_healthy(&root, &generation).await,
+            },
             Err(error) => (Outcome::Failed, Some(report::describe(error))),
         };
     }
@@ -121,6 +126,17 @@ pub(super) async fn return_to(
     }
     restarted?;
     Ok(generation)
+}
+
+/// The outcome of a rollback to `target`, whose files are in place, if kubelet is not meant to run yet.
+fn outcome_without_kubelet(root: &Root, state: &State, target: &Generation) -> Option<Outcome> {
+    if state.current().is_some_and(|left| left.outcome == Outcome::Held) {
+        return Some(Outcome::Held);
+    }
+    // If kubelet's files cannot be read, starting it shows why.
+    let kubelet = kubelet_setup::read(root, state).ok()?;
+    let awaits_join = rollback::awaits_join(target, &kubelet.args, &kubelet.settings, &|path| root.exists(path));
+    awaits_join.then_some(Outcome::Written)
 }
 
 /// The outcome and the reason of a rollback after which kubelet is healthy. It is good unless the API server does not
@@ -158,8 +174,20 @@ pub(super) async fn restart(
     limits: &Apply,
     restarts: &BTreeSet<String>,
 ) -> Result<()> {
+    let starts_kubelet = true;
+    restart_units(systemd, runtime, limits, restarts, starts_kubelet).await
+}
+
+/// As `restart`, but kubelet is left alone unless `starts_kubelet`.
+async fn restart_units(
+    systemd: &Systemd,
+    runtime: &Runtime,
+    limits: &Apply,
+    restarts: &BTreeSet<String>,
+    starts_kubelet: bool,
+) -> Result<()> {
     let progress = Progress::logged();
-    let startup = Startup { runtime, limits, progress: &progress, starts_kubelet: true, waits: true, images: None };
+    let startup = Startup { runtime, limits, progress: &progress, starts_kubelet, waits: true, images: None };
     activate(systemd, &Activation { restarts, reload: true, startup: Some(startup) }).await?;
     Ok(())
 }

@@ -3,9 +3,12 @@
 use super::changes::Changes;
 use super::proposal::Moment;
 use crate::facts::Credentials;
+use crate::model::args::Args;
 use crate::model::{cert::Cert, error::bad, kubeconfig::Kubeconfig, paths, text};
+use crate::plan::setting;
 use crate::state::{Entries, Entry, Generation, Machine, Outcome, RELEASE, State};
 use anyhow::Result;
+use serde_json::Value;
 use std::path::Path;
 
 /// Tells the text at a path now, following links, or none if there is none to be read.
@@ -58,6 +61,26 @@ pub fn repeat(state: &State, target: &Generation, changes: &Changes, now: Moment
         nodestrap_version: Some(RELEASE.into()),
         ..target.clone()
     }
+}
+
+/// Whether kubelet cannot run on the files of `target` until something else, such as `kubeadm join`, has brought it a
+/// config or a cluster. `args` and `settings` are kubelet's with those files in place.
+///
+/// The disk decides, since the join may have come after the generation was made.
+pub fn awaits_join(target: &Generation, args: &Args, settings: &Value, exists: &dyn Fn(&str) -> bool) -> bool {
+    // kubelet has run with a good generation, so a file that is missing now is a fault.
+    if target.outcome == Outcome::Good {
+        return false;
+    }
+    // What a path with a specifier of systemd's stands for is not known here.
+    let is_missing = |flag: &str| args.last(flag).is_some_and(|path| !path.contains('%') && !exists(path));
+    let lacks_login = is_missing("bootstrap-kubeconfig") && is_missing("kubeconfig");
+
+    let runs_static_pods = setting(args, settings, "pod-manifest-path", "staticPodPath").is_some()
+        || setting(args, settings, "manifest-url", "staticPodURL").is_some();
+    let has_no_work =
+        target.files.contains_key(paths::KUBELET_UNIT) && args.last("kubeconfig").is_none() && !runs_static_pods;
+    is_missing("config") || lacks_login || has_no_work
 }
 
 /// The one-time changes to kubelet's credentials that go with a rollback to `target`.

@@ -4,10 +4,12 @@ use super::{
     CLIENT_CERT, DROP_IN, OUTCOMES, changes_on, elsewhere, entries, file, generation, here, machine, now, state_of,
 };
 use nodestrap_core::apply::changes::Changes;
-use nodestrap_core::apply::rollback::{choose_target, repeat};
+use nodestrap_core::apply::rollback::{awaits_join, choose_target, repeat};
 use nodestrap_core::model::error::is_bad_input;
+use nodestrap_core::model::{args::Args, paths};
 use nodestrap_core::state::Outcome::{Failed, Good, RolledBack, Withdrawn, Written};
 use nodestrap_core::state::{Entries, Entry, Generation, Machine, State};
+use serde_json::json;
 
 /// The number of the generation that is chosen on the machine `here()`, if any is.
 fn chosen(state: &State, number: Option<u64>) -> Option<u64> {
@@ -152,4 +154,36 @@ fn the_generation_that_is_left_is_withdrawn_unless_it_broke_the_node() {
 fn a_rollback_to_the_same_files_withdraws_nothing() {
     let state = rolled_back_to_first(&state_of(&[("one", Good), ("one", Good)]));
     assert_eq!(state.generations[1].outcome, Good);
+}
+
+/// Whether a kubelet with this command line awaits a join, on a disk that has only paths that start with "/here".
+fn is_awaited(target: &Generation, command_line: &str) -> bool {
+    let args = Args::parse(command_line.split_whitespace().map(String::from).collect::<Vec<_>>());
+    awaits_join(target, &args, &json!({}), &|path| path.starts_with("/here"))
+}
+
+#[test]
+fn a_rollback_leaves_kubelet_alone_until_a_join_has_brought_its_config_and_a_login() {
+    let cases = [
+        ("--config=/to-come", true),
+        ("--config=/here", false),
+        ("--config=/etc/%H.yaml", false),
+        ("--bootstrap-kubeconfig=/to-come --kubeconfig=/to-come", true),
+        ("--bootstrap-kubeconfig=/here --kubeconfig=/to-come", false),
+        ("--bootstrap-kubeconfig=/removed --kubeconfig=/here", false),
+        ("", false),
+    ];
+    for (command_line, awaits) in cases {
+        assert_eq!(is_awaited(&generation(1, "one", Written), command_line), awaits, "{command_line}");
+        assert!(!is_awaited(&generation(1, "one", Good), command_line), "{command_line}");
+    }
+}
+
+#[test]
+fn a_unit_of_our_own_awaits_a_join_while_it_has_neither_a_cluster_nor_static_pods() {
+    let mut target = generation(1, "one", Written);
+    target.files.insert(paths::KUBELET_UNIT.into(), target.files[DROP_IN].clone());
+    assert!(is_awaited(&target, ""));
+    assert!(!is_awaited(&target, "--kubeconfig=/here"));
+    assert!(!is_awaited(&target, "--pod-manifest-path=/here"));
 }
