@@ -171,7 +171,7 @@ def test_from_compares_with_the_machine_s_own_file_where_one_config_leaves_it_al
     (node.dir / "old").write_text("node.labels.a = 'b'")
     plan = node.ask("plan", "--from=old", *SPOT, config="node.labels.a = 'b'\ncontainerd.config.root = '/data'")
     (change,) = [change for change in plan["changes"] if change["path"] == CONTAINERD_CONFIG]
-    assert change["action"] == "update" and "\n oom_score = -9\n" in change["diff"]
+    assert change["action"] == "update" and "\n version = 3\n" in change["diff"]
 
 
 def test_from_shows_the_changes_that_no_file_at_hand_would(laptop):
