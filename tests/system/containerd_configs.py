@@ -97,6 +97,9 @@ def one_file(dice, version, imports):
     tables = {plugin: some(dice, TABLES[plugin], 6) for plugin in plugins}
     if dice.random() < 0.08:
         top_level |= some(dice, ODD_TOP_LEVEL, 1)
+    if "ROOT" in top_level:
+        # Of two spellings in one file containerd 2 takes the later, and the model does not keep the order of lines.
+        top_level.pop("root", None)
     if tables and dice.random() < 0.15:
         tables[dice.choice(plugins)] |= some(dice, ODD_IN_TABLE, 1)
     return as_toml(top_level, tables)
