@@ -1,6 +1,7 @@
 """nodestrap refuses exactly those configs on which the real containerd exits or runs without CRI."""
 
 import shlex
+from collections import Counter
 
 import pytest
 from bootstrap import Node
@@ -45,7 +46,7 @@ CASES = [
     ('imports = ["site.toml"]', {"site.toml": 'version = 2; disabled_plugins = ["zfs"]'}),
     ('imports = ["site.toml"]', {"site.toml": "\ufeffversion = 2"}),
     ('disabled_plugins = ["io.containerd.snapshotter.v1.overlayfs"]', {}),
-    (f'required_plugins = ["{GRPC}"]; debug.level = "WARNING"; @G.stream_idle_timeout = "1h.5s"', {}),
+    (f'required_plugins = ["{GRPC}"]; debug.level = "INFO"; @G.stream_idle_timeout = "1h.5s"', {}),
     ('debug.level = "verbose"', {}),
     ('timeouts."io.containerd.timeout.shim.load" = "5"', {}),
     ('plugins."io.containerd.metadata.v1.bolt".content_sharing_policy = "private"', {}),
@@ -57,9 +58,9 @@ CASES = [
 
 # Starts containerd on the files in /etc/containerd, and prints what became of it.
 TRY = """
-rm -rf /var/lib/containerd /run/containerd
+rm -rf /var/lib/containerd /run/containerd; : >/tmp/log
 $bin/containerd >/tmp/log 2>&1 & daemon=$!
-until grep -q 'successfully booted' /tmp/log || ! kill -0 $daemon 2>/dev/null; do sleep 0.2; done
+until grep -q 'successfully booted' /tmp/log || ! kill -0 $daemon 2>/dev/null || ((SECONDS > 60)); do sleep 0.2; done
 if ! kill -0 $daemon 2>/dev/null; then echo exits
 elif ctr plugins list id==cri | grep -q 'grpc.v1 .* ok'; then echo works
 else echo loses CRI; fi
@@ -103,6 +104,6 @@ def test_exactly_the_configs_that_containerd_cannot_run_are_refused(node, tmp_pa
         outcomes.append(outcome)
         if result.returncode != (0 if outcome == "works" else 2):
             disagreements.append(f"{main} {others}: containerd {outcome} {started.stderr}; ours {result.stderr}")
-    print(release, {outcome: outcomes.count(outcome) for outcome in set(outcomes)})
+    print(f"containerd {release}: {dict(Counter(outcomes))}")
     assert not disagreements, "\n".join(disagreements)
     assert len(CASES) / 3 <= outcomes.count("works") <= len(CASES) * 2 / 3
