@@ -42,6 +42,12 @@ pub fn plan(
         keep_runc(base, &default_name, own);
     }
     add_missing_type(base, &default_name, own);
+    // The applied file names the type even where an import does too. Leaving it out would restart containerd.
+    let type_key = below(&default_table, &["runtime_type"]);
+    let type_on_machine = text(&base.loaded.keys, &type_key);
+    if inputs.facts.containerd.has_applied_defaults && !type_on_machine.is_empty() {
+        json::set(own, &type_key, type_on_machine);
+    }
 
     let mut fragment = set_drivers(base, driver, spells_out, leaves_runc_out, own);
     let additions = &inputs.config.containerd.base_runtime_spec;

@@ -79,3 +79,18 @@ fn a_join_changes_only_what_a_node_needs() {
 fn an_eks_join_changes_nothing_in_the_config_of_the_eks_image() {
     assert_eq!(changed(&stock(Machine::new(34), "eks", "2.1.4"), &eks_cluster("")), [""; 0]);
 }
+
+#[test]
+fn an_applied_file_that_repeats_an_import_s_keys_stays_as_it_is() {
+    let applied = toml_of(
+        "version = 3; imports = ['/etc/containerd/conf.d/*.toml']; @I.registry.config_path = '/etc/containerd/certs.d'; \
+         @I.pinned_images.sandbox = 'registry.k8s.io/pause:3.10.1'; [@R.containerd]; default_runtime_name = 'runc'; \
+         runtimes.runc = {runtime_type = 'io.containerd.runc.v2', options.SystemdCgroup = true}",
+    );
+    let machine = stock(Machine::new(34), "nvidia-2.1", "2.1.4").with(|facts| {
+        let mut on_disk = facts.files.clone();
+        on_disk.insert(CONTAINERD_CONFIG.into(), applied.clone());
+        facts.containerd.note_applied(&on_disk, facts.host.containerd_version);
+    });
+    assert_eq!(machine.plan(&cluster("")).containerd_config(), toml::from_str::<Value>(&applied).unwrap());
+}
