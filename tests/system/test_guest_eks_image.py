@@ -8,7 +8,7 @@ from bootstrap import EKS_TYPE, eks, mime, node_config
 from eks_authenticator import Authenticator
 from eks_image import KUBELET_UNIT, MARKER, PROVIDER
 
-from testbed import BUSYBOX_ARCHIVE, ControlPlane, Guest, run, simulate, wait_for
+from testbed import ControlPlane, Guest, run, simulate, wait_for
 from testbed.guest import bake
 from testbed.imds import INSTANCE_ID as NAME
 from testbed.machine import product_files
@@ -32,7 +32,7 @@ IMAGE = {
     f"{UNITS}/kubelet.service": KUBELET_UNIT,
     # The real image has its sandbox image baked in.
     f"{UNITS}/containerd.service.d/00-image.conf": "[Service]\nSlice=runtime.slice\nTimeoutStartSec=300\n"
-    f"ExecStartPost=ctr -n k8s.io images import {BUSYBOX_ARCHIVE}\n",
+    "ExecStartPost=ctr -n k8s.io images import /opt/busybox.tar\n",
     "/etc/udev/rules.d/90-links.rules": 'ACTION=="add", SUBSYSTEM=="net", KERNEL=="eth*", '
     'ENV{SYSTEMD_WANTS}+="link-manager@%k.service"\n',
     f"{UNITS}/link-manager@.service": "[Unit]\nAfter=systemd-networkd.service\n"
