@@ -65,7 +65,7 @@ impl Switch<'_> {
         let may_be_out_of_touch = was_out_of_touch || before.changes_login || before.proof.cluster.is_some();
         self.judge(&mut generation, may_be_out_of_touch).await;
         self.keep(store, generation, &changes, is_new).await?;
-        Ok(self.reason_not_to_start().map(|code| code.found(code.meaning())))
+        Ok(self.reason_not_to_start())
     }
 
     /// Whether this run waits to see what comes of the change. `apply.count = 0` turns that off.
@@ -74,11 +74,11 @@ impl Switch<'_> {
     }
 
     /// Why kubelet is not meant to run yet, if it is not.
-    fn reason_not_to_start(&self) -> Option<Code> {
+    fn reason_not_to_start(&self) -> Option<Finding> {
         if self.facts.is_warming() {
-            return Some(Code::WarmPool);
+            return Some(Code::WarmPool.found(Code::WarmPool.meaning()));
         }
-        self.plan.awaiting_join.then_some(Code::AwaitingJoin)
+        self.plan.awaited()
     }
 
     /// Lets kubelet run unless the machine is in a warm pool, has the units take up the written files, and requires

@@ -29,7 +29,7 @@ pub async fn check(loader: &ConfigLoader, gatherer: &FactGatherer, state: &State
     Ok(diagnose::config::judge(PlannedConfig {
         notes: &proposal.notes,
         rollback_reason: rolled_back.map(|generation| generation.reason.as_deref().unwrap_or_default()),
-        is_awaiting_join: plan.awaiting_join,
+        awaited: plan.awaited().as_ref(),
         is_in_warm_pool: facts.is_warming(),
         is_live: loader.root.is_live(),
     }))

@@ -13,10 +13,11 @@ TYPO = "https://127.0.0.1:6444"
 
 
 class Node(Container):
-    def apply(self, server, ca, options="", more="", status=0):
+    def apply(self, server, ca, options="", more="", name="node1", status=0):
         """The cluster has never known the token, just as if it had expired."""
         cluster = f"[cluster]\napi-server = '{server}'\nca-data = '''{ca.pem}'''\nbootstrap-token = '{TOKEN}'\n"
-        self.put("/etc/nodestrap/config.toml", f"{BASE}{cluster}[apply]\ncount = 1\n{more}")
+        rest = f"[node]\nname = '{name}'\n[apply]\ncount = 1\ntimeout = '10s'\n{more}"
+        self.put("/etc/nodestrap/config.toml", BASE + cluster + rest)
         return self.run(f"nodestrap apply {options}", status=status)
 
     def verdict_of_last_generation(self):
@@ -37,6 +38,7 @@ def node(plane):
             node.put(f"/usr/bin/{name}", program, 0o755)
             unit = f"[Service]\nExecStart=/usr/bin/{name}\nRuntimeDirectory={name}\n"
             node.put(f"/usr/lib/systemd/system/{name}.service", unit)
+        node.put("/etc/hosts", "127.0.0.1 localhost\n")
         node.apply(plane.url, plane.ca)
         cert = plane.node_cert()
         node.put(CLIENT_CERT, cert.pem + cert.key_pem, 0o600)
@@ -48,10 +50,10 @@ def node(plane):
 def test_a_login_that_does_not_work_is_refused_and_changes_nothing(node, plane, code):
     server = TYPO if code == "api-unreachable" else plane.url
     ca = authority("other") if code == "api-wrong-ca" else plane.ca
-    more = "[node]\nname = 'renamed'\n" if code == "token-rejected" else ""
+    name = "renamed" if code == "token-rejected" else "node1"
     look = f"cat {CLIENT_CERT} {KUBECONFIG} {STATE}; systemctl show -p MainPID kubelet"
     before = node.out(look)
-    error = node.apply(server, ca, more=more, status=1).stderr
+    error = node.apply(server, ca, name=name, status=1).stderr
     assert f"[{code}]" in error and "apply --force" in error and "Nothing was changed" in error
     assert node.out(look) == before
 

@@ -8,8 +8,8 @@ pub struct PlannedConfig<'a> {
     pub notes: &'a [Finding],
     /// Set if these very files were applied before and rolled back: the reason recorded then, which may be empty.
     pub rollback_reason: Option<&'a str>,
-    /// kubelet waits for another program, such as kubeadm, to join the node.
-    pub is_awaiting_join: bool,
+    /// What kubelet waits for before it can run, such as `kubeadm join`.
+    pub awaited: Option<&'a Finding>,
     pub is_in_warm_pool: bool,
     /// The plan is for the running machine, and not for a directory given with `--root`.
     pub is_live: bool,
@@ -29,9 +29,7 @@ pub fn judge(planned: PlannedConfig<'_>) -> Vec<Finding> {
         let summary = format!("the node does not run its config, which was rolled back: {reason}");
         findings.push(Code::GenerationRejected.found(summary));
     }
-    if planned.is_awaiting_join {
-        findings.push(Code::AwaitingJoin.found(Code::AwaitingJoin.meaning()));
-    }
+    findings.extend(planned.awaited.cloned());
     if planned.is_in_warm_pool {
         findings.push(Code::WarmPool.found(Code::WarmPool.meaning()));
     }

@@ -79,7 +79,8 @@ fn a_plan_s_errors_are_warnings_below_another_root() {
 fn a_plan_tells_of_a_rollback_and_of_waiting() {
     let quiet = PlannedConfig::default();
     assert!(config::judge(quiet).is_empty());
-    assert_eq!(codes(&config::judge(PlannedConfig { is_awaiting_join: true, ..quiet })), [Code::AwaitingJoin]);
+    let join = Code::AwaitingJoin.found("kubelet waits");
+    assert_eq!(codes(&config::judge(PlannedConfig { awaited: Some(&join), ..quiet })), [Code::AwaitingJoin]);
     assert_eq!(codes(&config::judge(PlannedConfig { is_in_warm_pool: true, ..quiet })), [Code::WarmPool]);
     let rejected = config::judge(PlannedConfig { rollback_reason: Some("kubelet exits"), ..quiet });
     assert_eq!(codes(&rejected), [Code::GenerationRejected]);
