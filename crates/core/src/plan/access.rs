@@ -12,6 +12,7 @@ const NO_STRANGERS: [(&str, &str); 2] = [("anonymous-auth", "false"), ("read-onl
 /// These have the API server decide who may call kubelet.
 const ASK_THE_CLUSTER: [(&str, &str); 2] =
     [("authentication-token-webhook", "true"), ("authorization-mode", "Webhook")];
+const NO_WORK_REMEDY: &str = "Add [cluster], or install kubeadm's packages and apply again.";
 
 /// Plans the flags for a unit that nodestrap writes without `[cluster]`. `config_args` are the arguments that bring
 /// nodestrap's config file to kubelet, if it writes one.
@@ -53,7 +54,12 @@ pub fn has_no_work(inputs: &Inputs, args: &Args, settings: &Value) -> bool {
 
 pub fn no_work_warning() -> Finding {
     let summary = "the machine has no kubelet.service, and the one that nodestrap writes has no cluster to join";
-    Code::PlanNote.found(summary).remedy("Add [cluster], or install kubeadm's packages and apply again.")
+    Code::PlanNote.found(summary).remedy(NO_WORK_REMEDY)
+}
+
+/// The last word of an apply that leaves kubelet stopped because it has no work.
+pub fn awaits_cluster() -> Finding {
+    Code::AwaitingJoin.found("The node is prepared, and kubelet has no cluster to join.").remedy(NO_WORK_REMEDY)
 }
 
 fn runs_static_pods(args: &Args, settings: &Value) -> bool {

@@ -39,7 +39,7 @@ use crate::cloud;
 use crate::config::Config;
 use crate::facts::Facts;
 use crate::model::error::bad;
-use crate::model::finding::{self, Finding};
+use crate::model::finding::{self, Code, Finding};
 use crate::model::secret::Secrets;
 use anyhow::Result;
 pub use containerd::sandbox_in;
@@ -98,6 +98,8 @@ pub struct Plan {
     pub kubelet_image: Option<ContainerPull>,
     /// kubelet cannot run until something else, such as `kubeadm join`, has given it a config or credentials.
     pub awaiting_join: bool,
+    /// kubelet's unit is nodestrap's, and has neither a cluster nor static pods. `kubeadm join` alone would not help it.
+    pub has_no_work: bool,
     /// Warnings; and errors that matter only on the running machine, such as a missing program.
     pub notes: Vec<Finding>,
     /// Planned files that rest on something this user may not read.
@@ -107,6 +109,14 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// What kubelet waits for before it can run, and what the user is to do about it. None if it can run.
+    pub fn awaited(&self) -> Option<Finding> {
+        if self.has_no_work {
+            return Some(access::awaits_cluster());
+        }
+        self.awaiting_join.then(|| Code::AwaitingJoin.found(Code::AwaitingJoin.meaning()))
+    }
+
     /// Takes in a fragment's files and notes. Fails if one of its paths is planned already.
     fn include(&mut self, fragment: Fragment) -> Result<()> {
         for (path, file) in fragment.files {
@@ -221,6 +231,7 @@ fn plan_kubelet_and_containerd(inputs: &Inputs) -> Result<Plan> {
         kubelet_config: startup.config,
         kubelet_image: launch.pull,
         awaiting_join: outlook.awaits_join || outlook.has_no_work,
+        has_no_work: outlook.has_no_work,
         secrets,
         ..Plan::default()
     };

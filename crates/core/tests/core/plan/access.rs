@@ -43,6 +43,19 @@ fn a_kubelet_with_neither_a_cluster_nor_static_pods_is_not_started() {
 }
 
 #[test]
+fn only_a_machine_with_kubeadm_s_unit_is_told_to_run_kubeadm_join() {
+    let idle = without_unit(34).plan("").plan.awaited().unwrap();
+    assert_has(&idle.remedy, "Add [cluster]");
+    assert!(!idle.summary.contains("kubeadm join"));
+
+    let unjoined = Machine::kubeadm(34).without("/var/lib/kubelet/config.yaml");
+    let waiting = unjoined.plan("").plan.awaited().unwrap();
+    assert_has(&waiting.remedy, "Run `kubeadm join`");
+    assert_eq!(idle.code, waiting.code);
+    assert!(Machine::kubeadm(34).plan("").plan.awaited().is_none());
+}
+
+#[test]
 fn a_kubelet_that_only_runs_static_pods_serves_nobody() {
     let planned = without_unit(34).plan("kubelet.args = ['--pod-manifest-path=/etc/pods']");
     assert!(!planned.plan.awaiting_join);
