@@ -14,6 +14,8 @@ pub const OLDEST: u32 = 9;
 pub const WITHOUT_DOCKERSHIM: u32 = 24;
 /// What nodestrap's first release took a kubelet of unknown version for. Its generations do not record that.
 const ASSUMED_BY_FIRST_RELEASE: u32 = 35;
+/// A kubelet that runs from an image cannot be asked for its version, and installing another would not tell it.
+const IMAGE_REMEDY: &str = "Set kubelet.version to that of the kubelet in kubelet.image, as its tag names none.";
 
 /// The first kubelet that speaks version 1 of CRI, and the first that speaks no other.
 const KUBELET_WITH_CRI_V1: u32 = 23;
@@ -54,8 +56,8 @@ pub fn check(inputs: &Inputs) -> Result<Vec<Finding>> {
 }
 
 fn check_kubelet(inputs: &Inputs) -> Result<Option<Finding>> {
-    let Inputs { config, facts, minor, .. } = *inputs;
-    let Some(version) = inputs.version else { return unknown_kubelet(facts, minor).map(Some) };
+    let Inputs { config, facts, .. } = *inputs;
+    let Some(version) = inputs.version else { return unknown_kubelet(inputs).map(Some) };
     if version.major != 1 || version.minor < OLDEST {
         let why = format!("kubelet {version} is not supported; use 1.{OLDEST} to 1.{NEWEST}");
         return Err(config.wrong("kubelet.version", why));
@@ -70,18 +72,23 @@ fn check_kubelet(inputs: &Inputs) -> Result<Option<Finding>> {
     Ok(None)
 }
 
-/// What follows when nothing tells kubelet's version. `minor` is the one that the plan would be for.
-fn unknown_kubelet(facts: &Facts, minor: u32) -> Result<Finding> {
+/// What follows when nothing tells kubelet's version.
+fn unknown_kubelet(inputs: &Inputs) -> Result<Finding> {
+    let Inputs { config, facts, minor, .. } = *inputs;
     let unknown = why_unknown(facts, "kubelet");
+    let found = |summary: String| {
+        let finding = version_unknown("kubelet", summary);
+        if config.kubelet.launcher.is_binary() { finding } else { finding.remedy(IMAGE_REMEDY) }
+    };
     if facts.applied.is_some() {
         let summary = format!("{unknown}; the files stay planned for 1.{minor}");
-        return Ok(version_unknown("kubelet", summary).severity(Severity::Warning));
+        return Ok(found(summary).severity(Severity::Warning));
     }
     if facts.version_failures.contains_key("kubelet") {
-        return Err(version_unknown("kubelet", unknown).into());
+        return Err(found(unknown).into());
     }
     // No kubelet is installed. The running machine refuses this note, but a tree given with `--root` may yet get one.
-    Ok(version_unknown("kubelet", format!("{unknown}; these files suit 1.{minor}")))
+    Ok(found(format!("{unknown}; these files suit 1.{minor}")))
 }
 
 /// Only a plan that writes containerd's config rests on its version.

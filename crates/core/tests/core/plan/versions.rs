@@ -82,6 +82,19 @@ fn a_kubelet_that_is_not_installed_is_an_error_that_only_a_running_machine_refus
 }
 
 #[test]
+fn an_image_whose_tag_is_no_version_asks_for_kubelet_version() {
+    let machine = Machine::new(34).with(|facts| facts.host.kubelet_version = None);
+    let config = "[kubelet]\nlauncher = 'podman'\nimage = {url = 'a.test/kubelet', tag = 'stable'}\n";
+    let planned = machine.plan(config);
+    let finding = planned.plan.notes.iter().find(|note| note.code == Code::VersionUnknown).unwrap();
+    assert!(finding.is_error());
+    assert_has(&finding.remedy, "Set kubelet.version to that of the kubelet in kubelet.image");
+
+    let told = machine.plan(&format!("{config}version = '1.34.3'"));
+    assert!(!told.codes().contains(&Code::VersionUnknown));
+}
+
+#[test]
 fn a_node_that_the_first_release_planned_without_a_version_keeps_its_files() {
     let machine = Machine::new(34).with(|facts| {
         facts.host.kubelet_version = None;
