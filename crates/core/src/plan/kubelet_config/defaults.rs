@@ -3,7 +3,7 @@
 use super::{KubeletConfig, setting};
 use crate::config::{Cluster, Config, Login};
 use crate::model::duration::Span;
-use crate::model::{json, paths};
+use crate::model::{args, json, paths};
 use crate::plan::fragment::PUBLIC;
 use crate::plan::node::Node;
 use crate::plan::{Fragment, Inputs, containerd, join};
@@ -76,7 +76,7 @@ pub fn for_cluster(inputs: &Inputs, cluster: &Cluster, node: &Node) -> Result<Ku
         }
         None => json::merge(&mut settings, &self_managed_fields(cluster, minor)),
     }
-    if clashes_with_default_shutdown(config, &settings) {
+    if is_graceful_shutdown_off(inputs) || clashes_with_default_shutdown(config, &settings) {
         json::merge(&mut settings, &json!({"shutdownGracePeriod": null, "shutdownGracePeriodCriticalPods": null}));
     }
 
@@ -94,11 +94,29 @@ pub fn for_cluster(inputs: &Inputs, cluster: &Cluster, node: &Node) -> Result<Ku
     Ok(KubeletConfig { settings, fragment })
 }
 
+/// The fields that the machine's drop-ins and `kubelet.config` set.
+fn given_fields(inputs: &Inputs) -> Value {
+    let mut fields = inputs.machine_settings();
+    json::merge(&mut fields, &Value::from(inputs.config.kubelet.config.clone()));
+    fields
+}
+
 /// Whether a flag, `kubelet.config` or one of the machine's drop-ins sets `reservedSystemCPUs`.
 fn reserves_whole_cpus(inputs: &Inputs) -> bool {
-    let mut settings = inputs.machine_settings();
-    json::merge(&mut settings, &Value::from(inputs.config.kubelet.config.clone()));
-    setting(&inputs.args_with(&[]), &settings, "reserved-cpus", "reservedSystemCPUs").is_some()
+    setting(&inputs.args_with(&[]), &given_fields(inputs), "reserved-cpus", "reservedSystemCPUs").is_some()
+}
+
+/// Whether a flag, `kubelet.config` or one of the machine's drop-ins switches off the gate for graceful shutdown.
+/// kubelet then exits on any grace period.
+fn is_graceful_shutdown_off(inputs: &Inputs) -> bool {
+    const GATE: &str = "GracefulNodeShutdown";
+    let given_args = inputs.args_with(&[]);
+    let in_flags = given_args.all("feature-gates").flat_map(args::items).filter_map(|item| item.split_once('='));
+    let by_flag = in_flags.filter(|(name, _)| name.trim() == GATE).last();
+    match by_flag {
+        Some((_, value)) => value.trim().eq_ignore_ascii_case("false"),
+        None => given_fields(inputs)["featureGates"][GATE] == false,
+    }
 }
 
 /// The address of the cluster's DNS service.

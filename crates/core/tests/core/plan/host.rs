@@ -40,6 +40,21 @@ fn logind_waits_as_long_as_kubelet_may() {
 }
 
 #[test]
+fn a_kubelet_with_graceful_shutdown_switched_off_gets_no_grace_periods() {
+    for switch in [
+        "kubelet.config.featureGates.GracefulNodeShutdown = false",
+        "kubelet.args = ['--feature-gates=MemoryQoS=true,GracefulNodeShutdown=false']",
+    ] {
+        let planned = Machine::new(34).plan(&cluster(switch));
+        assert_eq!(planned.kubelet_config()["shutdownGracePeriod"], Value::Null, "{switch}");
+        assert_eq!(planned.kubelet_config()["shutdownGracePeriodCriticalPods"], Value::Null, "{switch}");
+        assert!(!planned.has(LOGIND));
+    }
+    let left_on = Machine::new(34).plan(&cluster("kubelet.config.featureGates.GracefulNodeShutdown = true"));
+    assert_eq!(left_on.kubelet_config()["shutdownGracePeriod"], "30s");
+}
+
+#[test]
 fn the_critical_share_never_exceeds_the_total() {
     let share = |total: &str| {
         let planned = Machine::new(34).plan(&cluster(&format!("kubelet.config.shutdownGracePeriod = '{total}'")));
