@@ -98,7 +98,7 @@ impl<'a> Inputs<'a> {
     }
 
     /// Whether the unit's arguments may differ from what is known of them, through a specifier that only systemd can
-    /// fill in or an environment file that is made at boot.
+    /// fill in, an environment file that is made at boot, or a variable that is set elsewhere.
     pub fn is_unit_incomplete(&self) -> bool {
         let has_specifier = self.unit.arguments().iter().any(|word| specifiers::has_unresolved(&word.value));
         let written_by_plan = replaced_environment_file(self.config, &self.unit).map(|file| file.path);
@@ -108,7 +108,7 @@ impl<'a> Inputs<'a> {
             let is_known = self.facts.files.contains_key(path) || written_by_plan == Some(path.as_str());
             specifiers::has_unresolved(path) || (is_required && !is_known)
         };
-        has_specifier || self.unit.environment_files.iter().any(is_unseen)
+        has_specifier || self.unit.has_unset_variable() || self.unit.environment_files.iter().any(is_unseen)
     }
 
     /// Whether the machine awaits `kubeadm join`, or was prepared for it. What the join needed must stay after it.

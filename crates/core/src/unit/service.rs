@@ -149,6 +149,15 @@ impl Service {
         arguments
     }
 
+    /// Whether the command has a `${NAME}` that none of the service's files sets. An optional environment file that is
+    /// made at boot, or systemd's own environment, may still give it a value.
+    pub fn has_unset_variable(&self) -> bool {
+        let Some(command) = &self.command else { return false };
+        let after_each_opening = command.value.split("${").skip(1);
+        let mut names = after_each_opening.filter_map(|rest| Some(rest.split_once('}')?.0));
+        names.any(|name| !self.environment.contains_key(name))
+    }
+
     /// The words of the command after its program, with variables expanded.
     fn program_arguments(&self) -> Vec<Setting> {
         let Some(command) = &self.command else { return Vec::new() };

@@ -227,6 +227,18 @@ fn a_flag_s_value_that_kubelet_cannot_read_is_refused() {
 }
 
 #[test]
+fn a_flag_whose_value_comes_from_a_variable_that_is_set_at_boot_is_not_refused() {
+    let lines = "EnvironmentFile=-/run/sizes\nExecStart=\nExecStart=/usr/bin/kubelet --max-pods=${PODS}";
+    let machine = || Machine::new(34).drop_in("10-a.conf", lines);
+    let early = machine().plan("");
+    assert_has(&early.notes(), "--max-pods");
+    assert!(early.plan.notes.iter().all(|note| !note.is_error()), "{}", early.notes());
+
+    assert_eq!(machine().file("/run/sizes", "PODS=58\n").plan("").notes(), "");
+    assert_has(&machine().file("/run/sizes", "PODS=many\n").refusal(""), "--max-pods");
+}
+
+#[test]
 fn a_checkpoint_of_another_policy_is_an_error_that_names_the_file() {
     let cpu = "kubelet.config = {cpuManagerPolicy = 'static', kubeReserved.cpu = '100m'}";
     let path = "/var/lib/kubelet/cpu_manager_state";
