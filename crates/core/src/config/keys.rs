@@ -312,7 +312,8 @@ table! {
     Apply {
         /// The deadline for the Node to register or be Ready.
         timeout: Span = Span::secs(300),
-        /// The deadline for containerd, and then kubelet, to become healthy.
+        /// The deadline for containerd, and then kubelet, to become healthy; and after a change, for a sandbox to start
+        /// and for the Node to be as Ready as it was.
         health_timeout: Span = Span::secs(90),
         /// How many health checks in a row kubelet must pass. 0 turns the check off, and rollback with it.
         count: u32 = 5,
