@@ -27,6 +27,8 @@ def test_apply_writes_the_planned_files_and_then_finds_nothing_to_do(case, tmp_p
     apply(case, root)
     after = snapshot(root)
     changed = {name: entry for name, entry in sorted(after.items()) if entry != before.get(name)}
+    # What tells the EKS image that the boot has come this far is made at each run, and is no part of a plan.
+    assert bool(changed.pop("/run/nodeadm/init", None)) == case.name.startswith("eks-")
     written = [f"{mode} {name}" for name, (mode, *_, held) in changed.items() if held is not None]
 
     assert written == [line for line in (case / "expected.txt").read_text().splitlines() if line.startswith("-")]
