@@ -12,7 +12,7 @@ use anyhow::Result;
 use futures_util::future::join_all;
 use nodestrap_core::apply::baseline::{self, DEFAULT_HANDLER};
 use nodestrap_core::apply::login::{self, Disk, Login};
-use nodestrap_core::apply::{failure, proposal::Proposal};
+use nodestrap_core::apply::{failure, proposal::Proposal, verdict::Step};
 use nodestrap_core::kube::Node;
 use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::model::paths;
@@ -55,7 +55,10 @@ impl Baseline {
             None => Runtime { proxies: plan.runtime.proxies.clone(), ..kubelet_setup::read(root, state)?.runtime },
         };
         let old_login = own_login(root, &runtime);
-        let new_login = login_after(root, &plan.runtime, &proposal.changes.writes());
+        let mut new_login = login_after(root, &plan.runtime, &proposal.changes.writes());
+        if let Some(new_login) = &mut new_login {
+            new_login.environment = login::planned_environment(switch.config, facts, plan);
+        }
         let changes_login =
             old_login.as_ref().is_some_and(|old| new_login.as_ref().is_none_or(|new| !new.is_same_as(old)));
 
@@ -83,6 +86,13 @@ impl Baseline {
         let login = accepted.map(|(login, _)| login);
         Ok(Self { runtime: Some(runtime), is_kubelet_healthy, login, changes_login, proof })
     }
+}
+
+/// How far the node is in its cluster at the moment. None if the API server does not take kubelet's login.
+pub async fn standing_now(root: &Root, systemd: &Systemd, runtime: &Runtime) -> Option<Step> {
+    let node = api::try_login(root, &own_login(root, runtime)?, PLUGIN_LIMIT).await.ok()?;
+    let is_kubelet_healthy = health::is_kubelet_healthy(systemd, runtime.healthz.as_deref()).await.ok()?;
+    Some(baseline::standing(node.as_ref(), is_kubelet_healthy, &host::boot_id(root)))
 }
 
 /// The login that kubelet has for itself, which it has only once it has joined.

@@ -4,13 +4,15 @@ use super::follow::Follower;
 use super::health::UnitFailure;
 use super::progress::Progress;
 use crate::doctor::{containerd, kubelet_setup};
-use crate::host::{cri::Cri, files::Root};
+use crate::host::{cri::Cri, files::Root, systemd::Systemd};
 use crate::report;
 use anyhow::Result;
 use futures_util::future::join_all;
+use jiff::Timestamp;
 use nodestrap_core::apply::baseline::{self, DEFAULT_HANDLER};
 use nodestrap_core::apply::{login, verdict::Step};
 use nodestrap_core::model::finding::{Code, Finding};
+use nodestrap_core::model::paths;
 use nodestrap_core::plan::Runtime;
 use nodestrap_core::state::State;
 use std::time::{Duration, Instant};
@@ -88,6 +90,15 @@ impl Proof {
         let follower = Follower::new(root, runtime, progress).ok_or_else(login::missing)?;
         follower.wait_for(step, limit).await
     }
+}
+
+/// Waits up to `limit` for the kubelet that runs now to take its Node as far as `step`.
+pub async fn await_step(root: &Root, systemd: &Systemd, runtime: &Runtime, step: Step, limit: Duration) -> Result<()> {
+    let started = systemd.state(paths::KUBELET).await?.started;
+    let progress = Progress::logged();
+    progress.kubelet_started_at.set(Some(Timestamp::from_microsecond(started.try_into()?)?));
+    let proof = Proof { cluster: Some(step), runtime: None };
+    Ok(proof.of_cluster(root, runtime, &progress, limit).await?)
 }
 
 /// What `doctor` would say of the containerd at `socket`, under the kubelet of `runtime`.

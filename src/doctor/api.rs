@@ -85,8 +85,11 @@ pub async fn check_and_get_node(
 
 /// Whether the API server takes this login. If so, and it is kubelet's own, gives its Node if that exists.
 pub async fn try_login(root: &Root, login: &Login, plugin_limit: Duration) -> Result<Option<Node>, Finding> {
-    let mut probe = ApiProbe::new(root, &login.runtime, login.kubeconfig.clone(), login.is_bootstrap);
-    probe.request_limit = TRIAL_REQUEST_LIMIT;
+    let kubeconfig = login.kubeconfig.clone();
+    let client = Kube::as_kubelet(Source::Fixed(Box::new(kubeconfig.clone())), root, &login.environment);
+    let is_bootstrapping = login.is_bootstrap;
+    let request_limit = TRIAL_REQUEST_LIMIT;
+    let probe = ApiProbe { root, runtime: &login.runtime, kubeconfig, client, is_bootstrapping, request_limit };
     let trial = async {
         probe.run_credential_plugin(plugin_limit).await?;
         probe.server_version().await?;

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+import yaml
 from scratch_node import BASE, CLIENT_CERT, KUBECONFIG, STATE, TOKEN, authority
 
 from testbed import Container, ControlPlane
@@ -87,3 +88,24 @@ def test_the_ready_that_the_old_kubelet_left_on_the_node_is_not_taken(node, plan
     error = node.apply(plane.url, plane.ca, "--wait ready", change, status=1).stderr
     assert "the running kubelet did not get the Node node1 Ready" in error
     assert node.verdict_of_last_generation() == "undone"
+
+
+def test_waiting_gives_kubelets_credential_plugin_kubelets_environment(node, plane):
+    version, cert = "client.authentication.k8s.io/v1", plane.node_cert()
+    credential = {"clientCertificateData": cert.pem, "clientKeyData": cert.key_pem}
+    node.put("/opt/reply", json.dumps({"apiVersion": version, "status": credential}))
+    node.put("/opt/login", '#!/bin/sh\ncat "${REPLY_FILE:?}"\n', 0o755)
+    file = yaml.safe_load(plane.kubeconfig(cert))
+    file["users"][0]["user"] = {"exec": {"apiVersion": version, "command": "/opt/login", "interactiveMode": "Never"}}
+    node.put("/opt/kubeconfig", json.dumps(file))
+    status = {"nodeInfo": {"bootID": node.out("cat /proc/sys/kernel/random/boot_id")}}
+    plane.admin.request("DELETE", "/api/v1/nodes/node1")
+    plane.admin.post("/api/v1/nodes", {"metadata": {"name": "node1"}, "status": status})
+
+    environment = "[kubelet.environment]\nREPLY_FILE = '/opt/reply'\n"
+    cluster = "[cluster]\nkubeconfig = '/opt/kubeconfig'\n[node]\nname = 'node1'\n"
+    node.put("/etc/nodestrap/config.toml", f"{BASE}{cluster}{environment}[apply]\ncount = 1\ntimeout = '20s'\n")
+    # The trial of the new login comes before the variable is on disk.
+    node.run("nodestrap apply")
+    # The second run restarts nothing, so the report that is on the Node counts.
+    node.run("nodestrap apply --wait registered")

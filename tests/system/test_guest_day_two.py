@@ -120,7 +120,7 @@ def test_a_containerd_that_starts_no_pods_is_rolled_back(node, change, reason):
 
 def test_a_healthy_kubelet_that_no_longer_reports_is_rolled_back(node):
     error = node.apply({"kubelet.config.contentType": "application/unheard-of"} | IMPATIENT, status=1).stderr
-    assert "[rolled-back]" in error and "did not get the Node node1 Ready" in error
+    assert "[rolled-back]" in error and "waiting for the Node node1 to be Ready" in error, error
     node.assert_works("after-bad-changes")
 
 

@@ -2,11 +2,14 @@
 
 use super::changes::ReadEntry;
 use super::failure::is_outage;
+use crate::config::Config;
+use crate::facts::Facts;
 use crate::model::finding::{Code, Finding};
 use crate::model::kubeconfig::{Kubeconfig, Pem};
-use crate::model::{paths, text};
-use crate::plan::Runtime;
+use crate::model::{paths, proxy_env::Environment, text};
+use crate::plan::{Plan, Runtime};
 use crate::state::{Entries, Entry};
+use crate::unit::service::Service;
 
 /// More links in a row than this are taken for a loop.
 const MOST_LINKS: usize = 8;
@@ -45,6 +48,8 @@ pub struct Login {
     /// Whether this is the bootstrap kubeconfig, with which kubelet can only ask for a certificate.
     pub is_bootstrap: bool,
     pub runtime: Runtime,
+    /// The variables that a credential plugin gets beyond those in kubelet's files on disk. They choose the proxy too.
+    pub environment: Environment,
     /// The texts of the kubeconfig and of the certificates and keys that it names.
     texts: Vec<String>,
 }
@@ -70,7 +75,13 @@ impl Login {
                 *pem = Pem::Inline(contents);
             }
         }
-        Some(Self { kubeconfig, is_bootstrap: false, runtime: runtime.clone(), texts })
+        Some(Self {
+            kubeconfig,
+            is_bootstrap: false,
+            runtime: runtime.clone(),
+            environment: runtime.proxies.clone(),
+            texts,
+        })
     }
 
     /// Whether whatever accepts one of the two logins accepts the other.
@@ -79,6 +90,17 @@ impl Login {
             && self.runtime.proxies == other.runtime.proxies
             && self.runtime.name == other.runtime.name
     }
+}
+
+/// The variables that kubelet will have once `plan` is applied.
+pub fn planned_environment(config: &Config, facts: &Facts, plan: &Plan) -> Environment {
+    let mut files = facts.files.clone();
+    files.extend(plan.files.iter().map(|(path, file)| (path.clone(), file.contents.clone())));
+    // systemd gives `[environment.default]` to every service, but the service's own variables win.
+    let mut environment = config.environment.get("default").cloned().unwrap_or_default();
+    environment.extend(Service::merge(paths::KUBELET, &files).variables());
+    environment.extend(plan.runtime.proxies.clone());
+    environment
 }
 
 /// Why a login that does not exist cannot be used.
@@ -94,7 +116,9 @@ pub fn missing() -> Finding {
 /// API server may only be busy; but if the new one got none either, the trial has told nothing.
 pub fn judge_trial(old_failure: Option<&Finding>, new_failure: Option<&Finding>) -> Result<(), Finding> {
     let Some(cause) = new_failure else { return Ok(()) };
-    let is_worse = old_failure.is_none_or(|old| is_outage(old) && !is_outage(cause));
+    // A credential plugin needs the network too, so its failure may be part of the same outage.
+    let may_share_outage = is_outage(cause) || cause.code == Code::ExecFailed;
+    let is_worse = old_failure.is_none_or(|old| is_outage(old) && !may_share_outage);
     if !is_worse {
         return Ok(());
     }

@@ -232,7 +232,10 @@ fn a_refusal_keeps_its_cause_and_names_the_way_to_force_it() {
 fn a_login_that_fails_is_refused_unless_the_old_one_is_no_better() {
     let silence = Code::ApiUnreachable.found("no answer");
     let rejection = Code::TokenRejected.found("401");
+    let no_token = Code::ExecFailed.found("the plugin failed");
     let cases = [
+        (None, Some(&no_token), false),
+        (Some(&silence), Some(&no_token), true),
         (None, None, true),
         (Some(&silence), None, true),
         (None, Some(&silence), false),
