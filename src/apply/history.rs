@@ -3,7 +3,8 @@
 //! `limits` is the config's `[apply]` table throughout, for its timeouts and its health checks.
 
 use super::activate::{Activation, Startup, activate, systemd_of};
-use super::{baseline::own_login, follow::PLUGIN_LIMIT};
+use super::baseline::{own_login, standing_now};
+use super::{follow::PLUGIN_LIMIT, proof};
 use super::{progress::Progress, recovery, switch, verdict};
 use crate::doctor::{api, kubelet_setup};
 use crate::host::{files::Root, systemd::Systemd};
@@ -54,6 +55,11 @@ pub async fn rollback(root: &Root, number: Option<u64>, limits: &Apply) -> Resul
     let here = state::this_machine(root);
     let target = rollback::choose_target(&store.state, number, &here)?.clone();
 
+    let standing = match (&systemd, store.state.current()) {
+        (Some(systemd), Some(left)) if limits.count > 0 => standing_now(root, systemd, &left.runtime).await,
+        _ => None,
+    };
+
     let left_number = store.state.current;
     let returned = return_to(&mut store, &target, systemd.as_ref(), limits, &BTreeSet::new()).await;
     // A generation whose units failed is in place too, and `status` must tell of it.
@@ -63,7 +69,13 @@ pub async fn rollback(root: &Root, number: Option<u64>, limits: &Apply) -> Resul
         verdict::publish_rollback(root, generation);
         warn_of_settings_left_to_the_config(generation);
     }
-    returned
+    let generation = returned?;
+
+    // A restarted kubelet is healthy some seconds before its Node is Ready again.
+    if let (Some(systemd), Some(step), Outcome::Good) = (&systemd, standing, generation.outcome) {
+        proof::await_step(root, systemd, &generation.runtime, step, limits.health_timeout.duration).await?;
+    }
+    Ok(generation)
 }
 
 /// Warns if the rollback has removed the settings of a service that then reads them from the config, which still holds
