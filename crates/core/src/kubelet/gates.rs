@@ -16,8 +16,8 @@ const DEPENDENCIES: &str = include_str!("tables/gate-dependencies.txt");
 
 /// The table of gates says nothing of older versions.
 const OLDEST: u32 = 17;
-/// The versions of which the table lists every gate. Older ones may have gates that it lacks.
-const FULLY_LISTED: RangeInclusive<u32> = 29..=NEWEST;
+/// The versions whose real programs have listed every gate for the table. Others may have gates that it lacks.
+const FULLY_LISTED: RangeInclusive<u32> = 29..=34;
 
 /// What a gate is in one version.
 #[derive(Clone, Copy)]

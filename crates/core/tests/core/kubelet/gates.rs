@@ -32,10 +32,10 @@ fn a_gate_is_refused_before_the_first_version_that_has_it() {
 
 #[test]
 fn an_unknown_gate_is_refused_only_where_the_table_lists_them_all() {
-    for minor in [29, 37] {
+    for minor in [29, 34] {
         with_gates(minor, "MemoryQos: true").exits("the nearest is MemoryQoS");
     }
-    for minor in [25, 27, 38] {
+    for minor in [25, 27, 35, 38] {
         assert!(with_gates(minor, "Novel: true").warnings().contains("does not know the feature gate Novel"));
     }
     Start::bare(34).flags("--feature-gates=Novel=false").exits("unit: --feature-gates: ");
