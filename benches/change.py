@@ -11,7 +11,7 @@ from pathlib import Path
 
 from measure import hardware, met, table
 
-from testbed import ControlPlane, Guest, run
+from testbed import ControlPlane, Guest, run, wait_for
 from testbed.paths import scratch
 
 ROUNDS = 2
@@ -26,12 +26,20 @@ bootstrap-token = "{plane.token}"
 """
 PROGRAMS = {"0.1.0": "/opt/nodestrap-peer", "This build": "/usr/bin/nodestrap"}
 FIRST, BOTH, UNCHANGED = "Until a first Ready", "A change that restarts containerd and kubelet", "No changes"
-TARGETS = {FIRST: 1.0, BOTH: 1.2, UNCHANGED: 1.0}
+# A restarted kubelet may report NotReady first, and Ready only 10 s later. Only this build waits for that.
+BOTH_READY = "The same, until the Node is Ready again too"
+TARGETS = {FIRST: 1.0, BOTH: 1.2, BOTH_READY: 1.2, UNCHANGED: 1.0}
 FORGET = "systemctl stop kubelet; rm -rf /var/lib/kubelet/pki /var/lib/kubelet/kubeconfig"
 
 
 def seconds_of(guest: Guest, command: str) -> float:
     return float(guest.out(f"TIMEFORMAT=%R; {{ time {command} >/run/bench.log 2>&1; }} 2>&1"))
+
+
+def await_new_kubelet(plane: ControlPlane, max_pods: int) -> None:
+    """Waits for a Ready Node, as the kubelet with this limit reports it."""
+    wait_for("the new kubelet's report", lambda: plane.node()["status"]["capacity"]["pods"] == str(max_pods), 240, 0.2)
+    plane.wait_node_ready()
 
 
 def take_turn(plane: ControlPlane, guest: Guest, program: str) -> dict[str, list[float]]:
@@ -44,7 +52,10 @@ def take_turn(plane: ControlPlane, guest: Guest, program: str) -> dict[str, list
 
     for repeat in range(1, REPEATS + 1):
         apply = f"{program} apply --set kubelet.config.maxPods={50 + repeat} --set containerd.config.oom_score={repeat}"
+        started = time.perf_counter()
         times[BOTH].append(seconds_of(guest, apply))
+        await_new_kubelet(plane, 50 + repeat)
+        times[BOTH_READY].append(time.perf_counter() - started)
     # A kubelet that has run for less than 30 s must pass all its health checks again, which would hide any other cost.
     time.sleep(30)
     times[UNCHANGED] = [seconds_of(guest, apply) for _ in range(2 * REPEATS)]
