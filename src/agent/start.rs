@@ -9,7 +9,7 @@ use crate::sources::{ConfigLoader, Scope};
 use anyhow::Result;
 use nodestrap_core::config::{Config, applied::Service, layer::Layer};
 use nodestrap_core::model::error::is_bad_input;
-use nodestrap_core::state::State;
+use nodestrap_core::state::{Generation, State};
 use std::time::Duration;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -47,8 +47,7 @@ impl<'a> Agent<'a> {
     }
 }
 
-/// Loads the config, with `[agent]` as the current generation has it. A config that `apply` refuses leaves the node
-/// running on that generation, and the node must still be drained. A config named on the command line must be valid.
+/// Loads the config, with `[agent]` as the current generation has it. A config named on the command line must be valid.
 async fn load_config(loader: &ConfigLoader, state: &State) -> Result<Config> {
     // The instance's facts are not fetched with it, or one that fails would hold the start up for `cloud.timeout`.
     const SCOPE: Scope = Scope::WholeConfig;
@@ -56,10 +55,23 @@ async fn load_config(loader: &ConfigLoader, state: &State) -> Result<Config> {
         return loader.load(SCOPE).await;
     }
     let Some(current) = state.current() else { return service_config::load(loader, Service::Agent, SCOPE, &[]).await };
-    if Service::Agent.is_back_on_defaults(state) {
-        return service_config::load_over(loader, Service::Agent, Layer::default(), SCOPE, &[]).await;
+    match load_as_applied(loader, state, current, SCOPE).await {
+        // The generation has the agent's own settings, so user data that cannot be fetched need not stop a drain.
+        Err(error) if current.runtime.records_services => {
+            tracing::warn!("going on without user data: {}", describe(&error));
+            load_as_applied(loader, state, current, Scope::LocalTables(&["agent", "cloud", "environment"])).await
+        }
+        result => result,
     }
-    match service_config::load(loader, Service::Agent, SCOPE, &[]).await {
+}
+
+/// The config for a node that runs the generation `current`. A config that `apply` refuses leaves the node on that
+/// generation, and the node must still be drained.
+async fn load_as_applied(loader: &ConfigLoader, state: &State, current: &Generation, scope: Scope) -> Result<Config> {
+    if Service::Agent.is_back_on_defaults(state) {
+        return service_config::load_over(loader, Service::Agent, Layer::default(), scope, &[]).await;
+    }
+    match service_config::load(loader, Service::Agent, scope, &[]).await {
         Err(error) if is_bad_input(&error) => {
             let mut config = loader.load_only(Layer::default(), &[])?;
             let sets_nothing = current.runtime.records_services && !current.files.contains_key(&Service::Agent.path());

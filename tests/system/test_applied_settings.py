@@ -56,6 +56,15 @@ def test_a_config_that_does_not_parse_leaves_the_agent_on_what_was_applied(node,
     assert node.grace(held) is None and "no-such-key" in node.agent.output()
 
 
+def test_user_data_that_cannot_be_fetched_does_not_stop_the_agent_of_an_applied_node(node, imds):
+    apply(node, "")
+    imds.fail("user-data", 500)
+    imds.items[SPOT] = spot()
+    node.spawn("--set=cloud.timeout=2s")
+    node.wait_cordon()
+    assert "going on without user data" in node.agent.output()
+
+
 def test_after_a_rollback_the_agent_runs_on_that_generation_s_settings(node, imds):
     apply(node, 'spot = "cordon"')
     apply(node, 'spot = "report"')

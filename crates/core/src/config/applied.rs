@@ -60,7 +60,13 @@ impl Service {
     /// Replaces this service's settings in `config` by those in `applied`.
     pub fn take_settings(self, config: &mut Config, applied: Config) {
         match self {
-            Self::Agent => config.agent = applied.agent,
+            Self::Agent => {
+                // A `[cloud]` from user data is missing in a config that had to be loaded without that.
+                if config.origins.of("cloud").is_none() {
+                    config.cloud = applied.cloud;
+                }
+                config.agent = applied.agent;
+            }
             Self::Proxy => config.proxy = applied.proxy,
             Self::Labeler => config.labeler = applied.labeler,
         }
