@@ -182,7 +182,7 @@ def test_a_notice_during_an_api_outage_is_acted_on_when_it_ends(node, plane, imd
     node.wait_evicted(pod)
     node.wait_cordon()
     node.wait_condition("SpotInterruption")
-    assert node.events() == [("Warning", "SpotInterruption")]
+    assert node.wait("the Event", node.events) == [("Warning", "SpotInterruption")]
 
 
 @pytest.mark.parametrize(("codes", "warnings"), [([404], 0), ([404, 404], 1), ([403, 409], 2)], ids=str)

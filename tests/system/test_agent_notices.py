@@ -101,7 +101,8 @@ def test_a_rebalance_recommendation_is_only_reported_by_default(node, imds):
     imds.items[REBALANCE] = {"noticeTime": after(0)}
     node.start()
     node.wait_condition("RebalanceRecommendation")
-    assert (node.cordoned(), node.events()) == (False, [("Warning", "RebalanceRecommendation")])
+    assert node.wait("the Event", node.events) == [("Warning", "RebalanceRecommendation")]
+    assert not node.cordoned()
 
 
 def test_a_rebalance_cordon_ends_on_time_across_a_restart(node, imds):
