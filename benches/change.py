@@ -29,7 +29,8 @@ FIRST, BOTH, UNCHANGED = "Until a first Ready", "A change that restarts containe
 # A restarted kubelet may report NotReady first, and Ready only 10 s later. Only this build waits for that.
 BOTH_READY = "The same, until the Node is Ready again too"
 TARGETS = {FIRST: 1.0, BOTH: 1.2, BOTH_READY: 1.2, UNCHANGED: 1.0}
-FORGET = "systemctl stop kubelet; rm -rf /var/lib/kubelet/pki /var/lib/kubelet/kubeconfig"
+# `reset` stops kubelet, and leaves its credentials.
+FORGET = "rm -rf /var/lib/kubelet/pki /var/lib/kubelet/kubeconfig"
 
 
 def seconds_of(guest: Guest, command: str) -> float:
