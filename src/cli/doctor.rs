@@ -2,23 +2,18 @@
 
 use super::output::{self, BOLD, CYAN, RED, YELLOW};
 use super::{Context, Exit};
-use crate::host::files::read_input;
+use crate::host::files::{input_name, open_input};
 use crate::{doctor, report};
 use anyhow::Result;
 use nodestrap_core::diagnose::logs;
 use nodestrap_core::model::error::{bad, nearest};
 use nodestrap_core::model::finding::{Code, Finding, Severity};
-use nodestrap_core::model::{limits, text};
 use serde_json::{Value, json};
-
-/// The first bytes of journald's own files.
-const JOURNAL_MAGIC: &[u8] = b"LPKSHHRH";
-const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
 /// Examines this node, or only the log in the file `journal`.
 pub async fn doctor(context: &Context, journal: Option<&str>) -> Result<Exit> {
     let findings = match journal {
-        Some(path) => logs::judge(&read_log(path)?),
+        Some(path) => judge_log(path)?,
         None => doctor::examine(context.loader()?, context.gatherer()?).await,
     };
     // A finding may quote a log or a file, so secrets are removed before it is printed.
@@ -29,15 +24,9 @@ pub async fn doctor(context: &Context, journal: Option<&str>) -> Result<Exit> {
     })
 }
 
-fn read_log(path: &str) -> Result<String> {
-    let bytes = read_input(path, &limits::LOG)?;
-    if bytes.starts_with(JOURNAL_MAGIC) || bytes.starts_with(GZIP_MAGIC) {
-        return Err(bad!(
-            "{path} is a binary journal or is compressed; give the text that `journalctl -u kubelet -u containerd` prints"
-        ));
-    }
-    // Programs log any bytes, and a few that are not text must not keep the rest from being judged.
-    text::decode(&bytes).or_else(|_| text::decode(String::from_utf8_lossy(&bytes).as_bytes()))
+fn judge_log(path: &str) -> Result<Vec<Finding>> {
+    let findings = open_input(path).map_err(Into::into).and_then(logs::judge);
+    findings.map_err(|error| bad!("cannot read {}: {error}", input_name(path)))
 }
 
 fn render(finding: &Finding) -> String {

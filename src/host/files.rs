@@ -221,12 +221,14 @@ pub fn is_denied(error: &anyhow::Error) -> bool {
         .any(|error| error.kind() == ErrorKind::PermissionDenied)
 }
 
-/// A file named on the command line, or `-`. Failing to read it is bad input.
+/// Opens a file named on the command line, or standard input for `-`.
+pub fn open_input(path: &str) -> io::Result<Box<dyn io::Read>> {
+    Ok(if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+}
+
+/// The whole of a file named on the command line, or of `-`. Failing to read it is bad input.
 pub fn read_input(path: &str, limit: &Limit) -> Result<Vec<u8>> {
-    let read = match path {
-        "-" => limit.read(io::stdin()),
-        _ => File::open(path).map_err(Into::into).and_then(|file| limit.read(file)),
-    };
+    let read = open_input(path).map_err(Into::into).and_then(|input| limit.read(input));
     read.map_err(|error| bad!("cannot read {}: {error}", input_name(path)))
 }
 

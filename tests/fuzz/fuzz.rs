@@ -24,7 +24,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "config" => config(bytes, text),
         "unit" => unit(text),
         "image" => image(bytes, text),
-        "log" => drop((logs::judge(text), model::secret::redact_file(text))),
+        "log" => drop((logs::judge(text.as_bytes()), model::secret::redact_file(text))),
         "reply" => reply(bytes, text),
         other => panic!("there is no target {other}"),
     }

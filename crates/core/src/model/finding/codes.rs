@@ -57,6 +57,21 @@ codes! {
     InodesFull "inodes-full" Error
         "A file system that the node needs has no inodes left."
         "Remove small files from it, such as old logs and unused images.";
+    InotifyFull "inotify-full" Error
+        "The kernel's limit on inotify instances or watches is reached."
+        "Raise the sysctls fs.inotify.max_user_instances and fs.inotify.max_user_watches, and restart kubelet.";
+    PidsFull "pids-full" Error
+        "No more processes or threads can be started."
+        "Find the pod that leaks them with `ps -eLf`, set kubelet's podPidsLimit, and check kernel.pid_max and the unit's TasksMax.";
+    OpenFilesFull "open-files-full" Error
+        "kubelet or containerd has reached its limit on open files."
+        "Raise LimitNOFILE in its unit, and the sysctl fs.file-max if the whole machine is short.";
+    DiskPressure "disk-pressure" Error
+        "A disk is nearly full, so kubelet evicts pods and refuses new ones."
+        "Free disk space below /var/lib/kubelet, /var/lib/containerd and /var/log, or enlarge the disk.";
+    MemoryPressure "memory-pressure" Error
+        "The machine is short of memory."
+        "Give pods memory limits, reserve more in kubelet's kubeReserved and systemReserved, or use a larger machine.";
     NotAFile "not-a-file" Error
         "A directory, named pipe, socket or device lies where a file is expected."
         "Remove it, or put a regular file in its place.";
@@ -72,6 +87,15 @@ codes! {
     CgroupV1 "cgroup-v1" Error
         "The machine uses cgroup v1, which this kubelet refuses."
         "Boot with systemd.unified_cgroup_hierarchy=1, or set kubelet.config.failCgroupV1 = false.";
+    CgroupController "cgroup-controller" Error
+        "A cgroup controller that kubelet needs is switched off or not mounted."
+        "Enable the controller that the message names; for memory, boot with cgroup_enable=memory.";
+    CgroupSetup "cgroup-setup" Error
+        "A cgroup that kubelet needs does not exist or cannot be made."
+        "Create the cgroup or slice that the message names, or correct kubelet's cgroupRoot, kubeReservedCgroup or systemReservedCgroup.";
+    KernelFeature "kernel-feature" Error
+        "The kernel or the container around kubelet denies it something that it needs."
+        "Give kubelet the device or the right that the message names.";
     PortTaken "port-taken" Error
         "Another program holds a port that kubelet needs."
         "Find it with `ss -ltnp` and stop it.";
@@ -81,9 +105,18 @@ codes! {
     UnitMissing "unit-missing" Error
         "A unit that the node needs is missing or does not load."
         "Install its package, or run `nodestrap apply`; `systemd-analyze verify` shows what is wrong with a unit.";
+    UnitDependency "unit-dependency" Error
+        "kubelet or containerd is not started, because a unit that it depends on has failed."
+        "Find that unit with `systemctl --failed`, repair it, and start kubelet.";
+    UnitSetup "unit-setup" Error
+        "systemd fails to prepare the process of kubelet or containerd."
+        "Correct the setting of the unit that the failed step belongs to; `systemctl cat` with the unit's name shows them.";
     ProgramMissing "program-missing" Error
         "A program that the node needs is not installed."
         "Install it, or name it in kubelet.path.";
+    ProgramUnusable "program-unusable" Error
+        "A program that the node needs is there, but cannot be executed."
+        "Install a build for this machine, and make it executable.";
     VersionUnknown "version-unknown" Error
         "The version of kubelet or containerd cannot be found out, and their settings depend on it."
         "Install a program that runs, or set kubelet.version or containerd.version.";
@@ -96,6 +129,12 @@ codes! {
     ContainerdConfig "containerd-config" Error
         "containerd cannot use its config."
         "Correct containerd.config, or /etc/containerd/config.toml if nodestrap does not manage it.";
+    DatabaseDamaged "database-damaged" Error
+        "containerd cannot use its database, as often after a power loss."
+        "Drain the node, stop containerd, move /var/lib/containerd away and reboot; images are then pulled again.";
+    SnapshotterFailed "snapshotter-failed" Error
+        "containerd's snapshotter cannot make containers' file systems."
+        "Use a snapshotter that is running and that the file system below /var/lib/containerd supports; `ctr plugins ls` shows each one's state.";
     CriDisabled "cri-disabled" Error
         "containerd runs without its CRI plugin."
         "Take \"cri\" out of disabled_plugins, or see `journalctl -u containerd` for why the plugin did not load.";
@@ -120,6 +159,15 @@ codes! {
     KubeletConfigValue "kubelet-config-value" Error
         "A value in kubelet's config is not allowed."
         "Correct the field that the message names, in kubelet.config or kubelet.args.";
+    ReservedTooLarge "reserved-too-large" Error
+        "kubelet is told to reserve more than the machine has."
+        "Lower kubeReserved, systemReserved or evictionHard, or use a larger machine.";
+    RuntimeEndpoint "runtime-endpoint" Error
+        "kubelet is not told where the container runtime listens."
+        "Give kubelet --container-runtime-endpoint=unix:///run/containerd/containerd.sock.";
+    CloudProvider "cloud-provider" Error
+        "kubelet's cloud provider cannot start or cannot find this instance."
+        "Check the instance's role and its route to the cloud's API. A kubelet from 1.31 on takes only --cloud-provider=external.";
     CredentialsFile "credentials-file" Error
         "A kubeconfig or CA file that kubelet needs is missing or damaged."
         "Run `nodestrap apply` to write it again, or put the file in place.";
@@ -132,6 +180,9 @@ codes! {
     CriUnreachable "cri-unreachable" Error
         "kubelet cannot reach the container runtime."
         "Start containerd with its CRI plugin, and check kubelet's runtime endpoint.";
+    UnitKilled "unit-killed" Error
+        "kubelet or containerd is killed by a signal or by one of systemd's deadlines."
+        "Look in `journalctl -k` for the OOM killer, and for a slow disk if a deadline passed.";
     UnitFatal "unit-fatal" Error
         "kubelet or containerd exits, for a reason that nodestrap does not know."
         "The quoted line is the program's own reason; `journalctl -u` with the unit's name shows what led to it.";
@@ -198,6 +249,9 @@ codes! {
     ApiForbidden "api-forbidden" Error
         "kubelet's identity may not act as this node."
         "Make the node's name match its credentials: the user must be system:node:NAME, in the group system:nodes.";
+    NodeDenied "node-denied" Error
+        "The API server refuses the Node, by an admission policy, a webhook or its own validation."
+        "Change the node's name, labels or taints as the message asks, or repair the policy or webhook that it names.";
     VersionSkew "version-skew" Error
         "kubelet's version does not fit the API server's."
         "Use a kubelet that is no newer than the API server, and at most three minor releases older.";
@@ -209,7 +263,13 @@ codes! {
         "See `journalctl -b -u kubelet`.";
     NodeNotRegistered "node-not-registered" Error
         "kubelet has not registered its Node."
-        "Run `nodestrap doctor`, and see `journalctl -b -u kubelet`.";
+        "See `journalctl -b -u kubelet` for the API server's answer to its request.";
+    RuntimeStuck "runtime-stuck" Error
+        "The container runtime answers too slowly, so kubelet's PLEG is not healthy."
+        "Look for a hung runc or shim and for a saturated disk, then restart containerd.";
+    ResolvConf "resolv-conf" Error
+        "The DNS file that kubelet gives to pods cannot be read, so no pod starts."
+        "Point kubelet's resolvConf at a file that exists.";
     CgroupDriver "cgroup-driver" Error
         "kubelet and containerd use different cgroup drivers, so pods keep restarting."
         "Make kubelet's cgroupDriver agree with containerd's SystemdCgroup.";
@@ -219,12 +279,24 @@ codes! {
     CniPluginMissing "cni-plugin-missing" Error
         "The pod network's config names a plugin that containerd cannot find, so no pod gets a network."
         "Install the plugin, or set containerd's CNI bin_dir to the directory that holds it.";
+    PodAddressesFull "pod-addresses-full" Error
+        "The network plugin has no address left for a pod."
+        "Enlarge the pod range or the subnet, lower maxPods, or remove the leases of pods that are gone from /var/lib/cni/networks.";
+    CniFailed "cni-failed" Error
+        "The CNI network plugin fails, so pods get no network."
+        "See the log of the network plugin's pod on this node, and remove configs of other plugins from /etc/cni/net.d.";
     SandboxFailed "sandbox-failed" Error
         "containerd cannot start a pod's sandbox, so no new pod starts."
         "Correct containerd.config or images.sandbox; `journalctl -u containerd` has the whole error.";
     CniMissing "cni-missing" Error
         "No network plugin is configured, so the Node stays NotReady."
         "Install a CNI plugin in the cluster, and check that its pod runs on this node.";
+    StaticPodInvalid "static-pod-invalid" Error
+        "A static pod's manifest cannot be read, so that pod does not run."
+        "Correct the file that the message names, or move it out of the manifests' directory.";
+    ServingCertMissing "serving-cert-missing" Error
+        "kubelet has no serving certificate, so `kubectl logs`, exec and metrics fail."
+        "Approve its kubelet-serving request with `kubectl certificate approve`, or run an approver; the control plane approves none by itself.";
     NodeNotReady "node-not-ready" Error
         "The Node is registered but not Ready."
         "See its conditions with `kubectl describe node`.";
@@ -264,6 +336,9 @@ codes! {
     PullFailed "pull-failed" Warning
         "An image could not be pulled ahead of time."
         "Run `nodestrap image check`.";
+    RegistryFailed "registry-failed" Warning
+        "Pods' images cannot be pulled, for a reason that lies with the node."
+        "Check the node's DNS, proxy and CAs for the registry; `nodestrap image check` tries each step.";
     Drift "drift" Warning
         "A file of nodestrap's was edited or removed."
         "Move the change into the config; `nodestrap plan` shows it, and `apply` keeps a copy of the edited file.";
@@ -285,6 +360,9 @@ codes! {
     PlanNote "plan-note" Warning
         "Something in the plan may not be what was meant."
         "";
+    ErrorsRepeat "errors-repeat" Warning
+        "kubelet or containerd keeps logging an error that nodestrap does not know."
+        "The quoted line is the program's own; search its issues for those words.";
     CheckIncomplete "check-incomplete" Warning
         "A check could not be made."
         "Run `nodestrap doctor` as root on the node.";
