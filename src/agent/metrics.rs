@@ -1,6 +1,7 @@
 //! The agent's Prometheus metrics. Each sample appears only once it has been counted or set.
 
 use crate::service::metrics::Labelled;
+use nodestrap_core::agent::diagnosis::Diagnosis;
 use nodestrap_core::model::notice::Source;
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 use prometheus_client::registry::Registry;
@@ -19,6 +20,8 @@ pub struct Metrics {
     pods_remaining: Unlabelled<Gauge>,
     evictions: Unlabelled<Counter>,
     deletions: Unlabelled<Counter>,
+    problem: Labelled<&'static str, Gauge>,
+    drifted_files: Unlabelled<Gauge>,
 }
 
 impl Metrics {
@@ -37,7 +40,21 @@ impl Metrics {
         registry.register("pods_remaining", "Pods that the drain still waits for", self.pods_remaining.clone());
         registry.register("evictions", "Pods evicted", self.evictions.clone());
         registry.register("deletions", "Pods deleted in spite of a disruption budget", self.deletions.clone());
+        registry.register("problem", "The first error of the standing diagnosis", self.problem.clone());
+        registry.register(
+            "drifted_files",
+            "Files of nodestrap's that were edited or removed",
+            self.drifted_files.clone(),
+        );
         registry
+    }
+
+    pub fn set_diagnosis(&self, diagnosis: &Diagnosis) {
+        self.problem.clear();
+        if let Some(problem) = &diagnosis.problem {
+            self.problem.get_or_create(&[("code", problem.code.name())]).set(1);
+        }
+        self.drifted_files.get_or_create(&[]).set(i64::try_from(diagnosis.drift).unwrap_or(i64::MAX));
     }
 
     pub fn count_poll(&self, source: Source) {

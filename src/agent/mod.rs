@@ -1,9 +1,10 @@
-//! Keeps the Node's labels true, watches for interruptions, and drains before the instance goes.
+//! Keeps the Node's labels and diagnosis true, watches for interruptions, and drains before the instance goes.
 //! It has no rights but the node's own.
 //!
 //! `watch` polls the cloud and publishes what the node should be. Each of the other jobs acts on that by itself, so
 //! that none can hold up another. The decisions are in `nodestrap_core::agent`.
 
+pub mod diagnosis;
 mod drain;
 mod hooks;
 mod identity;
@@ -59,6 +60,8 @@ struct Agent<'a> {
     want: Sender<Want>,
     /// Whether the node was cordoned when the agent last read or changed it.
     is_cordoned: Sender<bool>,
+    /// Whether the Node was Ready when the agent last read it. `None` while it cannot be read.
+    readiness: Sender<Option<bool>>,
     /// Whether the drain that is wanted now has left no pod.
     is_drained: Cell<bool>,
     /// The pods that this drain waits for. `None` until it has listed them.
@@ -115,6 +118,7 @@ impl<'a> Agent<'a> {
             kube,
             want: Sender::default(),
             is_cordoned: Sender::default(),
+            readiness: Sender::default(),
             is_drained: Cell::new(false),
             remaining_pods: RefCell::default(),
             labels_set_for: RefCell::default(),
@@ -137,11 +141,12 @@ impl<'a> Agent<'a> {
     }
 
     async fn run_jobs(&self) {
-        let jobs: [LocalBoxFuture<'_, ()>; 9] = [
+        let jobs: [LocalBoxFuture<'_, ()>; 10] = [
             Box::pin(self.watch_notices()),
             Box::pin(self.keep_node_in_line()),
             Box::pin(self.drain_when_wanted()),
             Box::pin(self.keep_condition()),
+            Box::pin(self.keep_diagnosis()),
             Box::pin(self.send_events()),
             Box::pin(self.acknowledge_terminations()),
             Box::pin(self.leave_warm_pool()),

@@ -72,7 +72,10 @@ impl Agent<'_> {
     }
 
     async fn read_and_patch(&self, want: &Want) -> Result<()> {
-        let mut current = self.kube.node(&self.runtime.name).await?;
+        let read = self.kube.node(&self.runtime.name).await;
+        let readiness = read.as_ref().ok().map(Node::is_ready);
+        self.readiness.send_if_modified(|known| std::mem::replace(known, readiness) != readiness);
+        let mut current = read?;
         self.note_cordon(&current);
         let known_labels = self.labels.borrow().clone();
         let labels = known_labels.unwrap_or_else(|| node::labels_kept_so_far(&current));

@@ -1,15 +1,16 @@
 //! Follows a healthy kubelet into its cluster, by asking the API server with kubelet's own credentials.
 
 use super::progress::Progress;
-use crate::doctor::api;
+use crate::doctor::{api, recent_log};
 use crate::facts::host;
-use crate::host::files::Root;
+use crate::host::{files::Root, systemd::Systemd};
 use crate::kube::{self, Kube, Source};
 use crate::net::within;
 use crate::report;
 use crate::service::supervisor;
 use anyhow::Result;
 use nodestrap_core::apply::{Wait, baseline::Freshness, verdict::Step};
+use nodestrap_core::diagnose::registration;
 use nodestrap_core::kube::Node;
 use nodestrap_core::model::finding::{Code, Finding, Severity};
 use nodestrap_core::plan::Runtime;
@@ -61,7 +62,9 @@ pub async fn follow(
     if target.is_some() || progress.has_reached(Step::Ready) {
         return Ok(None);
     }
-    Ok(follower.obstacle().await)
+    let obstacle = follower.obstacle().await;
+    let has_started_kubelet = progress.kubelet_started_at.get().is_some();
+    Ok(if has_started_kubelet { obstacle.map(registration::just_after_start) } else { obstacle })
 }
 
 /// Watches one Node, and notes in `progress` how far it has come.
@@ -132,7 +135,13 @@ impl<'a> Follower<'a> {
     /// The first error on kubelet's way to a Ready Node, if one can be found.
     async fn obstacle(&self) -> Option<Finding> {
         let findings = api::check(self.root, self.runtime, PLUGIN_LIMIT).await;
-        let first_error = findings.into_iter().find(Finding::is_error)?;
+        let mut first_error = findings.into_iter().find(Finding::is_error)?;
+        // These two name no cause, and kubelet's log often does.
+        if matches!(first_error.code, Code::NodeNotRegistered | Code::NodeNotReady)
+            && let Ok(Some(cause)) = within(REQUEST_LIMIT, first_error_in_log()).await
+        {
+            first_error = cause;
+        }
         let without_secrets = report::masked(first_error);
         Some(without_secrets)
     }
@@ -184,6 +193,11 @@ impl<'a> Follower<'a> {
         let name = &self.runtime.name;
         code.found(format!("the running kubelet did not get the Node {name} {} within {limit:?}", state_at(target)))
     }
+}
+
+async fn first_error_in_log() -> Result<Option<Finding>> {
+    let findings = recent_log::check(&Systemd::connect().await?).await?;
+    Ok(findings.into_iter().find(Finding::is_error))
 }
 
 /// What a Node is once it has reached a step.

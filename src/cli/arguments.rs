@@ -4,6 +4,7 @@ use super::output::Format;
 use super::{apply, config, image, labeler, plan, proxy, simulate, wait};
 use super::{history, reset};
 use clap::{Arg, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use nodestrap_core::model::duration::Span;
 use std::path::PathBuf;
 
 /// The global options that may be given several times, on either side of each command.
@@ -70,8 +71,11 @@ pub enum Command {
     Image(image::Command),
     /// Serve kube-apiserver's health endpoints to callers without credentials
     Proxy(proxy::Proxy),
-    /// Keep the Node's labels true, and drain it before the instance goes
-    Agent,
+    /// Keep the Node's labels and diagnosis true, and drain it before the instance goes
+    Agent {
+        #[arg(long = crate::agent::diagnosis::ONE_ROUND_OPTION, hide = true)]
+        diagnose_once: bool,
+    },
     /// Have the running agent act on a made-up notice: it really drains the node, then lifts the cordon
     Rehearse(super::rehearse::Rehearse),
     /// On the control plane: set the role labels that a node may not give itself
@@ -80,11 +84,16 @@ pub enum Command {
     Wait(wait::Wait),
     /// Show the node's state on one screen
     Status,
+    /// From anywhere: show a cluster's nodes on one screen, problems first
+    Nodes(super::nodes::Nodes),
     /// Find out what is wrong with the node, root cause first; exits 1 on an error
     Doctor {
-        /// Judge only this log, in journalctl's json, short, short-iso or cat format; - is standard input
+        /// Judge only this log, as journalctl, syslog, `systemctl status` or kubelet itself wrote it; - is standard input
         #[arg(long, value_name = "FILE")]
         journal: Option<String>,
+        /// How long each check may take; by default 8s, and up to 64s on a busy machine
+        #[arg(long, value_name = "DURATION", conflicts_with = "journal")]
+        timeout: Option<Span>,
     },
     /// Say what a finding's code means; without one, list them all
     Explain {

@@ -2,19 +2,20 @@
 
 use super::output::{self, BOLD, CYAN, RED, YELLOW};
 use super::{Context, Exit};
+use crate::doctor::{self, Depth};
 use crate::host::files::{input_name, open_input};
-use crate::{doctor, report};
+use crate::report;
 use anyhow::Result;
-use nodestrap_core::diagnose::logs;
+use nodestrap_core::diagnose::{logs, patience::Patience};
 use nodestrap_core::model::error::{bad, nearest};
 use nodestrap_core::model::finding::{Code, Finding, Severity};
 use serde_json::{Value, json};
 
 /// Examines this node, or only the log in the file `journal`.
-pub async fn doctor(context: &Context, journal: Option<&str>) -> Result<Exit> {
+pub async fn doctor(context: &Context, journal: Option<&str>, patience: Patience) -> Result<Exit> {
     let findings = match journal {
         Some(path) => judge_log(path)?,
-        None => doctor::examine(context.loader()?, context.gatherer()?).await,
+        None => doctor::examine(context.loader()?, context.gatherer()?, Depth::Full, patience).await,
     };
     // A finding may quote a log or a file, so secrets are removed before it is printed.
     let findings: Vec<Finding> = findings.into_iter().map(report::masked).collect();
@@ -22,6 +23,13 @@ pub async fn doctor(context: &Context, journal: Option<&str>) -> Result<Exit> {
     context.print(exit, json!({"findings": findings}), || {
         if findings.is_empty() { "Nothing is wrong.\n".into() } else { findings.iter().map(render).collect() }
     })
+}
+
+/// Prints one round of the standing diagnosis, for the agent that has started this process.
+pub async fn diagnose_for_agent(context: &Context, patience: Patience) -> Result<Exit> {
+    let diagnosis = doctor::diagnose(context.loader()?, context.gatherer()?, patience).await;
+    output::raw(&serde_json::to_vec(&diagnosis)?)?;
+    Ok(Exit::Done)
 }
 
 fn judge_log(path: &str) -> Result<Vec<Finding>> {

@@ -13,6 +13,7 @@ mod image_check;
 mod image_rewrite;
 mod labeler;
 mod log;
+mod nodes;
 mod output;
 mod plan;
 mod proxy;
@@ -26,14 +27,15 @@ mod wait;
 
 pub use arguments::command;
 
+use crate::host::files::Root;
 use anyhow::Result;
 use arguments::{Arguments, Command};
 use context::Context;
 use failure::Failure;
+use nodestrap_core::diagnose::patience::Patience;
 use nodestrap_core::model::error::bad;
 use output::Format;
 use std::process::ExitCode;
-use std::time::Duration;
 
 /// The exit statuses that the manual promises.
 #[derive(Clone, Copy)]
@@ -83,7 +85,9 @@ async fn run(Arguments { command, globals }: Arguments) -> Result<Exit> {
     if globals.strict && !strict::is_for(&command) {
         return Err(bad!("--strict is for config check, plan, apply and image rewrite"));
     }
-    let context = Context::new(globals, time_limit_of(&command))?;
+    let patience = patience_of(&command, &Root(globals.root.clone()));
+    let context = Context::new(globals, patience.map(Patience::answer))?;
+    let patience = patience.unwrap_or_default();
     if matches!(command, Command::Apply(_)) {
         strict::check_before_apply(&context).await?;
     }
@@ -97,12 +101,14 @@ async fn run(Arguments { command, globals }: Arguments) -> Result<Exit> {
         Command::Config(command) => command.run(&context).await,
         Command::Image(command) => command.run(&context).await,
         Command::Proxy(proxy) => proxy.run(&context).await,
-        Command::Agent => agent(&context).await,
+        Command::Agent { diagnose_once: false } => agent(&context).await,
+        Command::Agent { diagnose_once: true } => doctor::diagnose_for_agent(&context, patience).await,
         Command::Rehearse(rehearse) => rehearse.run(&context).await,
         Command::Labeler(labeler) => labeler.run(&context).await,
         Command::Wait(wait) => wait.run(&context).await,
         Command::Status => status::status(&context).await,
-        Command::Doctor { journal } => doctor::doctor(&context, journal.as_deref()).await,
+        Command::Nodes(nodes) => nodes.run(&context).await,
+        Command::Doctor { journal, .. } => doctor::doctor(&context, journal.as_deref(), patience).await,
         Command::Explain { code } => doctor::explain(&context, code.as_deref()),
         Command::Bundle { file } => bundle::bundle(&context, &file).await,
         Command::Token(token) => print_token(&context, token).await,
@@ -110,10 +116,14 @@ async fn run(Arguments { command, globals }: Arguments) -> Result<Exit> {
     }
 }
 
-/// A cap on the config's timeouts, for the commands that diagnose: they must answer soon even if the cloud does not.
-fn time_limit_of(command: &Command) -> Option<Duration> {
+/// The deadlines of the commands that diagnose. They cap the config's timeouts too, since such a command must answer
+/// soon even if the cloud does not.
+fn patience_of(command: &Command, root: &Root) -> Option<Patience> {
     match command {
-        Command::Doctor { .. } | Command::Bundle { .. } => Some(crate::doctor::PATIENCE),
+        Command::Doctor { timeout: Some(timeout), .. } => Some(Patience { check: timeout.duration }),
+        Command::Doctor { .. } | Command::Bundle { .. } | Command::Agent { diagnose_once: true } => {
+            Some(crate::doctor::patience_for(root))
+        }
         _ => None,
     }
 }

@@ -20,12 +20,18 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use std::time::Duration;
 
-const REQUEST_LIMIT: Duration = Duration::from_secs(3);
 /// A change is made or refused by the trial of a login, so that waits longer for a busy machine than a diagnosis does.
 const TRIAL_REQUEST_LIMIT: Duration = Duration::from_secs(10);
 const VERSION_PATH: &str = "/version";
 const KUBELET_CSRS_PATH: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests\
     ?fieldSelector=spec.signerName%3Dkubernetes.io/kube-apiserver-client-kubelet";
+
+/// How long a credential plugin, and then each request, may take.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub plugin: Duration,
+    pub request: Duration,
+}
 
 /// The client certificate of a kubeconfig, if it has one that can be read.
 pub fn client_certificate(root: &Root, kubeconfig: &Kubeconfig) -> Option<Cert> {
@@ -36,16 +42,13 @@ pub fn client_certificate(root: &Root, kubeconfig: &Kubeconfig) -> Option<Cert> 
 /// What stands between kubelet and a Ready Node, root cause first. `plugin_limit` is how long a credential plugin may
 /// take.
 pub async fn check(root: &Root, runtime: &Runtime, plugin_limit: Duration) -> Vec<Finding> {
-    let (findings, _node) = check_and_get_node(root, runtime, plugin_limit).await;
+    let limits = Limits { plugin: plugin_limit, request: super::patience_for(root).answer() };
+    let (findings, _node) = check_and_get_node(root, runtime, limits).await;
     findings
 }
 
 /// As `check`, with the Node if the API server has shown it.
-pub async fn check_and_get_node(
-    root: &Root,
-    runtime: &Runtime,
-    plugin_limit: Duration,
-) -> (Vec<Finding>, Option<Node>) {
+pub async fn check_and_get_node(root: &Root, runtime: &Runtime, limits: Limits) -> (Vec<Finding>, Option<Node>) {
     let Some(path) = &runtime.kubeconfig else { return (Vec::new(), None) };
     let own_kubeconfig = kube::load(root, path);
     let certificate = own_kubeconfig.as_ref().ok().and_then(|kubeconfig| client_certificate(root, kubeconfig));
@@ -67,8 +70,8 @@ pub async fn check_and_get_node(
     if kubeconfig.proxy_url.is_none() {
         findings.extend(proxy_env::warning(&runtime.proxies, &kubeconfig.server));
     }
-    let probe = ApiProbe::new(root, runtime, kubeconfig, is_bootstrapping);
-    let node = match probe.run(plugin_limit, &mut findings).await {
+    let probe = ApiProbe::new(root, runtime, kubeconfig, is_bootstrapping, limits.request);
+    let node = match probe.run(limits.plugin, &mut findings).await {
         Ok(node) => node,
         Err(blocker) => {
             findings.push(blocker);
@@ -131,9 +134,15 @@ struct ApiProbe<'a> {
 }
 
 impl<'a> ApiProbe<'a> {
-    fn new(root: &'a Root, runtime: &'a Runtime, kubeconfig: Kubeconfig, is_bootstrapping: bool) -> Self {
+    fn new(
+        root: &'a Root,
+        runtime: &'a Runtime,
+        kubeconfig: Kubeconfig,
+        is_bootstrapping: bool,
+        request_limit: Duration,
+    ) -> Self {
         let client = Kube::as_kubelet(Source::Fixed(Box::new(kubeconfig.clone())), root, &runtime.proxies);
-        Self { root, runtime, kubeconfig, client, is_bootstrapping, request_limit: REQUEST_LIMIT }
+        Self { root, runtime, kubeconfig, client, is_bootstrapping, request_limit }
     }
 
     /// Signs in, compares versions, and looks how far kubelet has come in joining. Adds what it finds to `findings`,

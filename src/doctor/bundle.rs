@@ -1,6 +1,6 @@
 //! An archive for support. Whatever cannot be gathered is named in it, and secrets are masked in all of it.
 
-use super::{CHECK_LIMIT, examine, kubelet_setup, status};
+use super::{Depth, examine, kubelet_setup, patience_for, status};
 use crate::facts::FactGatherer;
 use crate::host::{files::Root, journal};
 use crate::net::within;
@@ -35,7 +35,7 @@ pub async fn gather(loader: &ConfigLoader, gatherer: &FactGatherer) -> Result<(V
         }
     };
     bundle.add_config_and_plan(loader, gatherer, &state).await;
-    let findings = examine(loader, gatherer).await;
+    let findings = examine(loader, gatherer, Depth::Full, patience_for(&loader.root)).await;
     bundle.add_json("findings", Ok(json!({"findings": findings})));
     let status = status::read(root).await;
     bundle.add_json("status", status.map(|status| json!(status)));
@@ -82,9 +82,10 @@ impl Bundle {
             }
         };
         self.add_text("config.toml", Ok(show::as_toml(&config)));
-        let facts = within(CHECK_LIMIT, gatherer.facts(&config, state)).await;
+        let limit = patience_for(&loader.root).check;
+        let facts = within(limit, gatherer.facts(&config, state)).await;
         self.add_json("facts", facts.map(|facts| facts.public(&report::known_secrets())));
-        let preview = within(CHECK_LIMIT, Preview::make(gatherer, &config)).await;
+        let preview = within(limit, Preview::make(gatherer, &config)).await;
         self.add_json("plan", preview.map(|preview| json!(preview)));
     }
 

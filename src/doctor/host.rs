@@ -1,5 +1,6 @@
 //! Looks at the machine: its disks, kernel settings and ports.
 
+use super::Depth;
 use crate::host::files::Root;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nodestrap_core::diagnose::KubeletSetup;
@@ -13,7 +14,7 @@ const IP_FORWARD: &str = "/proc/sys/net/ipv4/ip_forward";
 const TCP_TABLES: [&str; 2] = ["/proc/net/tcp", "/proc/net/tcp6"];
 
 /// What on this machine stops kubelet from starting or from running pods.
-pub fn check(root: &Root, kubelet: &KubeletSetup) -> Vec<Finding> {
+pub fn check(root: &Root, kubelet: &KubeletSetup, depth: Depth) -> Vec<Finding> {
     // A kubelet of unknown version is taken for an old one, since newer ones refuse to start on more hosts.
     let minor = kubelet.runtime.kubelet_version.map_or(0, |version| version.minor);
     let mut findings = host_refusals(&kubelet.facts.host, &kubelet.args, &kubelet.settings, minor);
@@ -21,7 +22,7 @@ pub fn check(root: &Root, kubelet: &KubeletSetup) -> Vec<Finding> {
         findings.push(Code::KubeletHeld.found(format!("kubelet is held back by {}", paths::HOLD)));
     }
     if root.is_live() {
-        findings.extend(check_disks(root, kubelet.data_directory()));
+        findings.extend(check_disks(root, kubelet.data_directory(), depth));
         findings.extend(check_kernel(root));
         findings.extend(check_ports(root, &kubelet.ports()));
     }
@@ -29,18 +30,21 @@ pub fn check(root: &Root, kubelet: &KubeletSetup) -> Vec<Finding> {
 }
 
 /// Checks each file system that the node writes to, once, under the name of the first directory that lies on it.
-fn check_disks(root: &Root, kubelet_data: &str) -> Vec<Finding> {
+fn check_disks(root: &Root, kubelet_data: &str, depth: Depth) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut seen = BTreeSet::new();
     for directory in [kubelet_data, "/var/lib/containerd", "/var/log"] {
-        let Ok(disk) = statvfs(&root.follow(directory)) else { continue };
+        let place = root.follow(directory);
+        let Ok(disk) = statvfs(&place) else { continue };
         // Some file systems all give the ID 0, so the size helps to tell them apart.
         let is_new = seen.insert((disk.filesystem_id(), disk.blocks()));
         if !is_new {
             continue;
         }
+        // The agent's unit shows it every directory outside /var/lib as read-only.
+        let is_shown_truly = depth == Depth::Full || place.starts_with("/var/lib");
         let usage = DiskUsage {
-            is_read_only: disk.flags().contains(FsFlags::ST_RDONLY),
+            is_read_only: is_shown_truly && disk.flags().contains(FsFlags::ST_RDONLY),
             block_size: disk.fragment_size(),
             blocks: disk.blocks(),
             free_blocks: disk.blocks_available(),
@@ -120,5 +124,6 @@ fn socket_holder(root: &Root, inode: &str) -> Option<Process> {
     };
     let directory = root.list("/proc").ok()?.into_iter().find(holds_socket)?;
     let name = root.value(&format!("{directory}/comm"))?;
-    Some(Process { pid: paths::file_name(&directory).to_owned(), name })
+    let cgroups = root.value(&format!("{directory}/cgroup")).unwrap_or_default();
+    Some(Process { pid: paths::file_name(&directory).to_owned(), name, cgroups })
 }

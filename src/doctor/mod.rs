@@ -9,7 +9,9 @@ pub mod foresight;
 pub mod host;
 pub mod kubelet_setup;
 mod logind;
+pub mod recent_log;
 mod replaced;
+mod services;
 pub mod status;
 mod units;
 
@@ -18,23 +20,46 @@ use crate::host::files::{Root, is_denied};
 use crate::sources::ConfigLoader;
 use crate::{report, state};
 use anyhow::Result;
-use nodestrap_core::diagnose::{KubeletSetup, registration, summary};
+use nodestrap_core::agent::diagnosis::Diagnosis;
+use nodestrap_core::diagnose::{KubeletSetup, patience::Patience, registration, summary};
 use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::plan::taints;
-use nodestrap_core::state::State;
-use std::time::Duration;
+use nodestrap_core::state::{RELEASE, State};
+use std::cell::OnceCell;
 use tokio::time::timeout;
 
-/// Each check is cut off after this, so that the whole of `doctor` ends within 10 s.
-const CHECK_LIMIT: Duration = Duration::from_secs(8);
-/// The longest wait for instance metadata or a credential plugin, though the config may allow more. It is time enough
-/// to tell that the metadata service's hop limit is too low.
-pub const PATIENCE: Duration = Duration::from_secs(3);
-/// The longest wait for `kubelet --version`.
-const VERSION_LIMIT: Duration = Duration::from_secs(2);
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    Full,
+    /// Only the checks that the agent can afford every few minutes and make under its confinement. No plan is made,
+    /// and no program is asked for its version.
+    Cheap,
+}
 
-/// Runs every check, the slow ones side by side. Returns the findings with the root cause first and secrets masked.
-pub async fn examine(loader: &ConfigLoader, gatherer: &FactGatherer) -> Vec<Finding> {
+/// The deadlines that suit this machine as it is loaded now.
+pub fn patience_for(root: &Root) -> Patience {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    Patience::under_load(&root.value("/proc/loadavg").unwrap_or_default(), cores)
+}
+
+/// One round of the agent's standing diagnosis. None while a change is under way, as the node is then meant to be down.
+pub async fn diagnose(loader: &ConfigLoader, gatherer: &FactGatherer, patience: Patience) -> Option<Diagnosis> {
+    if state::is_being_changed(&loader.root) {
+        return None;
+    }
+    let findings = examine(loader, gatherer, Depth::Cheap, patience).await;
+    let state = state::load(&loader.root).unwrap_or_default();
+    Some(Diagnosis {
+        drift: findings.iter().filter(|finding| finding.code == Code::Drift).count(),
+        problem: findings.into_iter().find(Finding::is_error),
+        nodestrap_version: RELEASE.to_owned(),
+        generation: state.current,
+        config_hash: state.current().and_then(|generation| generation.config_hash.clone()),
+    })
+}
+
+/// Runs the checks, the slow ones side by side. Returns the findings with the root cause first and secrets masked.
+pub async fn examine(loader: &ConfigLoader, gatherer: &FactGatherer, depth: Depth, patience: Patience) -> Vec<Finding> {
     let root = &loader.root;
     let mut findings = Vec::new();
     let state = match state::load(root) {
@@ -53,10 +78,12 @@ pub async fn examine(loader: &ConfigLoader, gatherer: &FactGatherer) -> Vec<Find
         }
     };
 
-    let (config_findings, unit_findings, api_findings, logind_finding) = tokio::join!(
-        run_check("the config", config::check(loader, gatherer, &state)),
-        units::check(root, &kubelet),
-        run_check("the API server", check_api_server(root, &kubelet, &state)),
+    let planned_sandbox = OnceCell::new();
+    let (config_findings, unit_findings, api_findings, service_findings, logind_finding) = tokio::join!(
+        run_check("the config", patience, config::check(loader, gatherer, &state, depth, &planned_sandbox)),
+        units::check(root, &kubelet, patience),
+        run_check("the API server", patience, check_api_server(root, &kubelet, &state, depth, patience)),
+        run_check("nodestrap's services", patience, services::check(loader, &state)),
         logind::check(root, &kubelet),
     );
     // If even systemd or containerd timed out, `conclude` puts that before any timeout on the network.
@@ -64,8 +91,18 @@ pub async fn examine(loader: &ConfigLoader, gatherer: &FactGatherer) -> Vec<Find
     findings.extend(config_findings);
     findings.extend(unit_findings);
     findings.extend(api_findings);
-    findings.extend(host::check(root, &kubelet));
+    findings.extend(service_findings);
+    findings.extend(host::check(root, &kubelet, depth));
     findings.extend(logind_finding);
+    if depth == Depth::Cheap {
+        // Without a plan, only the last verdict tells that kubelet is meant to be waiting.
+        findings.extend(status::unsettled_wait(root, &kubelet.runtime));
+    }
+    if state.current.is_none()
+        && let Some(image) = planned_sandbox.get()
+    {
+        summary::drop_replaced_sandbox(&mut findings, image);
+    }
     summary::conclude(mask_all(findings), local_timeout.as_ref())
 }
 
@@ -74,30 +111,44 @@ fn mask_all(findings: Vec<Finding>) -> Vec<Finding> {
 }
 
 /// Runs one check to its end or its deadline. If it cannot finish, a finding about `subject` says so.
-async fn run_check(subject: &str, check: impl Future<Output = Result<Vec<Finding>>>) -> Vec<Finding> {
-    match timeout(CHECK_LIMIT, check).await {
+async fn run_check(
+    subject: &str,
+    patience: Patience,
+    check: impl Future<Output = Result<Vec<Finding>>>,
+) -> Vec<Finding> {
+    match timeout(patience.check, check).await {
         Ok(Ok(findings)) => findings,
         Ok(Err(error)) if is_denied(&error) => vec![summary::incomplete(subject, &report::describe(&error))],
         Ok(Err(error)) => vec![report::finding_in(&error, Code::CheckIncomplete)],
-        Err(_) => vec![summary::timed_out(subject, CHECK_LIMIT)],
+        Err(_) => vec![summary::timed_out(subject, patience.check)],
     }
 }
 
 /// Tries the API server as kubelet would, with the version of the kubelet that is installed now.
-async fn check_api_server(root: &Root, kubelet: &KubeletSetup, state: &State) -> Result<Vec<Finding>> {
+async fn check_api_server(
+    root: &Root,
+    kubelet: &KubeletSetup,
+    state: &State,
+    depth: Depth,
+    patience: Patience,
+) -> Result<Vec<Finding>> {
     // A kubeconfig that this user may not read ends the check here; later it would be reported as damaged.
     for path in [&kubelet.runtime.kubeconfig, &kubelet.runtime.bootstrap_kubeconfig].into_iter().flatten() {
         root.text(path)?;
     }
     let mut runtime = kubelet.runtime.clone();
-    let binary = kubelet.binary();
-    let answer = timeout(VERSION_LIMIT, facts::host::version(root, "kubelet", binary.as_ref())).await;
-    // Without an answer in time, the version that the last apply recorded stands.
-    if let Ok(Some(installed)) = answer {
-        runtime.kubelet_version = Some(installed);
+    if depth == Depth::Full {
+        let binary = kubelet.binary();
+        let answer = timeout(patience.version(), facts::host::version(root, "kubelet", binary.as_ref())).await;
+        // Without an answer in time, the version that the last apply recorded stands.
+        if let Ok(Some(installed)) = answer {
+            runtime.kubelet_version = Some(installed);
+        }
     }
-    let (mut findings, node) = api::check_and_get_node(root, &runtime, PATIENCE).await;
+    let limits = api::Limits { plugin: patience.answer(), request: patience.answer() };
+    let (mut findings, node) = api::check_and_get_node(root, &runtime, limits).await;
     if let Some(node) = node {
+        findings.extend(registration::pressure(&node));
         let wanted = taints::in_force(&kubelet.args, &kubelet.settings);
         let applied = state.generations.iter().filter_map(|generation| generation.runtime.taints.clone());
         let earlier: Vec<_> = applied.flatten().collect();

@@ -8,7 +8,12 @@ use crate::{kube, report, state};
 use anyhow::Result;
 use jiff::Timestamp;
 use nodestrap_core::apply::{restarts::ReplacedProgram, verdict::Verdict};
-use nodestrap_core::model::{finding::Code, limits, notice::Notice, paths};
+use nodestrap_core::model::{
+    finding::{Code, Finding},
+    limits,
+    notice::Notice,
+    paths,
+};
 use nodestrap_core::plan::Runtime;
 use nodestrap_core::state::{Outcome, State};
 use serde::Serialize;
@@ -81,6 +86,12 @@ fn without_settled_wait(root: &Root, mut verdict: Verdict, runtime: &Runtime) ->
     let has_joined = runtime.kubeconfig.as_ref().is_some_and(|path| root.exists(path));
     verdict.finding.take_if(|finding| finding.code == Code::AwaitingJoin && has_joined);
     verdict
+}
+
+/// What this boot's last `apply` left kubelet waiting for, if that is a join that has not come or a warm pool.
+pub(super) fn unsettled_wait(root: &Root, runtime: &Runtime) -> Option<Finding> {
+    let verdict = without_settled_wait(root, state::load_verdict(root)?, runtime);
+    verdict.finding.filter(|finding| matches!(finding.code, Code::AwaitingJoin | Code::WarmPool))
 }
 
 fn describe_drift(root: &Root, state: &State) -> Vec<String> {

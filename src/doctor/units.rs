@@ -1,6 +1,6 @@
 //! What only the running machine can tell: the state of kubelet and containerd, and what they have logged.
 
-use super::{containerd, replaced, run_check};
+use super::{containerd, recent_log, replaced, run_check};
 use crate::host::systemd::Systemd;
 use crate::host::{files::Root, journal};
 use crate::net::http;
@@ -9,21 +9,18 @@ use anyhow::Result;
 use jiff::Timestamp;
 use nodestrap_core::apply::restarts::ReplacedProgram;
 use nodestrap_core::diagnose::units::{self as rules, LogRange};
-use nodestrap_core::diagnose::{KubeletSetup, summary};
+use nodestrap_core::diagnose::{KubeletSetup, patience::Patience, summary};
 use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::model::paths;
 use std::time::Duration;
 use tokio::sync::OnceCell;
 
-const HEALTHZ_LIMIT: Duration = Duration::from_secs(3);
-/// The longest wait for the versions of a program that has been replaced.
-const VERSION_LIMIT: Duration = Duration::from_secs(4);
 /// journalctl's output format without times and unit names.
 const MESSAGES_ONLY: &str = "cat";
 
 /// Checks kubelet's unit and, if kubelet uses containerd, containerd's unit and socket. Each check has its own
 /// deadline, so that a slow one does not take the others' findings with it.
-pub async fn check(root: &Root, kubelet: &KubeletSetup) -> Vec<Finding> {
+pub async fn check(root: &Root, kubelet: &KubeletSetup, patience: Patience) -> Vec<Finding> {
     if !root.is_live() {
         return Vec::new();
     }
@@ -31,28 +28,33 @@ pub async fn check(root: &Root, kubelet: &KubeletSetup) -> Vec<Finding> {
     let shared_systemd = || connection.get_or_try_init(Systemd::connect);
     let containerd_socket = kubelet.runtime.socket.as_deref();
 
-    let kubelet_unit = run_check("kubelet", async { check_kubelet(shared_systemd().await?, kubelet).await });
-    let containerd_unit = run_check("containerd's unit", async {
+    let kubelet_unit =
+        run_check("kubelet", patience, async { check_kubelet(shared_systemd().await?, kubelet, patience).await });
+    let containerd_unit = run_check("containerd's unit", patience, async {
         if containerd_socket.is_none() {
             return Ok(Vec::new());
         }
         let unit = check_unit(shared_systemd().await?, paths::CONTAINERD).await?;
         Ok(unit.findings)
     });
-    let containerd_api = run_check("containerd", async {
+    let containerd_api = run_check("containerd", patience, async {
         match containerd_socket {
             Some(socket) => Ok(containerd::check(root, kubelet, socket).await),
             None => Ok(Vec::new()),
         }
     });
-    let programs = run_check("the running programs", async {
-        let replaced = replaced::find(shared_systemd().await?, VERSION_LIMIT).await?;
+    let programs = run_check("the running programs", patience, async {
+        let replaced = replaced::find(shared_systemd().await?, patience.check / 2).await?;
         let is_used = |program: &&ReplacedProgram| program.unit == paths::KUBELET || containerd_socket.is_some();
         Ok(replaced.iter().filter(is_used).map(ReplacedProgram::finding).collect())
     });
-    let (of_kubelet, of_containerd_unit, of_containerd_api, of_programs) =
-        tokio::join!(kubelet_unit, containerd_unit, containerd_api, programs);
-    [of_kubelet, of_containerd_unit, of_containerd_api, of_programs].concat()
+    let log = run_check("the recent log", patience, async {
+        let findings = recent_log::check(shared_systemd().await?).await;
+        Ok(findings.unwrap_or_else(|error| vec![summary::incomplete("the recent log", &report::describe(&error))]))
+    });
+    let (of_kubelet, of_containerd_unit, of_containerd_api, of_programs, of_log) =
+        tokio::join!(kubelet_unit, containerd_unit, containerd_api, programs, log);
+    [of_kubelet, of_containerd_unit, of_containerd_api, of_programs, of_log].concat()
 }
 
 struct CheckedUnit {
@@ -80,8 +82,8 @@ async fn check_unit(systemd: &Systemd, name: &str) -> Result<CheckedUnit> {
 }
 
 /// Checks kubelet's unit, and its health endpoint too, whose failure is reported only if the unit runs.
-async fn check_kubelet(systemd: &Systemd, kubelet: &KubeletSetup) -> Result<Vec<Finding>> {
-    let (unit, health) = tokio::join!(check_unit(systemd, paths::KUBELET), probe_health(kubelet));
+async fn check_kubelet(systemd: &Systemd, kubelet: &KubeletSetup, patience: Patience) -> Result<Vec<Finding>> {
+    let (unit, health) = tokio::join!(check_unit(systemd, paths::KUBELET), probe_health(kubelet, patience.answer()));
     let CheckedUnit { mut findings, is_running } = unit?;
     if is_running && let Err(error) = health {
         let cause = report::describe(&error);
@@ -91,8 +93,8 @@ async fn check_kubelet(systemd: &Systemd, kubelet: &KubeletSetup) -> Result<Vec<
 }
 
 /// Asks kubelet's health endpoint. One that is switched off passes.
-async fn probe_health(kubelet: &KubeletSetup) -> Result<()> {
+async fn probe_health(kubelet: &KubeletSetup, limit: Duration) -> Result<()> {
     let Some(url) = &kubelet.runtime.healthz else { return Ok(()) };
     let client = http::direct()?;
-    http::probe(&client, url, HEALTHZ_LIMIT).await
+    http::probe(&client, url, limit).await
 }

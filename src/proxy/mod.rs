@@ -11,8 +11,9 @@ mod upstream;
 
 use crate::host::files::Root;
 use crate::net::serve::{self, Reply, reply};
+use crate::net::within;
 use crate::service::{self, supervisor};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use certs::Certs;
 use hyper::{Request, StatusCode, header};
 use nodestrap_core::config::Proxy as Settings;
@@ -55,6 +56,15 @@ pub async fn run(settings: Settings, root: &Root) -> Result<()> {
         () = listener::serve(socket, proxy.clone(), stop) => Ok(()),
         () = proxy.follow_rotations(root) => Ok(()),
     }
+}
+
+/// Asks the API server for its health once, as the proxy would. It fails unless the server answers and lets it in.
+pub async fn try_upstream(settings: &Settings, root: &Root) -> Result<()> {
+    let certs = Certs::load(settings, root)?;
+    let upstream = Upstream::new(settings, certs.client_config())?;
+    let answer = within(settings.timeout.duration, upstream.exchange("/healthz")).await?;
+    ensure!(!answer.status.is_client_error(), "it answers {}", answer.status);
+    Ok(())
 }
 
 /// The socket that systemd passed, or else a new one on `address`.

@@ -189,7 +189,7 @@ impl Upstream {
     }
 
     /// Sends the request on an idle connection, or else on a new one.
-    async fn exchange(&self, target: &str) -> Result<Answer> {
+    pub(super) async fn exchange(&self, target: &str) -> Result<Answer> {
         // The server may have closed an idle connection meanwhile, so a failure on one does not count, and the
         // request is sent again on a new one.
         if let Some(link) = self.take_idle_link()

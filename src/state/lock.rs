@@ -42,6 +42,12 @@ impl Lock {
     }
 }
 
+/// Whether another process has the lock, and so is changing the node.
+pub fn is_being_changed(root: &Root) -> bool {
+    let Ok(directory) = files::open_directory(&root.follow(paths::STATE_DIR)) else { return false };
+    matches!(directory.try_lock_shared(), Err(TryLockError::WouldBlock))
+}
+
 /// Opens the state's directory, making it if need be. Only its owner may enter it, since the state holds keys.
 pub fn open_directory(root: &Root) -> std::io::Result<File> {
     let path = root.follow(paths::STATE_DIR);

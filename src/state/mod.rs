@@ -13,6 +13,7 @@ pub use lock::open_directory;
 use crate::facts::host;
 use crate::host::files::{Root, Staged, is_denied, sync_directory};
 use anyhow::Result;
+pub use lock::is_being_changed;
 use nodestrap_core::apply::{proposal::Moment, verdict::Verdict};
 use nodestrap_core::model::{json, limits, paths};
 use nodestrap_core::state::{FILE, Machine, State};

@@ -79,6 +79,10 @@ pub struct NodeInfo {
     pub boot_id: String,
     #[serde(rename = "systemUUID")]
     pub system_uuid: String,
+    #[serde(rename = "kubeletVersion")]
+    pub kubelet_version: String,
+    #[serde(rename = "containerRuntimeVersion")]
+    pub runtime_version: String,
 }
 
 impl Node {

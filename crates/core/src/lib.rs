@@ -11,6 +11,7 @@ pub mod config;
 pub mod containerd;
 pub mod diagnose;
 pub mod facts;
+pub mod fleet;
 pub mod image;
 pub mod kube;
 pub mod kubelet;

@@ -1,5 +1,6 @@
 //! The agent's decisions. The program polls for notices and talks to the API server; what it should do is settled here.
 
+pub mod diagnosis;
 pub mod list;
 pub mod node;
 pub mod pods;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 /// The type of the Node condition that shows whether a notice stands.
-const CONDITION: &str = "InterruptionNotice";
+pub const CONDITION: &str = "InterruptionNotice";
 
 /// Whether enough is known to set the condition. "No notice" is said only once every source has answered.
 pub fn is_condition_known(want: &Want) -> bool {

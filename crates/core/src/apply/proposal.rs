@@ -75,6 +75,7 @@ impl Proposal {
             reason: None,
             restores: None,
             nodestrap_version: Some(RELEASE.into()),
+            config_hash: Some(config.hash()),
         };
         Ok(Self { generation, changes, notes })
     }

@@ -76,6 +76,10 @@ table! {
         poll_interval: Span = Span::from(Duration::from_millis(700)),
         /// How long metadata may fail before that is reported.
         blind_after: Span = Span::secs(30),
+        /// Keep the Node's condition NodestrapProblem, and the annotations that `nodestrap nodes` shows.
+        diagnose: bool = true,
+        /// The longest time between two rounds of checks for that condition.
+        diagnose_interval: Span = Span::secs(180),
         /// An address to serve Prometheus metrics on.
         metrics_listen: Option<String>,
         /// Run once for each notice, beside the drain and never ahead of it.

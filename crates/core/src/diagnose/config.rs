@@ -1,6 +1,7 @@
 //! What planning the config again says about the node.
 
 use crate::model::finding::{Code, Finding, Severity};
+use crate::state::{Outcome, State};
 
 /// What came of planning the node's config without applying it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,13 +26,22 @@ pub fn judge(planned: PlannedConfig<'_>) -> Vec<Finding> {
             findings.push(note.clone());
         }
     }
-    if let Some(reason) = planned.rollback_reason {
-        let summary = format!("the node does not run its config, which was rolled back: {reason}");
-        findings.push(Code::GenerationRejected.found(summary));
-    }
+    findings.extend(planned.rollback_reason.map(rejection));
     findings.extend(planned.awaited.cloned());
     if planned.is_in_warm_pool {
         findings.push(Code::WarmPool.found(Code::WarmPool.meaning()));
     }
     findings
+}
+
+/// Reports that the config with this hash was the last to be applied, and was rolled back. Unlike [`judge`], this needs
+/// no plan.
+pub fn rolled_back(state: &State, config_hash: &str) -> Option<Finding> {
+    let latest = state.generations.iter().rfind(|generation| generation.config_hash.as_deref() == Some(config_hash))?;
+    let reason = latest.reason.as_deref().unwrap_or_default();
+    (latest.outcome == Outcome::RolledBack).then(|| rejection(reason))
+}
+
+fn rejection(reason: &str) -> Finding {
+    Code::GenerationRejected.found(format!("the node does not run its config, which was rolled back: {reason}"))
 }

@@ -1,6 +1,7 @@
 //! The machine: its disks, kernel settings and ports.
 
 use crate::model::finding::{Code, Finding};
+use crate::model::paths;
 
 /// A disk is full when its free space is below both this share and `FULL_SPACE_MEBIBYTES`, since 2% of a large
 /// disk is still room to work in.
@@ -120,12 +121,16 @@ fn parse_listener(row: &str) -> Option<Listener> {
 pub struct Process {
     pub pid: String,
     pub name: String,
+    /// The text of its `cgroup` file.
+    pub cgroups: String,
 }
 
-/// Reports one of kubelet's ports, unless the process that listens on it is kubelet. Old releases run as `hyperkube`.
+/// Reports one of kubelet's ports, unless the process that listens on it is kubelet. That is one in kubelet's unit,
+/// whatever its program is called, or one with kubelet's name, as in a container. Old releases run as `hyperkube`.
 pub fn port_conflict(port: u16, holder: &Process) -> Option<Finding> {
-    let Process { pid, name } = holder;
-    if name == "kubelet" || name == "hyperkube" {
+    let Process { pid, name, cgroups } = holder;
+    let is_in_kubelet_unit = cgroups.split(['/', '\n']).any(|group| group == paths::KUBELET);
+    if is_in_kubelet_unit || name.starts_with("kubelet") || name == "hyperkube" {
         return None;
     }
     Some(Code::PortTaken.found(format!("port {port}, which kubelet needs, is held by {name} (process {pid})")))

@@ -17,7 +17,8 @@ use crate::model::error::bad;
 use crate::model::finding::Finding;
 use anyhow::Result;
 use event::EventReader;
-use history::History;
+use history::{History, SECONDS_PER_DAY};
+use jiff::Timestamp;
 use std::io::Read;
 
 /// The findings in a log, root cause first. There are none only if the log shows that the node works.
@@ -38,15 +39,23 @@ pub fn judge(log: impl Read) -> Result<Vec<Finding>> {
 
 /// Only the errors that ended containerd's and kubelet's last runs, in that order.
 pub fn fatal_in(log: &str) -> Vec<Finding> {
-    if log.is_empty() {
-        // A unit that works has often logged nothing, and then the rules need not be loaded.
-        return Vec::new();
-    }
+    conclusion::last_exits(&history_of(log))
+}
+
+/// The faults in a running node's own log that are still in force at `now`, but for those that `doctor` looks at
+/// directly. The log's times must be in UTC.
+pub fn lasting_in(log: &str, now: Timestamp) -> Vec<Finding> {
+    let mut history = history_of(log);
+    history.advance_clock(u32::try_from(now.as_second() % SECONDS_PER_DAY).ok());
+    conclusion::lasting_symptoms(&history)
+}
+
+fn history_of(log: &str) -> History {
     let mut history = History::new();
     let mut events = EventReader::default();
     for line in log.lines() {
         events.read(line, |event| history.record(event));
     }
     events.finish(|event| history.record(event));
-    conclusion::last_exits(&history)
+    history
 }

@@ -7,8 +7,10 @@ pub mod host;
 mod kubelet_setup;
 pub mod logind;
 pub mod logs;
+pub mod patience;
 pub mod programs;
 pub mod registration;
+pub mod services;
 pub mod summary;
 pub mod units;
 

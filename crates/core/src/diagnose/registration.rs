@@ -9,6 +9,16 @@ use x509_parser::prelude::{FromDer, X509CertificationRequest, parse_x509_pem};
 /// How the keys of those taints end that a controller removes once it has prepared the node, such as Cilium's.
 const START_UP_TAINTS: [&str; 5] = ["not-ready", "unregistered", "uninitialized", "startup", "network-unavailable"];
 
+/// Why a Node is not Ready in the first seconds of every kubelet, or for as long as it has the last one's silence.
+const START_UP_REASONS: [&str; 6] = [
+    "pleg has yet to be successful",
+    "status check may not have completed yet",
+    "CSINode is not yet initialized",
+    "missing node capacity",
+    "has not reported its state",
+    "stopped posting node status",
+];
+
 /// Why a kubelet whose bootstrap token works has no client certificate yet, told by its newest request for one.
 pub fn missing_certificate(requests: &[Csr], node_name: &str) -> Finding {
     let user = format!("system:node:{node_name}");
@@ -73,6 +83,36 @@ pub fn node_problem(node: Option<&Node>, identity: NodeIdentity<'_>) -> Option<F
     };
     let code = if message.contains("NetworkPluginNotReady") { Code::CniMissing } else { Code::NodeNotReady };
     Some(code.found(format!("the Node {name} is not Ready: {message}")))
+}
+
+/// Reports each shortage for which kubelet has set a condition, and so evicts or refuses pods.
+pub fn pressure(node: &Node) -> Vec<Finding> {
+    let conditions = [
+        ("DiskPressure", Code::DiskPressure),
+        ("MemoryPressure", Code::MemoryPressure),
+        ("PIDPressure", Code::PidsFull),
+    ];
+    let is_set = |kind: &str| node.condition(kind).is_some_and(|condition| condition.status == "True");
+    let name = &node.metadata.name;
+    let standing = conditions.into_iter().filter(|(kind, _)| is_set(kind));
+    standing
+        .map(|(kind, code)| code.found(format!("the Node {name} has {kind}, so kubelet evicts or refuses pods")))
+        .collect()
+}
+
+/// What to say of `obstacle` just after kubelet was started. Every kubelet takes some seconds to register its Node and
+/// to call it Ready, and its words for that sound like a fault.
+pub fn just_after_start(obstacle: Finding) -> Finding {
+    let is_passing = match obstacle.code {
+        Code::NodeNotRegistered => true,
+        Code::NodeNotReady => START_UP_REASONS.iter().any(|reason| obstacle.summary.contains(reason)),
+        _ => false,
+    };
+    if is_passing {
+        Code::NodeStarting.found("kubelet has only just started, and its Node is not Ready yet")
+    } else {
+        obstacle
+    }
 }
 
 /// The ID on the Node, if both it and this machine's are known and they differ.

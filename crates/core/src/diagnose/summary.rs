@@ -14,6 +14,9 @@ const EXPECTED_WHILE_WAITING: [Code; 7] = [
     Code::CniMissing,
 ];
 
+/// What both the Node and the machine or the log may show, in other words.
+const ONE_FAULT_FOUND_TWICE: [Code; 3] = [Code::CniMissing, Code::PidsFull, Code::NodeIpMissing];
+
 /// What a check may find merely because no answer came in time.
 const MAY_BE_TIMEOUTS: [Code; 6] = [
     Code::MetadataHopLimit,
@@ -34,12 +37,18 @@ pub fn incomplete(subject: &str, cause: &str) -> Finding {
 pub fn timed_out(subject: &str, limit: Duration) -> Finding {
     incomplete(subject, &format!("no answer within {limit:?}"))
         .severity(Severity::Error)
-        .remedy("The machine may be overloaded; try again.")
+        .remedy("The machine may be overloaded; `nodestrap doctor --timeout 1m` waits longer.")
 }
 
 /// Whether this finding comes from [`timed_out`].
 pub fn is_timeout(finding: &Finding) -> bool {
     finding.code == Code::CheckIncomplete && finding.is_error()
+}
+
+/// Drops the findings about a sandbox image other than `planned`, since `apply` is about to replace that one.
+pub fn drop_replaced_sandbox(findings: &mut Vec<Finding>, planned: &str) {
+    let is_about_sandbox = |finding: &Finding| matches!(finding.code, Code::SandboxMissing | Code::SandboxUnpinned);
+    findings.retain(|finding| !is_about_sandbox(finding) || finding.summary.split(' ').any(|word| word == planned));
 }
 
 /// Drops what is to be expected of a waiting node, and ranks the rest. `local_timeout` is the one among `findings`
@@ -50,6 +59,7 @@ pub fn conclude(mut findings: Vec<Finding>, local_timeout: Option<&Finding>) -> 
         findings.retain(|finding| !EXPECTED_WHILE_WAITING.contains(&finding.code));
     }
     rank(&mut findings);
+    findings.dedup_by(|next, previous| next.code == previous.code && ONE_FAULT_FOUND_TWICE.contains(&next.code));
     if let Some(local_timeout) = local_timeout {
         move_before_remote_timeouts(&mut findings, local_timeout);
     }

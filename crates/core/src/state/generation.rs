@@ -31,6 +31,9 @@ pub struct Generation {
     pub restores: Option<u64>,
     /// The version of the nodestrap that made it. Format 1 lacks this.
     pub nodestrap_version: Option<String>,
+    /// The hash of the config that it was last applied from. Format 1 lacks this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config_hash: Option<String>,
 }
 
 /// A file that nodestrap writes and keeps as it is.

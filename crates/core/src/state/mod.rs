@@ -208,6 +208,7 @@ impl State {
         }
         current.machine = seen.machine;
         current.runtime = seen.runtime;
+        current.config_hash = seen.config_hash;
         before != json!(current)
     }
 

@@ -1,5 +1,6 @@
 //! The decisions of the two services that run on a node: the agent's, and the proxy's allow-list.
 
+mod diagnosis;
 mod node;
 mod pods;
 mod policy;

@@ -86,7 +86,7 @@ fn drop_in(text: &str) -> Files {
 }
 
 /// A generation whose drop-in holds `text`. Two with the same text have the same files.
-fn generation(number: u64, text: &str, outcome: Outcome) -> Generation {
+pub fn generation(number: u64, text: &str, outcome: Outcome) -> Generation {
     Generation {
         number,
         time: Timestamp::UNIX_EPOCH,
@@ -101,6 +101,7 @@ fn generation(number: u64, text: &str, outcome: Outcome) -> Generation {
         reason: None,
         restores: None,
         nodestrap_version: None,
+        config_hash: None,
     }
 }
 

@@ -6,8 +6,10 @@ mod host;
 mod kubelet_setup;
 mod logind;
 mod logs;
+mod patience;
 mod programs;
 mod registration;
+mod services;
 mod summary;
 mod units;
 

@@ -8,6 +8,7 @@ mod apply;
 mod cloud;
 mod config;
 mod diagnose;
+mod fleet;
 mod hosts;
 mod images;
 mod kubelet;

@@ -46,6 +46,16 @@ pub struct Config {
 }
 
 impl Config {
+    /// A short name for the merged config, equal on all nodes that have equal keys and values. Secrets are left out,
+    /// since the hash is shown to anyone who may read Nodes, and a weak password could be guessed from it.
+    pub fn hash(&self) -> String {
+        const DIGITS: usize = 12;
+        let mut merged = self.origins.merged.clone();
+        self.origins.secrets.clone().redact_json(&mut merged);
+        merged.sort_all_objects();
+        crate::model::sha256(merged.to_string().as_bytes())[..DIGITS].to_owned()
+    }
+
     /// Parses the merged tables, and returns every fault beside the config. A table that is refused takes its default,
     /// so a config that comes with faults is good only for finding more of them.
     pub(super) fn parse(raw: keys::Config) -> (Self, Faults) {

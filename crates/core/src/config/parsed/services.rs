@@ -48,6 +48,8 @@ pub struct Agent {
     pub lifecycle_hook: Option<String>,
     pub poll_interval: Span,
     pub blind_after: Span,
+    pub diagnose: bool,
+    pub diagnose_interval: Span,
     pub metrics_listen: Option<SocketAddr>,
     pub hook: Vec<Hook>,
 }
@@ -148,6 +150,8 @@ impl Services {
             lifecycle_hook: agent.lifecycle_hook.clone(),
             poll_interval: agent.poll_interval,
             blind_after: agent.blind_after,
+            diagnose: agent.diagnose,
+            diagnose_interval: agent.diagnose_interval,
             metrics_listen: agent_metrics,
             hook: hooks,
         };
@@ -173,6 +177,7 @@ fn check_intervals(raw: &keys::Config) -> Result<()> {
     let spans = [
         ("proxy.timeout", raw.proxy.timeout),
         ("agent.poll-interval", raw.agent.poll_interval),
+        ("agent.diagnose-interval", raw.agent.diagnose_interval),
         ("apply.interval", raw.apply.interval),
     ];
     let mut faults = Faults::default();

@@ -38,21 +38,24 @@ pub fn last_exits(history: &History) -> Vec<Finding> {
     in_force.map(|exit| exit.finding).collect()
 }
 
+/// The causes that are in force and did not end a run, but for those that are better seen on the machine itself.
+pub fn lasting_symptoms(history: &History) -> Vec<Finding> {
+    let in_force = symptoms(history).filter(|symptom| symptom.standing == Standing::InForce);
+    let mut findings = without_explained(in_force.collect());
+    findings.retain(|finding| !RULES.checked_directly.contains(&finding.code));
+    findings
+}
+
 /// All that the log shows, root cause first. It is nothing only if kubelet has shown that it works.
 pub fn findings(history: &History) -> Vec<Finding> {
-    let lasting = history.sightings.iter().filter(|(cause, sighting)| !sighting.is_over(**cause, history.now));
-    let symptoms = lasting.map(|(cause, sighting)| of_sighting(&RULES.causes[*cause], sighting));
-    let mut candidates: Vec<Candidate> = exits(history).chain(symptoms).collect();
+    let mut candidates: Vec<Candidate> = exits(history).chain(symptoms(history)).collect();
 
     // A general finding, such as that kubelet keeps exiting, must not hide a named cause that is less firm.
     let named = candidates.iter().filter(|candidate| !is_general(candidate.finding.code));
     if let Some(firmest) = named.map(|candidate| candidate.standing).min() {
         candidates.retain(|candidate| candidate.standing <= firmest);
     }
-    let explained: Vec<Code> = candidates.iter().flat_map(|candidate| candidate.explains).copied().collect();
-    candidates.retain(|candidate| !explained.contains(&candidate.finding.code));
-
-    let mut findings: Vec<Finding> = candidates.into_iter().map(|candidate| candidate.finding).collect();
+    let mut findings = without_explained(candidates);
     if !findings.iter().any(Finding::is_error) {
         findings.extend(repeated_errors("containerd", &history.runtime, history.now));
         findings.extend(repeated_errors("kubelet", &history.kubelet, history.now));
@@ -60,11 +63,24 @@ pub fn findings(history: &History) -> Vec<Finding> {
     if findings.is_empty() && !history.kubelet.works {
         findings.push(lack_of_evidence());
     }
-    rank(&mut findings);
-    // Several rules may share a code, and one finding for each is enough.
-    findings.dedup_by(|next, previous| next.code == previous.code && next.code != Code::ErrorsRepeat);
     findings.sort_by_key(|finding| (finding.severity, is_general(finding.code)));
     findings
+}
+
+/// The findings that are not mere symptoms of another, root cause first.
+fn without_explained(candidates: Vec<Candidate>) -> Vec<Finding> {
+    let explained: Vec<Code> = candidates.iter().flat_map(|candidate| candidate.explains).copied().collect();
+    let mut findings: Vec<Finding> = candidates.into_iter().map(|candidate| candidate.finding).collect();
+    findings.retain(|finding| !explained.contains(&finding.code));
+    rank(&mut findings);
+    // Several rules may share a code, and one finding for each is enough.
+    findings.dedup_by_key(|finding| finding.code);
+    findings
+}
+
+fn symptoms(history: &History) -> impl Iterator<Item = Candidate> {
+    let lasting = history.sightings.iter().filter(|(cause, sighting)| !sighting.is_over(**cause, history.now));
+    lasting.map(|(cause, sighting)| of_sighting(&RULES.causes[*cause], sighting))
 }
 
 /// Whether a code says that something is wrong without naming a cause.

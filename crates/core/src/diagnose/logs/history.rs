@@ -8,7 +8,7 @@ use super::repeats::Repeats;
 use super::rules::{Mark, RULES, Reading};
 use std::collections::BTreeMap;
 
-const SECONDS_PER_DAY: i64 = 86_400;
+pub const SECONDS_PER_DAY: i64 = 86_400;
 
 /// The line with which a program gave up.
 #[derive(Default)]
@@ -111,7 +111,7 @@ impl History {
     }
 
     /// Only times of day are known, so a step is taken to be the shorter way round the clock.
-    fn advance_clock(&mut self, second_of_day: Option<u32>) {
+    pub fn advance_clock(&mut self, second_of_day: Option<u32>) {
         let Some(second) = second_of_day else { return };
         let Some(before) = self.last_second_of_day.replace(second) else { return };
         let half_a_day = SECONDS_PER_DAY / 2;

@@ -16,7 +16,8 @@ pub struct Sender<'a> {
 /// Splits a line into its sender and its message, if it starts with a sender.
 pub fn split_sender(line: &str) -> Option<(Sender<'_>, &str)> {
     let start = &line.as_bytes()[..line.len().min(LONGEST_PREFIX)];
-    let colon = memchr::memchr_iter(b':', start).find(|&at| matches!(line.as_bytes().get(at + 1), None | Some(b' ')))?;
+    let colon =
+        memchr::memchr_iter(b':', start).find(|&at| matches!(line.as_bytes().get(at + 1), None | Some(b' ')))?;
     let prefix = line[..colon].trim_start();
     // A message may hold a colon too, but mostly after a quote or `=`.
     if memchr::memchr2(b'"', b'=', prefix.as_bytes()).is_some() {
@@ -48,7 +49,8 @@ pub fn find_time_of_day(text: &str) -> Option<u32> {
     let bytes = text.as_bytes();
     memchr::memchr_iter(b':', bytes).find_map(|colon| {
         let &[h1, h2, b':', m1, m2, b':', s1, s2] = bytes.get(colon.checked_sub(2)?..colon + 6)? else { return None };
-        let two_digits = |tens: u8, ones: u8| Some(char::from(tens).to_digit(10)? * 10 + char::from(ones).to_digit(10)?);
+        let two_digits =
+            |tens: u8, ones: u8| Some(char::from(tens).to_digit(10)? * 10 + char::from(ones).to_digit(10)?);
         Some(two_digits(h1, h2)? * 3600 + two_digits(m1, m2)? * 60 + two_digits(s1, s2)?)
     })
 }

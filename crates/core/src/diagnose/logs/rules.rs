@@ -12,8 +12,9 @@ pub static RULES: LazyLock<Rules> = LazyLock::new(|| Rules::load(include_str!("c
 type WrittenSign = Vec<String>;
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct File {
+    checked_directly: Vec<Code>,
     phrases: BTreeMap<String, Vec<String>>,
     marks: BTreeMap<Mark, Vec<WrittenSign>>,
     cause: Vec<Cause>,
@@ -78,6 +79,8 @@ struct Phrase {
 
 pub struct Rules {
     pub causes: Vec<Cause>,
+    /// The codes that are not taken from the log of a running node.
+    pub checked_directly: Vec<Code>,
     /// Finds all phrases in one pass over a message. Its patterns are in the order of `phrases`.
     searcher: AhoCorasick,
     phrases: Vec<Phrase>,
@@ -135,7 +138,13 @@ impl Rules {
             .kind(Some(AhoCorasickKind::DFA))
             .build(patterns)
             .expect("the phrases are far fewer than the searcher's limit");
-        Self { causes: file.cause, searcher, phrases, signs_by_first_term: index.signs_by_first_term }
+        Self {
+            causes: file.cause,
+            checked_directly: file.checked_directly,
+            searcher,
+            phrases,
+            signs_by_first_term: index.signs_by_first_term,
+        }
     }
 }
 

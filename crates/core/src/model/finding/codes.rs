@@ -102,6 +102,12 @@ codes! {
     UnitMasked "unit-masked" Error
         "A unit that the node needs is masked."
         "Run `systemctl unmask` on it and apply again.";
+    ProgramMissing "program-missing" Error
+        "A program that the node needs is not installed."
+        "Install it, or name it in kubelet.path.";
+    ProgramUnusable "program-unusable" Error
+        "A program that the node needs is there, but cannot be executed."
+        "Install a build for this machine, and make it executable.";
     UnitMissing "unit-missing" Error
         "A unit that the node needs is missing or does not load."
         "Install its package, or run `nodestrap apply`; `systemd-analyze verify` shows what is wrong with a unit.";
@@ -111,12 +117,6 @@ codes! {
     UnitSetup "unit-setup" Error
         "systemd fails to prepare the process of kubelet or containerd."
         "Correct the setting of the unit that the failed step belongs to; `systemctl cat` with the unit's name shows them.";
-    ProgramMissing "program-missing" Error
-        "A program that the node needs is not installed."
-        "Install it, or name it in kubelet.path.";
-    ProgramUnusable "program-unusable" Error
-        "A program that the node needs is there, but cannot be executed."
-        "Install a build for this machine, and make it executable.";
     VersionUnknown "version-unknown" Error
         "The version of kubelet or containerd cannot be found out, and their settings depend on it."
         "Install a program that runs, or set kubelet.version or containerd.version.";
@@ -300,6 +300,9 @@ codes! {
     NodeNotReady "node-not-ready" Error
         "The Node is registered but not Ready."
         "See its conditions with `kubectl describe node`.";
+    ServiceDown "service-down" Error
+        "One of nodestrap's own services has failed, or does not run where it is needed."
+        "See `journalctl -b -u` with the unit's name, and start it.";
     RolledBack "rolled-back" Error
         "The new config broke the node, and the previous one is back."
         "Correct the config and apply again.";
@@ -378,6 +381,9 @@ codes! {
     AwaitingJoin "awaiting-join" Info
         "The node is prepared, and kubelet waits for `kubeadm join`."
         "Run `kubeadm join`.";
+    NodeStarting "node-starting" Info
+        "kubelet has only just started, and its Node is not Ready yet."
+        "`nodestrap apply --wait ready` waits for it.";
     WarmPool "warm-pool" Info
         "The instance is in a warm pool: it is prepared, and joins when it enters service."
         "";

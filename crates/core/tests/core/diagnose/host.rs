@@ -79,7 +79,12 @@ fn only_listening_sockets_on_the_given_ports_count() {
 
 #[test]
 fn kubelet_itself_may_hold_its_port() {
-    let conflict = |name: &str| host::port_conflict(10250, &Process { pid: "7".to_owned(), name: name.to_owned() });
+    let conflict_in = |unit: &str, name: &str| {
+        let cgroups = format!("0::/system.slice/{unit}\n");
+        host::port_conflict(10250, &Process { pid: "7".to_owned(), name: name.to_owned(), cgroups })
+    };
+    let conflict = |name: &str| conflict_in("other-kubelet.service", name);
+    assert_eq!(conflict_in("kubelet.service", "node-agent-1.34"), None);
     assert_eq!(conflict("kubelet"), None);
     assert_eq!(conflict("hyperkube"), None);
     assert_eq!(code(conflict("nginx")), Some(Code::PortTaken));

@@ -1,10 +1,30 @@
 //! The logs in tests/logs were captured from real kubelets and containerds. Each is named for its cause.
 
 use super::codes;
-use nodestrap_core::diagnose::logs::{fatal_in, judge};
-use nodestrap_core::model::finding::Code;
+use jiff::Timestamp;
+use nodestrap_core::diagnose::logs::{self, fatal_in, lasting_in};
+use nodestrap_core::model::finding::{Code, Finding, Severity};
 
 const CAPTURED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/logs");
+
+const REGISTERED: &str = "\"Successfully registered node\"";
+const STARTED: &str = "\"Started kubelet\"";
+const NO_CONNECTION: &str = "\"Failed to update lease\" err=\"dial tcp 192.0.2.1:6443: connection refused\"";
+
+fn judge(log: &str) -> Vec<Finding> {
+    logs::judge(log.as_bytes()).unwrap()
+}
+
+fn errors(log: &str) -> Vec<Code> {
+    judge(log).iter().filter(|finding| finding.is_error()).map(|finding| finding.code).collect()
+}
+
+/// A line of kubelet's, so many seconds after 23:58, so that a log of some minutes passes midnight.
+fn kubelet_at(seconds: u32, level: char, message: &str) -> String {
+    let time = (23 * 3600 + 58 * 60 + seconds) % 86_400;
+    let time = format!("{:02}:{:02}:{:02}", time / 3600, time / 60 % 60, time % 60);
+    format!("Jan 02 {time} n1 kubelet[7]: {level}0102 {time}.000000 7 a.go:8] {message}\n")
+}
 
 fn captured(name: &str) -> String {
     std::fs::read_to_string(format!("{CAPTURED}/{name}.log")).unwrap()
@@ -120,7 +140,7 @@ fn a_failed_request_counts_once_it_is_more_than_a_race() {
     ];
     for (cause, count, expected) in cases {
         let line = format!("E0102 a.go:8] \"Unable to register node with API server\" err=\"{cause}\"\n");
-        assert!(judge(&line.repeat(count - 1)).is_empty(), "{cause}");
+        assert!(errors(&format!("I0102 a.go:8] up\n{}", line.repeat(count - 1))).is_empty(), "{cause}");
         assert_eq!(codes(&judge(&line.repeat(count))), [expected], "{cause}");
         assert!(fatal_in(&line.repeat(count)).is_empty(), "{cause}");
     }
@@ -129,7 +149,7 @@ fn a_failed_request_counts_once_it_is_more_than_a_race() {
 #[test]
 fn only_requests_needed_for_joining_count_and_only_until_one_succeeds() {
     let failure = |request: &str| format!("E0102 a.go:8] {request}: certificate signed by unknown authority\n");
-    assert!(judge(&failure("Failed to pull image")).is_empty());
+    assert!(errors(&failure("Failed to pull image")).is_empty());
     let lease = failure("Failed to ensure lease exists");
     for success in ["Successfully registered node\n", "Node was previously registered\n"] {
         assert!(judge(&format!("{success}{lease}{success}")).is_empty(), "{success}");
@@ -138,20 +158,116 @@ fn only_requests_needed_for_joining_count_and_only_until_one_succeeds() {
 }
 
 #[test]
-fn only_the_journal_s_own_prefix_is_taken_off() {
-    let is_fatal_after = |prefix: &str| !fatal_in(&format!("{prefix}]: panic: boom")).is_empty();
-    assert!(is_fatal_after("Jan 02 03:04:05 n1 kubelet[7"));
-    for other in ["items[7", "a items[", "a items[x", "a \"items[7", "a b=items[7", "a items"] {
+fn only_a_sender_is_taken_off_a_line() {
+    let is_fatal_after = |prefix: &str| !fatal_in(&format!("{prefix}: panic: boom")).is_empty();
+    for sender in ["Jan 02 03:04:05 n1 kubelet[7]", "Jan  2 03:04:05 n1 kubelet", "kubelet[7]", "n1 k3s[7]"] {
+        assert!(is_fatal_after(sender), "{sender}");
+    }
+    for other in ["a kubelet[]", "a kubelet[x]", "a \"kubelet[7]", "a b=kubelet[7]", "a kubelet"] {
         assert!(!is_fatal_after(other), "{other}");
     }
-    assert!(is_fatal_after(&format!("{} k[7", "a".repeat(395))));
-    assert!(!is_fatal_after(&format!("{} k[7", "a".repeat(396))));
 }
 
 #[test]
 fn lines_are_joined_and_quoted_only_up_to_a_limit() {
     let with_first_line_of = |bytes: usize| fatal_in(&format!("{:x<bytes$}\n\tunknown flag", "panic: ")).remove(0);
-    assert_eq!(with_first_line_of(3999).code, Code::KubeletFlag);
-    assert_eq!(with_first_line_of(4000).code, Code::UnitFatal);
-    assert_eq!(with_first_line_of(4000).summary, format!("kubelet fails with: {:x<700}…", "panic: "));
+    assert_eq!(with_first_line_of(7987).code, Code::KubeletFlag);
+    assert_eq!(with_first_line_of(7988).code, Code::UnitFatal);
+    assert_eq!(with_first_line_of(7988).summary, format!("kubelet fails with: {:x<700}…", "panic: "));
+}
+
+#[test]
+fn what_is_no_log_of_a_node_is_refused() {
+    let texts = [
+        "",
+        "-- No entries --\n",
+        "Hello,\n\nmy node has not worked since 10:15:00 today: can you help?\nError: I do not know which.\n",
+        "Jan 02 03:04:05 n1 sshd[7]: error: kex_exchange_identification: Connection closed\n",
+    ];
+    for text in texts {
+        let refusal = logs::judge(text.as_bytes()).expect_err(text);
+        assert!(refusal.to_string().contains("no log of kubelet"), "{refusal}");
+    }
+}
+
+#[test]
+fn other_programs_in_a_syslog_are_passed_over() {
+    let others = "Jan 02 03:04:05 n1 sshd[7]: error: bind: address already in use\n\
+        Jan 02 03:04:05 n1 systemd[1]: cron.service: Main process exited, code=exited, status=203/EXEC\n";
+    assert!(judge(&format!("{}{others}", kubelet_at(0, 'I', REGISTERED))).is_empty());
+}
+
+#[test]
+fn a_log_that_shows_neither_a_fault_nor_health_says_what_it_lacks() {
+    let started = kubelet_at(1, 'I', STARTED);
+    let registered = kubelet_at(0, 'I', REGISTERED);
+    for log in [started.clone(), format!("{registered}{started}"), format!("{registered}-- Boot 1 --\n{started}")] {
+        assert_eq!(codes(&judge(&log)), [Code::CheckIncomplete], "{log}");
+    }
+    assert!(judge(&format!("{started}{registered}")).is_empty());
+}
+
+#[test]
+fn a_fault_stands_through_a_new_start_until_kubelet_works() {
+    let restarted = format!("{}{}", captured("port-taken"), kubelet_at(0, 'I', STARTED));
+    assert_eq!(errors(&restarted)[0], Code::PortTaken);
+    let next_fault = kubelet_at(1, 'E', NO_CONNECTION).repeat(3);
+    assert_eq!(errors(&format!("{restarted}{next_fault}")), [Code::ApiUnreachable]);
+}
+
+#[test]
+fn an_outage_is_over_once_the_log_goes_on_without_it() {
+    let outage = format!("{}{}", kubelet_at(0, 'I', REGISTERED), kubelet_at(100, 'E', NO_CONNECTION).repeat(3));
+    let going_on_until = |seconds: u32| judge(&format!("{outage}{}", kubelet_at(seconds, 'I', "all is quiet")));
+    assert_eq!(codes(&going_on_until(190)), [Code::ApiUnreachable]);
+    assert!(going_on_until(191).is_empty());
+}
+
+#[test]
+fn a_cause_that_is_logged_too_seldom_is_only_a_warning() {
+    let findings = judge(&format!("{}{}", kubelet_at(0, 'I', REGISTERED), kubelet_at(1, 'E', NO_CONNECTION)));
+    assert_eq!(codes(&findings), [Code::ApiUnreachable]);
+    assert_eq!(findings[0].severity, Severity::Warning);
+}
+
+#[test]
+fn a_cause_hides_its_symptom() {
+    let expired = kubelet_at(0, 'E', "part of the existing bootstrap client certificate is expired");
+    let exit = kubelet_at(0, 'F', "failed to run Kubelet: unable to load bootstrap kubeconfig: no such file");
+    assert_eq!(errors(&exit), [Code::CredentialsFile]);
+    assert_eq!(errors(&format!("{expired}{exit}")), [Code::ClientCertExpired]);
+}
+
+#[test]
+fn unknown_errors_are_shown_if_they_repeat_among_any_number_of_others() {
+    let mut log = kubelet_at(0, 'I', REGISTERED);
+    for number in 0..3000_u32 {
+        let letters: String = number.to_string().bytes().map(|digit| char::from(digit - b'0' + b'a')).collect();
+        log += &kubelet_at(1, 'E', &format!("once {letters}"));
+        if number % 100 == 0 {
+            log += &kubelet_at(1, 'E', &format!("the flux is low: {number}"));
+        }
+    }
+    let findings = judge(&log);
+    assert_eq!(codes(&findings), [Code::ErrorsRepeat]);
+    assert!(findings[0].summary.ends_with("30 times, and it does not clear: the flux is low: 2900"));
+}
+
+#[test]
+fn a_running_node_s_log_gives_only_what_lasts_and_cannot_be_looked_at() {
+    let stuck = kubelet_at(0, 'E', "PLEG is not healthy: pleg was last seen active 4m0s ago").repeat(2);
+    let log = format!("{stuck}{}", kubelet_at(0, 'E', NO_CONNECTION).repeat(3));
+    let at = |time: &str| codes(&lasting_in(&log, time.parse::<Timestamp>().unwrap()));
+    assert_eq!(at("2030-01-02T23:58:30Z"), [Code::RuntimeStuck]);
+    assert_eq!(at("2030-01-03T00:03:00Z"), [Code::RuntimeStuck]);
+    assert_eq!(at("2030-01-03T00:03:01Z"), []);
+}
+
+#[test]
+fn a_line_is_whole_wherever_the_reader_s_chunks_end() {
+    let fatal = "F0102 a.go:8] é unknown flag: --nope\r\n";
+    for filler in 65_536 - fatal.len()..=65_536 {
+        let log = format!("{}{fatal}", "\n".repeat(filler));
+        assert_eq!(judge(&log)[0].summary, "kubelet fails with: é unknown flag: --nope");
+    }
 }

@@ -129,3 +129,26 @@ fn other_peoples_taints_and_those_that_are_meant_to_be_lifted_are_no_difference(
     let wanted = ["gpu:NoSchedule", "node.cilium.io/agent-not-ready=true:NoExecute"];
     assert_eq!(taint_remedy(&["gpu:NoSchedule", "maintenance:NoSchedule"], &wanted, &wanted), None);
 }
+
+#[test]
+fn each_pressure_that_kubelet_reports_is_a_finding() {
+    let conditions = serde_json::json!([
+        {"type": "DiskPressure", "status": "True"},
+        {"type": "MemoryPressure", "status": "False"},
+        {"type": "PIDPressure", "status": "True"},
+    ]);
+    let node = serde_json::from_value(serde_json::json!({"status": {"conditions": conditions}})).unwrap();
+    let findings = nodestrap_core::diagnose::registration::pressure(&node);
+    assert_eq!(super::codes(&findings), [Code::DiskPressure, Code::PidsFull]);
+}
+
+#[test]
+fn only_what_every_kubelet_says_at_first_is_told_calmly() {
+    let told = |code: Code, words: &str| nodestrap_core::diagnose::registration::just_after_start(code.found(words));
+    let calm = told(Code::NodeNotReady, "PLEG is not healthy: pleg has yet to be successful");
+    assert_eq!(calm.code, Code::NodeStarting);
+    assert!(!calm.line().contains("PLEG"));
+    assert_eq!(told(Code::NodeNotRegistered, "there is no Node").code, Code::NodeStarting);
+    assert_eq!(told(Code::NodeNotReady, "PLEG is not healthy: pleg was last seen active").code, Code::NodeNotReady);
+    assert_eq!(told(Code::TokenRejected, "pleg has yet to be successful").code, Code::TokenRejected);
+}

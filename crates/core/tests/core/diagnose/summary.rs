@@ -1,7 +1,8 @@
 use super::codes;
 use nodestrap_core::diagnose::config::{self, PlannedConfig};
-use nodestrap_core::diagnose::summary::{conclude, incomplete, is_timeout, timed_out};
+use nodestrap_core::diagnose::summary::{conclude, drop_replaced_sandbox, incomplete, is_timeout, timed_out};
 use nodestrap_core::model::finding::{Code, Finding, Severity};
+use nodestrap_core::state::{Generation, Outcome, State};
 use std::time::Duration;
 
 fn findings(codes: &[Code]) -> Vec<Finding> {
@@ -85,4 +86,36 @@ fn a_plan_tells_of_a_rollback_and_of_waiting() {
     let rejected = config::judge(PlannedConfig { rollback_reason: Some("kubelet exits"), ..quiet });
     assert_eq!(codes(&rejected), [Code::GenerationRejected]);
     assert!(rejected[0].summary.ends_with("rolled back: kubelet exits"));
+}
+
+#[test]
+fn a_missing_network_is_told_once_and_a_missing_program_before_its_unit() {
+    let mut all = findings(&[Code::UnitMissing, Code::CniMissing, Code::ProgramMissing]);
+    all.push(Code::CniMissing.found("in other words"));
+    assert_eq!(codes(&conclude(all, None)), [Code::ProgramMissing, Code::UnitMissing, Code::CniMissing]);
+}
+
+#[test]
+fn a_sandbox_image_that_the_config_replaces_is_no_finding() {
+    let left_with = |planned: &str| {
+        let mut all = vec![Code::SandboxMissing.found("the sandbox image a.test/pause:3.10 is not on this node")];
+        drop_replaced_sandbox(&mut all, planned);
+        all.len()
+    };
+    assert_eq!(left_with("a.test/pause:3.10"), 1);
+    assert_eq!(left_with("a.test/pause:3.1"), 0);
+}
+
+#[test]
+fn a_config_is_known_by_its_hash_to_have_been_rolled_back() {
+    let applied = |number, hash: &str, outcome| Generation {
+        config_hash: Some(hash.to_owned()),
+        ..crate::apply::generation(number, hash, outcome)
+    };
+    let mut state = State::empty();
+    state.generations = vec![applied(1, "old", Outcome::Good), applied(2, "new", Outcome::RolledBack)];
+    assert_eq!(config::rolled_back(&state, "new").unwrap().code, Code::GenerationRejected);
+    assert_eq!(config::rolled_back(&state, "old"), None);
+    state.generations.push(applied(3, "new", Outcome::Good));
+    assert_eq!(config::rolled_back(&state, "new"), None);
 }
