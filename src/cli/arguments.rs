@@ -73,6 +73,7 @@ pub enum Command {
     Proxy(proxy::Proxy),
     /// Keep the Node's labels and diagnosis true, and drain it before the instance goes
     Agent {
+        /// Make one round of checks for the running agent, print the diagnosis and exit
         #[arg(long = crate::agent::diagnosis::ONE_ROUND_OPTION, hide = true)]
         diagnose_once: bool,
     },

@@ -40,7 +40,7 @@ fn subcommands(parent_name: &str, parent: &clap::Command) -> String {
 /// An entry for each of a command's own arguments. The global options belong to the program alone.
 fn arguments(command: &clap::Command) -> String {
     let mut text = String::new();
-    for argument in command.get_arguments() {
+    for argument in command.get_arguments().filter(|argument| !argument.is_hide_set()) {
         let mut help = format!("{}.", argument.get_help().expect("every argument has help"));
         if argument.get_action().takes_values()
             && let Some(default) = argument.get_default_values().first()

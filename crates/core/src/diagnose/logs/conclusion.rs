@@ -56,6 +56,10 @@ pub fn findings(history: &History) -> Vec<Finding> {
         candidates.retain(|candidate| candidate.standing <= firmest);
     }
     let mut findings = without_explained(candidates);
+    if findings.iter().any(|finding| finding.is_error() && finding.code < Code::UnitCrashLoop) {
+        // These say only that a unit is down, and one of the other findings says why.
+        findings.retain(|finding| !matches!(finding.code, Code::UnitCrashLoop | Code::KubeletStopped));
+    }
     if !findings.iter().any(Finding::is_error) {
         findings.extend(repeated_errors("containerd", &history.runtime, history.now));
         findings.extend(repeated_errors("kubelet", &history.kubelet, history.now));

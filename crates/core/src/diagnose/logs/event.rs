@@ -118,6 +118,7 @@ struct Envelope {
 
 impl EventReader {
     pub fn read(&mut self, line: &str, take: impl FnMut(&Event)) {
+        let line = prefix::skip_address(line);
         let trimmed = line.trim_ascii();
         if trimmed.len() < SHORTEST_LINE {
             return;

@@ -35,6 +35,17 @@ pub fn split_sender(line: &str) -> Option<(Sender<'_>, &str)> {
     Some((Sender { name, pid, second_of_day }, message))
 }
 
+/// The line without the `192.0.2.1: ` with which `talosctl logs` names the node.
+pub fn skip_address(line: &str) -> &str {
+    if !line.starts_with(|c: char| c.is_ascii_digit()) {
+        return line;
+    }
+    match line.split_once(": ") {
+        Some((address, rest)) if address.parse::<std::net::Ipv4Addr>().is_ok() => rest,
+        _ => line,
+    }
+}
+
 /// Takes `name[7]` apart.
 fn split_pid(program: &str) -> (&str, Option<u32>) {
     let parts = program.strip_suffix(']').and_then(|rest| rest.rsplit_once('['));
@@ -83,7 +94,7 @@ fn starts_as_klog(bytes: &[u8]) -> bool {
 }
 
 /// The line from where a program's own text begins: a klog header, logrus's `time="`, or a JSON object. This drops
-/// prefixes that have no fixed form, such as those of `talosctl logs`, `docker compose logs` and a pod's log file.
+/// prefixes that have no fixed form, such as those of `docker compose logs` and of a pod's log file.
 pub fn skip_unknown(line: &str) -> &str {
     let bytes = line.as_bytes();
     let start = &bytes[..bytes.len().min(LONGEST_HEADER)];

@@ -131,7 +131,7 @@ codes! {
         "Correct containerd.config, or /etc/containerd/config.toml if nodestrap does not manage it.";
     DatabaseDamaged "database-damaged" Error
         "containerd cannot use its database, as often after a power loss."
-        "Drain the node, stop containerd, move /var/lib/containerd away and reboot; images are then pulled again.";
+        "containerd cannot repair its database. Drain the node, stop containerd, move /var/lib/containerd away and reboot; images are then pulled again.";
     SnapshotterFailed "snapshotter-failed" Error
         "containerd's snapshotter cannot make containers' file systems."
         "Use a snapshotter that is running and that the file system below /var/lib/containerd supports; `ctr plugins ls` shows each one's state.";
