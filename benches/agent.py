@@ -9,12 +9,12 @@ import urllib.request
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from measure import Memory, cpu_seconds, hardware, met, table
+from measure import Memory, cpu_seconds, cpu_seconds_of_children, hardware, met, table
 
 from testbed import ControlPlane, Imds, Process, simulate, spawn_nodestrap, wait_for
 from testbed.paths import scratch
 
-NOTICES, DRAINS, PODS, IDLE_SECONDS, POLLS = 200, 5, 110, 90, 100_000
+NOTICES, DRAINS, PODS, IDLE_SECONDS, POLLS = 200, 5, 110, 190, 100_000
 SPOT = "spot/instance-action"
 METRICS = "127.0.0.1:9913"
 AUDIT_POLICY = {
@@ -102,13 +102,16 @@ class Bench:
         with self.agent() as agent:
             time.sleep(3)
             before = cpu_seconds(agent.pid)
+            rounds_before = cpu_seconds_of_children(agent.pid)
             time.sleep(IDLE_SECONDS)
             percent = (cpu_seconds(agent.pid) - before) / IDLE_SECONDS * 100
+            with_rounds = percent + (cpu_seconds_of_children(agent.pid) - rounds_before) / IDLE_SECONDS * 100
             memory = Memory.of(agent.pid)
         return [
             ("Idle anonymous memory", f"{memory.anonymous:.1f} MiB", "at most 12 MiB", met(memory.anonymous <= 12)),
             ("Idle resident size", f"{memory.resident:.1f} MiB", "", ""),
             (f"Idle CPU over {IDLE_SECONDS} s", f"{percent:.3f}% of a core", "under 0.1%", met(percent < 0.1)),
+            ("With the diagnosis", f"{with_rounds:.3f}% of a core", "at most 0.2%", met(with_rounds <= 0.2)),
         ]
 
     def growth(self) -> list[Row]:

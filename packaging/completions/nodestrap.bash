@@ -49,6 +49,9 @@ _nodestrap() {
             nodestrap,labeler)
                 cmd="nodestrap__subcmd__labeler"
                 ;;
+            nodestrap,nodes)
+                cmd="nodestrap__subcmd__nodes"
+                ;;
             nodestrap,plan)
                 cmd="nodestrap__subcmd__plan"
                 ;;
@@ -138,6 +141,9 @@ _nodestrap() {
                 ;;
             nodestrap__subcmd__help,labeler)
                 cmd="nodestrap__subcmd__help__subcmd__labeler"
+                ;;
+            nodestrap__subcmd__help,nodes)
+                cmd="nodestrap__subcmd__help__subcmd__nodes"
                 ;;
             nodestrap__subcmd__help,plan)
                 cmd="nodestrap__subcmd__help__subcmd__plan"
@@ -260,7 +266,7 @@ _nodestrap() {
 
     case "${cmd}" in
         nodestrap)
-            opts="-h -V --config --set --root --facts --simulate --strict --output --help --version plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help"
+            opts="-h -V --config --set --root --facts --simulate --strict --output --help --version plan apply rollback history reset facts config image proxy agent rehearse labeler wait status nodes doctor explain bundle token simulate help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -298,7 +304,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__agent)
-            opts="-h --config --set --root --facts --simulate --strict --output --help"
+            opts="-h --diagnose-once --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -698,13 +704,17 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__doctor)
-            opts="-h --journal --config --set --root --facts --simulate --strict --output --help"
+            opts="-h --journal --timeout --config --set --root --facts --simulate --strict --output --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
                 --journal)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --timeout)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -816,7 +826,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__help)
-            opts="plan apply rollback history reset facts config image proxy agent rehearse labeler wait status doctor explain bundle token simulate help"
+            opts="plan apply rollback history reset facts config image proxy agent rehearse labeler wait status nodes doctor explain bundle token simulate help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1096,6 +1106,20 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__help__subcmd__labeler)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        nodestrap__subcmd__help__subcmd__nodes)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -1635,6 +1659,56 @@ _nodestrap() {
             fi
             case "${prev}" in
                 --kubeconfig)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --set)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --root)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --facts)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --simulate)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        nodestrap__subcmd__nodes)
+            opts="-l -h --kubeconfig --selector --each --config --set --root --facts --simulate --strict --output --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --kubeconfig)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --selector)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -l)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -54,13 +54,14 @@ class SpotNode:
         finally:
             node.kill()
 
-    def configure(self, settings="", labels="{}"):
-        """`settings` go in [agent]."""
+    def configure(self, settings="", labels="{}", *, diagnose=False):
+        """`settings` go in [agent]. The diagnosis is off unless asked for, since no kubelet makes this Node Ready."""
         config = self.root / "etc/nodestrap/config.toml"
         config.parent.mkdir(parents=True, exist_ok=True)
         config.write_text(
             f'cloud.provider = "aws"\nkubelet.version = "1.34.3"\n[node]\nname = "{self.name}"\nlabels = {labels}\n'
-            f'[agent]\npoll-interval = "20ms"\nmetrics-listen = "{METRICS}"\n{settings}\n'
+            f'[agent]\npoll-interval = "20ms"\nmetrics-listen = "{METRICS}"\n'
+            f"diagnose = {json.dumps(diagnose)}\n{settings}\n"
         )
 
     def spawn(self, *args):

@@ -33,6 +33,12 @@ def test_a_log_survives_the_way_into_a_ticket(mangle):
     assert judge(mangle(LOGS["kubelet-flag"])) == judge(LOGS["kubelet-flag"])
 
 
+@pytest.mark.parametrize("text", ["", "-- No entries --\n", "My node is broken: please help.\n"])
+def test_what_is_no_log_is_refused_and_never_called_healthy(text):
+    result = nodestrap("doctor", "--journal", "-", input=text, status=2)
+    assert "no log of kubelet or containerd" in result.stderr and not result.stdout
+
+
 def test_a_compressed_log_is_refused_with_advice():
     result = nodestrap("doctor", "--journal", "-", input=gzip.compress(LOGS["swap-on"].encode()), status=2)
     assert "journalctl -u kubelet" in result.stderr

@@ -1,5 +1,7 @@
 """The proxy's units under a real systemd."""
 
+import json
+
 import pytest
 from proxy_bed import OK, Upstream, get, load, receive, send
 
@@ -75,3 +77,19 @@ def test_node_config_that_it_may_read_only_in_part_does_not_stop_it(node):
     node.put("/etc/nodestrap/config.d/token.toml", '[cluster]\nbootstrap-token = "abcdef.0123456789abcdef"', 0o600)
     node.run(f"systemctl start {UNIT}")
     assert get() == OK
+
+
+def test_doctor_names_a_wrong_server_name(node):
+    def found():
+        findings = json.loads(node.run("nodestrap doctor --output json --set cloud.provider=none", status=None).stdout)
+        return [each for each in findings["findings"] if each["code"] == "upstream-unwell"]
+
+    node.run(f"systemctl start {UNIT}")
+    assert found() == []
+    settings = "/etc/nodestrap/config.d/proxy.toml"
+    try:
+        node.run(f"sed -i s/kubernetes/other.example.test/ {settings}; systemctl restart {UNIT}")
+        (finding,) = found()
+    finally:
+        node.run(f"sed -i s/other.example.test/kubernetes/ {settings}")
+    assert finding["severity"] == "error" and "other.example.test" in finding["summary"]

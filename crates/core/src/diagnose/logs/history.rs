@@ -36,6 +36,7 @@ pub struct Run {
 }
 
 /// A cause whose signs have been logged and that has not cleared.
+#[derive(Default)]
 pub struct Sighting {
     pub count: u32,
     pub last_seen: i64,
@@ -43,6 +44,8 @@ pub struct Sighting {
     pub is_set_aside: bool,
     /// The program whose next start may put an end to it.
     subject: Program,
+    /// Whether systemd or the kernel logged it. Then it is about a run that has ended or never began.
+    is_from_outside: bool,
 }
 
 pub struct History {
@@ -189,7 +192,8 @@ impl History {
         run.unknown_errors.clear();
         // containerd goes on to serve without a CRI plugin that failed to load, so only a start ends its failure.
         run.exit.take_if(|exit| exit.is_set_aside || program == Program::Kubelet);
-        self.sightings.retain(|_, sighting| !(sighting.is_set_aside && sighting.subject == program));
+        let is_of_earlier_run = |sighting: &Sighting| sighting.is_set_aside || sighting.is_from_outside;
+        self.sightings.retain(|_, sighting| sighting.subject != program || !is_of_earlier_run(sighting));
         if program == Program::Kubelet {
             // kubelet gets this far only with a runtime, though the log may lack the runtime's lines.
             self.runtime.exit.take_if(|exit| exit.is_set_aside || exit.has_run_ended);
@@ -201,14 +205,15 @@ impl History {
         let now = self.now;
         let cause = self.reading.shows.iter().copied().find(|&cause| RULES.causes[cause].times.is_some());
         let Some(cause) = cause else {
-            if event.level == Level::Error && !self.reading.has(Mark::Harmless) {
+            // kubelet logs some failures at lower levels, and then only their field `err` tells them apart.
+            let is_error = event.level == Level::Error || self.reading.has(Mark::Failure);
+            if is_error && !self.reading.has(Mark::Harmless) {
                 self.run_of(subject).unknown_errors.count(&event.message, now);
             }
             return;
         };
         self.is_about_a_node = true;
-        let first = || Sighting { count: 0, last_seen: now, message: String::new(), is_set_aside: false, subject };
-        let sighting = self.sightings.entry(cause).or_insert_with(first);
+        let sighting = self.sightings.entry(cause).or_default();
         if sighting.is_over(cause, now) {
             sighting.count = 0;
         }
@@ -216,6 +221,7 @@ impl History {
         sighting.last_seen = now;
         sighting.is_set_aside = false;
         sighting.subject = subject;
+        sighting.is_from_outside = event.origin.program != subject;
         event.message.clone_into(&mut sighting.message);
     }
 }

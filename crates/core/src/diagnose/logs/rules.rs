@@ -26,6 +26,7 @@ struct File {
 pub enum Mark {
     Ignored,
     Harmless,
+    Failure,
     Fatal,
     Exited,
     Started,

@@ -250,7 +250,7 @@ codes! {
         "kubelet's identity may not act as this node."
         "Make the node's name match its credentials: the user must be system:node:NAME, in the group system:nodes.";
     NodeDenied "node-denied" Error
-        "The API server refuses the Node, by an admission policy, a webhook or its own validation."
+        "The API server refuses the Node or its pods, by an admission policy, a webhook or its own validation."
         "Change the node's name, labels or taints as the message asks, or repair the policy or webhook that it names.";
     VersionSkew "version-skew" Error
         "kubelet's version does not fit the API server's."

@@ -216,6 +216,13 @@ fn a_fault_stands_through_a_new_start_until_kubelet_works() {
 }
 
 #[test]
+fn what_systemd_said_of_earlier_runs_is_over_once_kubelet_works() {
+    let failed = "systemd[1]: kubelet.service: Failed with result 'exit-code'.\n";
+    assert_eq!(errors(failed), [Code::UnitCrashLoop]);
+    assert!(judge(&format!("{failed}{}", kubelet_at(0, 'I', REGISTERED))).is_empty());
+}
+
+#[test]
 fn an_outage_is_over_once_the_log_goes_on_without_it() {
     let outage = format!("{}{}", kubelet_at(0, 'I', REGISTERED), kubelet_at(100, 'E', NO_CONNECTION).repeat(3));
     let going_on_until = |seconds: u32| judge(&format!("{outage}{}", kubelet_at(seconds, 'I', "all is quiet")));
