@@ -128,7 +128,7 @@ FAULTS = {
         "grep -l leaked /var/lib/cni/networks/*/* | xargs rm",
     ),
     "cni-failed": (
-        f"""cp {CNI_CONFIG} /root/cni; sed -i 's/"type": *"bridge"/&, "mtu": 1/' {CNI_CONFIG}""",
+        f"""cp {CNI_CONFIG} /root/cni; sed -i 's/"type": *"ptp"/&, "mtu": 1/' {CNI_CONFIG}""",
         f"cp /root/cni {CNI_CONFIG}",
     ),
     "snapshotter-failed": (f"mv {SNAPSHOTS}/1 /root/snapshot", f"mv /root/snapshot {SNAPSHOTS}/1"),
