@@ -28,6 +28,12 @@ const CONFIRM_PAUSE: Duration = Duration::from_secs(30);
 const PAUSE_WHILE_PROBLEM_STANDS: Duration = Duration::from_secs(60);
 const FIRST_RETRY_PAUSE: Duration = Duration::from_secs(15);
 
+enum Round {
+    Shown,
+    /// The node is being drained or changed.
+    PutOff,
+}
+
 impl Agent<'_> {
     /// Diagnoses the node now and then, and when the Node's readiness changes. It ends only if it is switched off.
     pub(super) async fn keep_diagnosis(&self) {
@@ -46,8 +52,8 @@ impl Agent<'_> {
             let result = self.diagnose_and_show(&mut last).await;
             let has_problem = last.as_ref().is_some_and(|diagnosis| diagnosis.problem.is_some());
             let pause = match failures.check("report the node's diagnosis", result) {
-                None => backoff.next_pause(),
-                Some(()) => {
+                None | Some(Round::PutOff) => backoff.next_pause(),
+                Some(Round::Shown) => {
                     backoff.reset();
                     // Up to a quarter less, at random, so that the nodes of a cluster do not all ask at once.
                     let usual = interval.mul_f64(0.75 + fastrand::f64() / 4.0);
@@ -59,11 +65,11 @@ impl Agent<'_> {
     }
 
     /// Makes a round of checks, keeps its result in `last`, and brings the Node in line with it.
-    async fn diagnose_and_show(&self, last: &mut Option<Diagnosis>) -> Result<()> {
-        let Some(mut diagnosis) = self.one_round().await? else { return Ok(()) };
+    async fn diagnose_and_show(&self, last: &mut Option<Diagnosis>) -> Result<Round> {
+        let Some(mut diagnosis) = self.one_round().await? else { return Ok(Round::PutOff) };
         if diagnosis.needs_confirming(last.as_ref()) {
             sleep(CONFIRM_PAUSE.min(self.config.agent.diagnose_interval.duration)).await;
-            let Some(second) = self.one_round().await? else { return Ok(()) };
+            let Some(second) = self.one_round().await? else { return Ok(Round::PutOff) };
             diagnosis = second;
         }
         let earlier_problem = last.replace(diagnosis.clone()).and_then(|earlier| earlier.problem);
@@ -75,7 +81,7 @@ impl Agent<'_> {
         if let Some(patch) = diagnosis.patch(&node, Timestamp::now()) {
             self.kube.patch_node(&format!("{name}/status"), &patch).await?;
         }
-        Ok(())
+        Ok(Round::Shown)
     }
 
     /// None while the node is being drained or changed, since a diagnosis would only compete with that.

@@ -138,7 +138,7 @@ impl<'a> Follower<'a> {
         let mut first_error = findings.into_iter().find(Finding::is_error)?;
         // These two name no cause, and kubelet's log often does.
         if matches!(first_error.code, Code::NodeNotRegistered | Code::NodeNotReady)
-            && let Ok(Some(cause)) = within(REQUEST_LIMIT, first_error_in_log()).await
+            && let Ok(Some(cause)) = obstacle_in_log().await
         {
             first_error = cause;
         }
@@ -195,9 +195,10 @@ impl<'a> Follower<'a> {
     }
 }
 
-async fn first_error_in_log() -> Result<Option<Finding>> {
-    let findings = recent_log::check(&Systemd::connect().await?).await?;
-    Ok(findings.into_iter().find(Finding::is_error))
+/// What, by kubelet's log, keeps its Node from being registered or Ready.
+async fn obstacle_in_log() -> Result<Option<Finding>> {
+    let findings = recent_log::check(&Systemd::connect().await?, REQUEST_LIMIT).await?;
+    Ok(findings.into_iter().find(registration::keeps_node_back))
 }
 
 /// What a Node is once it has reached a step.

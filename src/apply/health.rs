@@ -8,7 +8,7 @@ use crate::report;
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 use nodestrap_core::config::Apply;
-use nodestrap_core::diagnose::logs;
+use nodestrap_core::diagnose::{logs, patience::Patience};
 use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::model::{paths, streak::Streak};
 use std::time::Duration;
@@ -108,8 +108,9 @@ impl<'a> UnitWatch<'a> {
     async fn fatal_in_journal(&self) -> Option<Finding> {
         for pause in JOURNAL_PAUSES {
             sleep(pause).await;
-            let log = journal::read(&[self.unit], self.since, MESSAGES_ONLY).await.ok()?;
-            let fatal_errors = logs::fatal_in(&log);
+            let log =
+                journal::read(&[self.unit], self.since, MESSAGES_ONLY, Patience::default().journal()).await.ok()?;
+            let fatal_errors = logs::fatal_in(self.unit, &log);
             if let Some(finding) = fatal_errors.into_iter().next() {
                 return Some(finding);
             }

@@ -15,6 +15,7 @@ use nodestrap_core::unit::env_file;
 use nodestrap_core::unit::service::{Files, Service};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 const LOGGED_UNITS: [&str; 4] = [paths::SERVICE, paths::AGENT, paths::KUBELET, paths::CONTAINERD];
 /// The mode of each file in the archive.
@@ -43,7 +44,7 @@ pub async fn gather(loader: &ConfigLoader, gatherer: &FactGatherer) -> Result<(V
     bundle.add_containerd_config(root);
     // Below `--root` there are no logs: the journal is that of the running machine.
     if root.is_live() {
-        bundle.add_logs().await;
+        bundle.add_logs(patience_for(root).journal()).await;
     }
     bundle.add_text("version", Ok(format!("{}\n", env!("CARGO_PKG_VERSION"))));
 
@@ -118,9 +119,9 @@ impl Bundle {
     }
 
     /// Adds the last lines that each unit has logged in this boot.
-    async fn add_logs(&mut self) {
+    async fn add_logs(&mut self, limit: Duration) {
         for unit in LOGGED_UNITS {
-            let log = journal::read(&[unit], None, "short-iso").await;
+            let log = journal::read(&[unit], None, "short-iso", limit).await;
             self.add_text(&format!("logs/{unit}.log"), log);
         }
     }

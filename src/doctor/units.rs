@@ -34,7 +34,7 @@ pub async fn check(root: &Root, kubelet: &KubeletSetup, patience: Patience) -> V
         if containerd_socket.is_none() {
             return Ok(Vec::new());
         }
-        let unit = check_unit(shared_systemd().await?, paths::CONTAINERD).await?;
+        let unit = check_unit(shared_systemd().await?, paths::CONTAINERD, patience).await?;
         Ok(unit.findings)
     });
     let containerd_api = run_check("containerd", patience, async {
@@ -49,7 +49,7 @@ pub async fn check(root: &Root, kubelet: &KubeletSetup, patience: Patience) -> V
         Ok(replaced.iter().filter(is_used).map(ReplacedProgram::finding).collect())
     });
     let log = run_check("the recent log", patience, async {
-        let findings = recent_log::check(shared_systemd().await?).await;
+        let findings = recent_log::check(shared_systemd().await?, patience.journal()).await;
         Ok(findings.unwrap_or_else(|error| vec![summary::incomplete("the recent log", &report::describe(&error))]))
     });
     let (of_kubelet, of_containerd_unit, of_containerd_api, of_programs, of_log) =
@@ -63,7 +63,7 @@ struct CheckedUnit {
 }
 
 /// Judges a unit by its state in systemd and by its log.
-async fn check_unit(systemd: &Systemd, name: &str) -> Result<CheckedUnit> {
+async fn check_unit(systemd: &Systemd, name: &str, patience: Patience) -> Result<CheckedUnit> {
     let state = systemd.state(name).await?;
     if let Some(finding) = rules::load_problem(name, &state) {
         return Ok(CheckedUnit { findings: vec![finding], is_running: false });
@@ -71,8 +71,8 @@ async fn check_unit(systemd: &Systemd, name: &str) -> Result<CheckedUnit> {
     let now = Timestamp::now();
     let log = match rules::relevant_log(&state, now) {
         LogRange::Nothing => Ok(String::new()),
-        LogRange::Since(start) => journal::read(&[name], Some(start), MESSAGES_ONLY).await,
-        LogRange::WholeBoot => journal::read(&[name], None, MESSAGES_ONLY).await,
+        LogRange::Since(start) => journal::read(&[name], Some(start), MESSAGES_ONLY, patience.journal()).await,
+        LogRange::WholeBoot => journal::read(&[name], None, MESSAGES_ONLY, patience.journal()).await,
     };
     let mut findings = rules::judge(name, &state, log.as_deref().unwrap_or_default(), now);
     if let Err(error) = log {
@@ -83,7 +83,8 @@ async fn check_unit(systemd: &Systemd, name: &str) -> Result<CheckedUnit> {
 
 /// Checks kubelet's unit, and its health endpoint too, whose failure is reported only if the unit runs.
 async fn check_kubelet(systemd: &Systemd, kubelet: &KubeletSetup, patience: Patience) -> Result<Vec<Finding>> {
-    let (unit, health) = tokio::join!(check_unit(systemd, paths::KUBELET), probe_health(kubelet, patience.answer()));
+    let (unit, health) =
+        tokio::join!(check_unit(systemd, paths::KUBELET, patience), probe_health(kubelet, patience.answer()));
     let CheckedUnit { mut findings, is_running } = unit?;
     if is_running && let Err(error) = health {
         let cause = report::describe(&error);

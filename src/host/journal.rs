@@ -5,12 +5,10 @@ use anyhow::Result;
 use std::time::Duration;
 
 const MOST_LINES: u32 = 3000;
-/// `doctor` has a deadline of its own, which on a busy machine is nearly this long.
-const TIMEOUT: Duration = Duration::from_secs(70);
 const MICROS_PER_SECOND: u64 = 1_000_000;
 
 /// The last lines of some units in this boot, in one of journalctl's formats and in UTC. `since` is in microseconds since 1970.
-pub async fn read(units: &[&str], since: Option<u64>, format: &str) -> Result<String> {
+pub async fn read(units: &[&str], since: Option<u64>, format: &str, limit: Duration) -> Result<String> {
     let mut command = tokio::process::Command::new("journalctl");
     command.args(["--boot", "--no-pager", "--quiet", "--all", "--utc"]);
     command.arg(format!("--lines={MOST_LINES}"));
@@ -21,5 +19,5 @@ pub async fn read(units: &[&str], since: Option<u64>, format: &str) -> Result<St
     if let Some(micros) = since {
         command.arg(format!("--since=@{}.{:06}", micros / MICROS_PER_SECOND, micros % MICROS_PER_SECOND));
     }
-    process::run(&mut command, TIMEOUT).await
+    process::run(&mut command, limit).await
 }

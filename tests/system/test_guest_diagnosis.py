@@ -112,11 +112,15 @@ def test_a_busy_machine_gives_no_false_error(node):
 
 
 @contextmanager
-def new_pod(plane, name):
-    plane.create_pod(name, terminationGracePeriodSeconds=1)
+def new_pods(plane, prefix):
+    """Two, since a failure of one pod may be its own."""
+    names = [f"{prefix}-a", f"{prefix}-b"]
+    for name in names:
+        plane.create_pod(name, terminationGracePeriodSeconds=1)
     yield
-    plane.wait_pod_ready(name)
-    plane.admin.delete(f"{PODS}/{name}")
+    for name in names:
+        plane.wait_pod_ready(name)
+        plane.admin.delete(f"{PODS}/{name}")
 
 
 # By code: how the fault is made, and how it is taken away.
@@ -140,7 +144,7 @@ FAULTS = {
 def test_a_fault_that_only_the_log_shows_is_on_the_node_until_it_is_mended(node, plane, code):
     make, mend = FAULTS[code]
     node.run(make)
-    with new_pod(plane, code):
+    with new_pods(plane, code):
         try:
             wait_shown(plane, code)
             first = doctor(node)[0]

@@ -1,7 +1,7 @@
 //! The nodes of a cluster as `nodes` shows them, from what each one's kubelet and agent have put on its Node.
 
 use crate::agent::{diagnosis, report};
-use crate::kube::Node;
+use crate::kube::{Condition, Node};
 use crate::model::{label, text::excerpt};
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -50,7 +50,13 @@ impl FleetNode {
         let standing = |kind: &str| node.condition(kind).filter(|condition| condition.status == "True");
 
         let unreadiness = node.condition("Ready").filter(|ready| ready.status != "True");
-        let (problem, message) = match (standing(diagnosis::CONDITION), unreadiness) {
+        // What the agent found before its kubelet fell silent is not the reason for that, and the agent may be gone too.
+        let is_outdated = |found: &Condition| {
+            unreadiness
+                .is_some_and(|ready| ready.status == "Unknown" && found.last_heartbeat_time < ready.last_heartbeat_time)
+        };
+        let found = standing(diagnosis::CONDITION).filter(|found| !is_outdated(found));
+        let (problem, message) = match (found, unreadiness) {
             (Some(found), _) => (printable(&found.reason), Some(&found.message)),
             // The control plane calls a Node's readiness unknown once its kubelet has stopped reporting.
             (None, Some(ready)) if ready.status == "Unknown" => (Some("node-silent".to_owned()), Some(&ready.message)),

@@ -100,6 +100,11 @@ pub fn pressure(node: &Node) -> Vec<Finding> {
         .collect()
 }
 
+/// Whether a finding in kubelet's log can be why its Node is not registered or not Ready. Most only keep pods back.
+pub fn keeps_node_back(finding: &Finding) -> bool {
+    matches!(finding.code, Code::NodeDenied | Code::CloudProvider | Code::NodeIpMissing | Code::RuntimeStuck)
+}
+
 /// What to say of `obstacle` just after kubelet was started. Every kubelet takes some seconds to register its Node and
 /// to call it Ready, and its words for that sound like a fault.
 pub fn just_after_start(obstacle: Finding) -> Finding {

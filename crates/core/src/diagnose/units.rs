@@ -43,7 +43,7 @@ fn may_be_crash_looping(state: &UnitState, now: Timestamp) -> bool {
 
 /// The findings for a loaded unit. `log` is the part that [`relevant_log`] asks for.
 pub fn judge(name: &str, state: &UnitState, log: &str, now: Timestamp) -> Vec<Finding> {
-    let mut findings = logs::fatal_in(log);
+    let mut findings = logs::fatal_in(name, log);
     let has_fatal_line = !findings.is_empty();
     // A unit that is running again after a restart counts only if its log shows a fatal error too.
     let is_between_crashes = has_fatal_line && may_be_crash_looping(state, now);

@@ -47,3 +47,16 @@ fn a_node_cannot_send_control_characters_to_the_terminal() {
     let shown = node("n", &json!({"nodestrap/version": "e\rf"}), &conditions);
     assert_eq!(json!([shown.traits.problem, shown.message, shown.traits.nodestrap]), json!(["a b", "c d", "e f"]));
 }
+
+#[test]
+fn a_silent_node_shows_only_a_problem_that_was_found_after_its_last_report() {
+    let problem_found_at = |time: &str| {
+        let conditions = json!([
+            {"type": "Ready", "status": "Unknown", "lastHeartbeatTime": "2030-01-02T12:00:00Z"},
+            {"type": "NodestrapProblem", "status": "True", "reason": "swap-on", "lastHeartbeatTime": time},
+        ]);
+        node("n", &json!({}), &conditions).traits.problem.unwrap()
+    };
+    assert_eq!(problem_found_at("2030-01-02T11:00:00Z"), "node-silent");
+    assert_eq!(problem_found_at("2030-01-02T12:01:00Z"), "swap-on");
+}

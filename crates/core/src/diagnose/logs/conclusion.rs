@@ -40,15 +40,19 @@ pub fn last_exits(history: &History) -> Vec<Finding> {
 
 /// The causes that are in force and did not end a run, but for those that are better seen on the machine itself.
 pub fn lasting_symptoms(history: &History) -> Vec<Finding> {
-    let in_force = symptoms(history).filter(|symptom| symptom.standing == Standing::InForce);
-    let mut findings = without_explained(in_force.collect());
-    findings.retain(|finding| !RULES.checked_directly.contains(&finding.code));
-    findings
+    let mut candidates = Vec::new();
+    for (cause, sighting) in lasting_sightings(history) {
+        if cause.only_in_log || !RULES.checked_directly.contains(&cause.code) {
+            candidates.extend(of_sighting(cause, sighting).filter(|candidate| candidate.standing == Standing::InForce));
+        }
+    }
+    without_explained(candidates)
 }
 
 /// All that the log shows, root cause first. It is nothing only if kubelet has shown that it works.
 pub fn findings(history: &History) -> Vec<Finding> {
-    let mut candidates: Vec<Candidate> = exits(history).chain(symptoms(history)).collect();
+    let symptoms = lasting_sightings(history).filter_map(|(cause, sighting)| of_sighting(cause, sighting));
+    let mut candidates: Vec<Candidate> = exits(history).chain(symptoms).collect();
 
     // A general finding, such as that kubelet keeps exiting, must not hide a named cause that is less firm.
     let named = candidates.iter().filter(|candidate| !is_general(candidate.finding.code));
@@ -82,14 +86,17 @@ fn without_explained(candidates: Vec<Candidate>) -> Vec<Finding> {
     findings
 }
 
-fn symptoms(history: &History) -> impl Iterator<Item = Candidate> {
+fn lasting_sightings(history: &History) -> impl Iterator<Item = (&'static Cause, &Sighting)> {
     let lasting = history.sightings.iter().filter(|(cause, sighting)| !sighting.is_over(**cause, history.now));
-    lasting.map(|(cause, sighting)| of_sighting(&RULES.causes[*cause], sighting))
+    lasting.map(|(cause, sighting)| (&RULES.causes[*cause], sighting))
 }
 
 /// Whether a code says that something is wrong without naming a cause.
 fn is_general(code: Code) -> bool {
-    matches!(code, Code::UnitFatal | Code::UnitCrashLoop | Code::KubeletStopped | Code::ErrorsRepeat)
+    matches!(
+        code,
+        Code::UnitFatal | Code::UnitCrashLoop | Code::KubeletStopped | Code::NodeNotReady | Code::ErrorsRepeat
+    )
 }
 
 fn exits(history: &History) -> impl Iterator<Item = Candidate> {
@@ -116,20 +123,27 @@ fn of_exit(program: &str, exit: &Exit) -> Candidate {
     }
 }
 
-fn of_sighting(cause: &'static Cause, sighting: &Sighting) -> Candidate {
+fn of_sighting(cause: &'static Cause, sighting: &Sighting) -> Option<Candidate> {
     let says = cause.says.as_deref().unwrap_or_default();
     let explains = &cause.explains;
-    if Some(sighting.count) < cause.times {
-        let headline = format!("{says}, though the log shows it too seldom to be sure");
-        let finding = of_cause(cause, &headline, &sighting.message).severity(Severity::Warning);
-        return Candidate { finding, standing: Standing::Unconfirmed, explains };
+    let doubt = if Some(sighting.count) < cause.times {
+        "too seldom to be sure"
+    } else if cause.several_pods && !sighting.has_several_pods {
+        "for one pod only"
+    } else {
+        let standing = if sighting.is_set_aside { Standing::SetAside } else { Standing::InForce };
+        return Some(Candidate { finding: of_cause(cause, says, &sighting.message), standing, explains });
+    };
+    if sighting.is_also_harmless {
+        return None;
     }
-    let standing = if sighting.is_set_aside { Standing::SetAside } else { Standing::InForce };
-    Candidate { finding: of_cause(cause, says, &sighting.message), standing, explains }
+    let headline = format!("{says}, though the log shows it {doubt}");
+    let finding = of_cause(cause, &headline, &sighting.message).severity(Severity::Warning);
+    Some(Candidate { finding, standing: Standing::Unconfirmed, explains })
 }
 
 fn of_cause(cause: &Cause, headline: &str, message: &str) -> Finding {
-    let finding = quoting(cause.code, headline, message);
+    let finding = if cause.unquoted { cause.code.found(headline) } else { quoting(cause.code, headline, message) };
     match remedy_for(cause, message) {
         Some(remedy) => finding.remedy(remedy),
         None => finding,

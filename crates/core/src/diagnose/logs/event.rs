@@ -10,9 +10,22 @@ const LONGEST_MESSAGE: usize = 8000;
 const SHORTEST_LINE: usize = 4;
 
 /// Parts of the names under which kubelet logs: its own, and those of the programs that have it built in or start it.
-const KUBELET_NAMES: [&str; 11] =
-    ["kubelet", "kubelite", "hyperkube", "localkube", "kubenswrapper", "k3s", "k0s", "rke2", "-node", "rkt", "podman"];
-/// Likewise for containerd and the runtimes that take its place.
+const KUBELET_NAMES: [&str; 11] = [
+    "kubelet",
+    "kubelite",
+    "hyperkube",
+    "localkube",
+    "kubenswrapper",
+    "k3s",
+    "k0s",
+    "rke2",
+    "origin-node",
+    "openshift-node",
+    "rkt",
+];
+/// Container engines. Only a line in kubelet's own form is that of a kubelet which they run.
+const ENGINES: [&str; 2] = ["podman", "docker"];
+/// Parts of the names of containerd and of the runtimes that take its place.
 const RUNTIME_NAMES: [&str; 4] = ["containerd", "docker", "crio", "cri-o"];
 
 /// Who logged an event.
@@ -86,6 +99,8 @@ pub struct Origin {
     /// Tells one run of the program from the next.
     pub pid: Option<u32>,
     pub second_of_day: Option<u32>,
+    /// The month and the day, as the number MMDD. Only klog gives it in one form everywhere.
+    pub date: Option<u16>,
     /// Whether the line has a sender or a logger's header. One without may as well be prose.
     pub is_marked: bool,
 }
@@ -99,9 +114,21 @@ pub struct Event {
     pub message: String,
 }
 
+impl Event {
+    /// The name of the pod that the message is about, from kubelet's `pod="NAMESPACE/NAME"`, from an older kubelet's
+    /// `pod "NAME_NAMESPACE(UID)"`, or from containerd's `Name:NAME,`.
+    pub fn pod(&self) -> Option<&str> {
+        let after = |label: &str| Some(self.message.split_once(label)?.1);
+        let from_field = after(" pod=\"").and_then(|pod| Some(pod.split_once('/')?.1));
+        let name_and_rest = from_field.or_else(|| after("pod \"")).or_else(|| after("Metadata{Name:"))?;
+        name_and_rest.split(['"', '_', ',']).next()
+    }
+}
+
 /// Reads lines and gives out events, each when the next begins, since a later line may continue it.
-#[derive(Default)]
 pub struct EventReader {
+    /// The program to which a line is put down that does not show whose it is.
+    usual_program: Program,
     /// The event that is being read. Its message is empty before the first.
     current: Event,
     boot: u32,
@@ -112,11 +139,23 @@ pub struct EventReader {
 #[derive(Default)]
 struct Envelope {
     program: Option<Program>,
+    is_engine: bool,
     pid: Option<u32>,
     second_of_day: Option<u32>,
 }
 
+impl Envelope {
+    fn new(sender: Option<&str>, pid: Option<u32>, second_of_day: Option<u32>) -> Self {
+        let is_engine = sender.is_some_and(|name| ENGINES.contains(&name));
+        Self { program: sender.map(Program::named), is_engine, pid, second_of_day }
+    }
+}
+
 impl EventReader {
+    pub fn new(usual_program: Program) -> Self {
+        Self { usual_program, current: Event::default(), boot: 0, boot_id: String::new() }
+    }
+
     pub fn read(&mut self, line: &str, take: impl FnMut(&Event)) {
         let line = prefix::skip_address(line);
         let trimmed = line.trim_ascii();
@@ -135,8 +174,7 @@ impl EventReader {
             && let Some(wrapped) = entry.take_wrapped_line()
         {
             self.note_boot(entry.boot);
-            let program = entry.sender.as_deref().map(Program::named);
-            self.read_text(Envelope { program, pid: None, second_of_day: entry.second_of_day() }, &wrapped, take);
+            self.read_text(Envelope::new(entry.sender.as_deref(), None, entry.second_of_day()), &wrapped, take);
         } else if let Some(message) = json::message_field(trimmed) {
             self.read_text(Envelope::default(), &message, take);
         } else if json::is_field(trimmed) {
@@ -144,8 +182,7 @@ impl EventReader {
         } else if prefix::split_klog(trimmed).is_none()
             && let Some((sender, text)) = prefix::split_sender(line)
         {
-            let program = Some(Program::named(sender.name));
-            self.read_text(Envelope { program, pid: sender.pid, second_of_day: sender.second_of_day }, text, take);
+            self.read_text(Envelope::new(Some(sender.name), sender.pid, sender.second_of_day), text, take);
         } else {
             self.read_text(Envelope::default(), line, take);
         }
@@ -176,10 +213,15 @@ impl EventReader {
             boot: self.boot,
             pid: envelope.pid,
             second_of_day: envelope.second_of_day,
+            date: None,
             is_marked: true,
         };
         if let Some((header, message)) = prefix::split_klog(own_text) {
-            origin.program = envelope.program.unwrap_or(Program::Kubelet);
+            origin.program = match envelope.program {
+                Some(program) if !envelope.is_engine => program,
+                _ => Program::Kubelet,
+            };
+            origin.date = header.date;
             origin.pid = origin.pid.or(header.pid);
             origin.second_of_day = origin.second_of_day.or(header.second_of_day);
             self.begin(origin, Level::of_klog(header.level), message, take);
@@ -187,7 +229,7 @@ impl EventReader {
             origin.program = envelope.program.unwrap_or(Program::Runtime);
             self.begin(origin, level, message, take);
         } else if let Some(entry) = Entry::parse(own_text)
-            && let Some((level, message)) = entry.message()
+            && let Some((level, message)) = entry.message(own_text)
         {
             let by_form = if entry.is_containerd_s() { Program::Runtime } else { Program::Kubelet };
             origin.program = envelope.program.unwrap_or(by_form);
@@ -197,7 +239,7 @@ impl EventReader {
             append_up_to(&mut self.current.message, " ", LONGEST_MESSAGE);
             append_up_to(&mut self.current.message, text.trim_ascii(), LONGEST_MESSAGE);
         } else {
-            origin.program = sender_of_plain_text(text.trim_ascii(), envelope.program);
+            origin.program = sender_of_plain_text(text.trim_ascii(), envelope.program).unwrap_or(self.usual_program);
             origin.is_marked = envelope.program.is_some();
             self.begin(origin, Level::Unstated, text, take);
         }
@@ -224,16 +266,16 @@ fn is_continuation(text: &str) -> bool {
 }
 
 /// Who wrote a line that has no logger's header. `named` is the program that its prefix names.
-fn sender_of_plain_text(text: &str, named: Option<Program>) -> Program {
+fn sender_of_plain_text(text: &str, named: Option<Program>) -> Option<Program> {
     // `systemctl status` starts with a dot. A unit's process logs systemd's last words to it under the unit's name.
     let first_word = text.trim_start_matches(['●', '○', '×', '*', ' ']).split(' ').next().unwrap_or_default();
     if first_word.trim_end_matches(':').ends_with(".service") {
-        return Program::Systemd;
+        return Some(Program::Systemd);
     }
-    named.unwrap_or(match first_word {
-        "Starting" | "Started" | "Stopping" | "Stopped" | "Dependency" | "Job" | "Unit" => Program::Systemd,
-        "containerd:" => Program::Runtime,
-        _ => Program::Kubelet,
+    named.or(match first_word {
+        "Starting" | "Started" | "Stopping" | "Stopped" | "Dependency" | "Job" | "Unit" => Some(Program::Systemd),
+        "containerd:" => Some(Program::Runtime),
+        _ => None,
     })
 }
 
@@ -245,7 +287,7 @@ mod tests {
     fn events(log: &str) -> Vec<(Program, Level, String)> {
         let mut events = Vec::new();
         let mut keep = |event: &Event| events.push((event.origin.program, event.level, event.message.clone()));
-        let mut reader = EventReader::default();
+        let mut reader = EventReader::new(Program::Kubelet);
         log.lines().for_each(|line| reader.read(line, &mut keep));
         reader.finish(&mut keep);
         events

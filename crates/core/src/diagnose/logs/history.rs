@@ -42,6 +42,11 @@ pub struct Sighting {
     pub last_seen: i64,
     pub message: String,
     pub is_set_aside: bool,
+    /// Whether it comes in a line that a healthy node logs too, only less often.
+    pub is_also_harmless: bool,
+    pub has_several_pods: bool,
+    /// The first pod that it was logged for. Empty if there is none.
+    first_pod: String,
     /// The program whose next start may put an end to it.
     subject: Program,
     /// Whether systemd or the kernel logged it. Then it is about a run that has ended or never began.
@@ -58,6 +63,9 @@ pub struct History {
     /// Whether any line was kubelet's or the runtime's, or was about them.
     pub is_about_a_node: bool,
     last_second_of_day: Option<u32>,
+    last_date: Option<u16>,
+    /// The latest line of either program, if it does not show whose it is. It may explain the exit of either.
+    unclaimed_line: String,
     boot: u32,
     reading: Reading,
 }
@@ -71,13 +79,15 @@ impl History {
             now: 0,
             is_about_a_node: false,
             last_second_of_day: None,
+            last_date: None,
+            unclaimed_line: String::new(),
             boot: 0,
             reading: Reading::new(),
         }
     }
 
     pub fn record(&mut self, event: &Event) {
-        self.advance_clock(event.origin.second_of_day);
+        self.advance_clock(event.origin.second_of_day, event.origin.date);
         if event.origin.boot != self.boot {
             self.boot = event.origin.boot;
             self.set_aside(Program::Kubelet);
@@ -97,6 +107,9 @@ impl History {
         }
 
         let is_own_line = event.origin.program == subject;
+        if is_own_line {
+            self.unclaimed_line.clear();
+        }
         if event.level == Level::Fatal || self.reading.has(Mark::Fatal) {
             self.record_fatal_line(subject, event);
             return;
@@ -109,17 +122,25 @@ impl History {
             self.record_exit(subject, event);
         } else if is_own_line {
             event.message.clone_into(&mut self.run_of(subject).last_output);
+            if !event.origin.is_marked {
+                self.unclaimed_line.push_str(&event.message);
+            }
+        } else if self.reading.has(Mark::Replaced) {
+            self.run_of(subject).works = false;
         }
         self.record_symptom(subject, event);
     }
 
-    /// Only times of day are known, so a step is taken to be the shorter way round the clock.
-    pub fn advance_clock(&mut self, second_of_day: Option<u32>) {
+    /// Most lines tell only a time of day, so a step is taken to be the shorter way round the clock: logs that were put
+    /// one after another do go back. Where kubelet's own `date` has moved on, the step goes forward.
+    pub fn advance_clock(&mut self, second_of_day: Option<u32>, date: Option<u16>) {
         let Some(second) = second_of_day else { return };
+        let is_later_day = self.last_date.zip(date).is_some_and(|(before, now)| now > before);
+        self.last_date = date.or(self.last_date);
         let Some(before) = self.last_second_of_day.replace(second) else { return };
-        let half_a_day = SECONDS_PER_DAY / 2;
-        let difference = i64::from(second) - i64::from(before);
-        self.now += (difference + half_a_day).rem_euclid(SECONDS_PER_DAY) - half_a_day;
+        let forward = (i64::from(second) - i64::from(before)).rem_euclid(SECONDS_PER_DAY);
+        let goes_back = forward > SECONDS_PER_DAY / 2 && !is_later_day;
+        self.now += if goes_back { forward - SECONDS_PER_DAY } else { forward };
     }
 
     /// Whether an event is about kubelet or about the runtime. Most lines of systemd and the kernel are about neither.
@@ -156,8 +177,10 @@ impl History {
     /// Takes note that systemd saw a program's process end with an error.
     fn record_exit(&mut self, subject: Program, event: &Event) {
         let was_told_to_stop = self.reading.has(Mark::Harmless);
+        let unclaimed_line = std::mem::take(&mut self.unclaimed_line);
         let run = self.run_of(subject);
-        let last_output = std::mem::take(&mut run.last_output);
+        let own_line = std::mem::take(&mut run.last_output);
+        let last_output = if own_line.is_empty() { unclaimed_line } else { own_line };
         if was_told_to_stop {
             return;
         }
@@ -215,8 +238,17 @@ impl History {
         self.is_about_a_node = true;
         let sighting = self.sightings.entry(cause).or_default();
         if sighting.is_over(cause, now) {
-            sighting.count = 0;
+            *sighting = Sighting::default();
         }
+        if RULES.causes[cause].several_pods
+            && let Some(pod) = event.pod()
+        {
+            if sighting.first_pod.is_empty() {
+                pod.clone_into(&mut sighting.first_pod);
+            }
+            sighting.has_several_pods |= sighting.first_pod != pod;
+        }
+        sighting.is_also_harmless = self.reading.has(Mark::Harmless);
         sighting.count += 1;
         sighting.last_seen = now;
         sighting.is_set_aside = false;

@@ -2,12 +2,15 @@
 
 use super::event::Level;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 use std::borrow::Cow;
 
 const MICROS_PER_SECOND: u64 = 1_000_000;
 const SECONDS_PER_DAY: u64 = 86_400;
 /// klog's JSON has given its time in seconds and in milliseconds. No time in seconds is as large as this.
 const LEAST_MILLISECONDS: f64 = 1e11;
+/// The fields that a line of text has in its header, or as the message itself.
+const HEADER_FIELDS: [&str; 6] = ["ts", "time", "caller", "v", "level", "msg"];
 
 /// The fields of all those formats that say something about an event. A line has those of one format.
 #[derive(Default, Deserialize)]
@@ -23,8 +26,6 @@ pub struct Entry<'a> {
     pub boot: Option<&'a str>,
 
     msg: Option<String>,
-    #[serde(alias = "error")]
-    err: Option<String>,
     /// klog's time.
     ts: Option<f64>,
     /// klog's verbosity, which only a line that is no error has.
@@ -73,17 +74,23 @@ impl<'a> Entry<'a> {
     }
 
     /// The level and the message of a program's own JSON, the message as the program would write it in text.
-    pub fn message(&self) -> Option<(Level, String)> {
+    /// `line` is what this entry was parsed from.
+    pub fn message(&self, line: &str) -> Option<(Level, String)> {
         let message = self.msg.as_deref()?.trim_end();
         let level = match (self.level, self.v) {
             (Some(name), _) => Level::named(name),
             (None, Some(_)) => Level::Info,
             (None, None) => Level::Error,
         };
-        let text = match &self.err {
-            Some(error) => format!("\"{message}\" err=\"{error}\""),
-            None => format!("\"{message}\""),
-        };
+        let mut text = format!("\"{message}\"");
+        let fields: Map<String, Value> = serde_json::from_str(line).ok()?;
+        for (name, value) in fields.iter().filter(|(name, _)| !HEADER_FIELDS.contains(&name.as_str())) {
+            // klog's text names an object as NAMESPACE/NAME.
+            match (value["namespace"].as_str(), value["name"].as_str()) {
+                (Some(namespace), Some(object)) => text += &format!(" {name}=\"{namespace}/{object}\""),
+                _ => text += &format!(" {name}={value}"),
+            }
+        }
         Some((level, text))
     }
 }

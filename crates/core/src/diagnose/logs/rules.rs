@@ -29,6 +29,7 @@ pub enum Mark {
     Failure,
     Fatal,
     Exited,
+    Replaced,
     Started,
     Works,
     AboutKubelet,
@@ -45,6 +46,8 @@ pub struct Cause {
     #[serde(default)]
     unless: Vec<WrittenSign>,
     pub times: Option<u32>,
+    #[serde(default)]
+    pub several_pods: bool,
     pub over_after: Option<i64>,
     #[serde(default)]
     cleared_by: Vec<WrittenSign>,
@@ -52,6 +55,10 @@ pub struct Cause {
     pub explains: Vec<Code>,
     pub values: Option<String>,
     pub remedy: Option<String>,
+    #[serde(default)]
+    pub unquoted: bool,
+    #[serde(default)]
+    pub only_in_log: bool,
     #[cfg_attr(not(test), expect(dead_code, reason = "only the tests read it"))]
     example: String,
 }
@@ -231,7 +238,8 @@ mod tests {
     fn each_cause_is_found_in_its_example_and_its_remedy_is_filled_in() {
         let mut wrong = Vec::new();
         for cause in &RULES.causes {
-            let log = format!("{}\n", cause.example).repeat(cause.times.unwrap_or(1) as usize);
+            let line = |number: u32| cause.example.replace("POD", &format!("web-{number}")) + "\n";
+            let log: String = (0..cause.times.unwrap_or(1)).map(line).collect();
             let findings = judge(log.as_bytes()).unwrap_or_default();
             let is_right = findings.first().is_some_and(|first| {
                 let has_own_remedy = first.remedy != cause.code.remedy() && !first.remedy.contains('$');

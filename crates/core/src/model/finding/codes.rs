@@ -340,7 +340,7 @@ codes! {
         "An image could not be pulled ahead of time."
         "Run `nodestrap image check`.";
     RegistryFailed "registry-failed" Warning
-        "Pods' images cannot be pulled, for a reason that lies with the node."
+        "Pods' images cannot be pulled, for a reason that may lie with the node."
         "Check the node's DNS, proxy and CAs for the registry; `nodestrap image check` tries each step.";
     Drift "drift" Warning
         "A file of nodestrap's was edited or removed."

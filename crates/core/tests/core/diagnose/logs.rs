@@ -2,7 +2,7 @@
 
 use super::codes;
 use jiff::Timestamp;
-use nodestrap_core::diagnose::logs::{self, fatal_in, lasting_in};
+use nodestrap_core::diagnose::logs::{self, lasting_in};
 use nodestrap_core::model::finding::{Code, Finding, Severity};
 
 const CAPTURED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/logs");
@@ -13,6 +13,10 @@ const NO_CONNECTION: &str = "\"Failed to update lease\" err=\"dial tcp 192.0.2.1
 
 fn judge(log: &str) -> Vec<Finding> {
     logs::judge(log.as_bytes()).unwrap()
+}
+
+fn fatal_in(log: &str) -> Vec<Finding> {
+    logs::fatal_in("kubelet.service", log)
 }
 
 fn errors(log: &str) -> Vec<Code> {
@@ -277,4 +281,67 @@ fn a_line_is_whole_wherever_the_reader_s_chunks_end() {
         let log = format!("{}{fatal}", "\n".repeat(filler));
         assert_eq!(judge(&log)[0].summary, "kubelet fails with: é unknown flag: --nope");
     }
+}
+
+/// The findings in the log of a kubelet that has registered, and then logs these lines.
+fn after_registering(lines: &str) -> Vec<Finding> {
+    judge(&format!("{}{lines}", kubelet_at(0, 'I', REGISTERED)))
+}
+
+#[test]
+fn one_pod_that_cannot_start_is_no_error_of_the_node() {
+    let failure = |pod: &str| kubelet_at(1, 'E', &format!("\"CreatePodSandbox for pod failed\" pod=\"a/{pod}\""));
+    assert_eq!(after_registering(&failure("web").repeat(9))[0].severity, Severity::Warning);
+    assert!(after_registering(&(failure("web").repeat(2) + &failure("db")))[0].is_error());
+}
+
+#[test]
+fn a_pod_s_own_words_and_other_programs_failures_are_passed_over() {
+    let lines = [
+        kubelet_at(1, 'I', "\"Probe failed\" output=\"error while loading shared libraries: too many open files\""),
+        kubelet_at(1, 'E', "MountVolume.SetUp failed: /var/lib/kubelet/pods/a: read-only file system"),
+        "Jan 02 23:58:01 n1 prometheus-node-exporter[9]: panic: boom\n".to_owned(),
+        "Jan 02 23:58:01 n1 podman[9]: Error: no such container\n".to_owned(),
+        "Jan 02 23:58:01 n1 systemd[1]: kubelet-kubepods-a.slice: A process has been killed by the OOM killer.\n"
+            .to_owned(),
+    ];
+    for line in lines {
+        assert!(after_registering(&line.repeat(5)).is_empty(), "{line}");
+    }
+}
+
+#[test]
+fn a_registration_does_not_vouch_for_what_comes_after_it() {
+    let restart = "systemd[1]: Stopped kubelet.service.\nsystemd[1]: Started kubelet.service.\n";
+    assert_eq!(codes(&after_registering(restart)), [Code::CheckIncomplete]);
+    let starting = kubelet_at(1, 'E', "\"Skipping pod synchronization\" err=\"pleg has yet to be successful\"");
+    assert!(after_registering(&starting.repeat(29)).is_empty());
+    assert_eq!(codes(&after_registering(&starting.repeat(30))), [Code::RuntimeStuck]);
+}
+
+#[test]
+fn the_fields_of_kubelet_s_json_count_as_those_of_its_text() {
+    let line = r#"{"ts":1.7e12,"msg":"Eviction manager: attempting to reclaim","v":0,"resourceName":"memory"}"#;
+    assert_eq!(errors(&format!("{line}\n{line}\n")), [Code::MemoryPressure]);
+}
+
+#[test]
+fn a_manifest_that_kubelet_quotes_is_not_passed_on() {
+    let line = "\"Could not process manifest file\" err=\"no kind in 'value: hunter2'\" path=\"/etc/pods/a.yaml\"";
+    let said = serde_json::to_string(&after_registering(&kubelet_at(1, 'E', line).repeat(2))).unwrap();
+    assert!(said.contains("/etc/pods/a.yaml") && !said.contains("hunter2"), "{said}");
+}
+
+#[test]
+fn containerd_s_plain_lines_are_its_own() {
+    let log = "an odd reason\ncontainerd.service: Main process exited, code=exited, status=1/FAILURE\n";
+    assert_eq!(judge(log)[0].summary, "containerd exits after: an odd reason");
+    assert_eq!(logs::fatal_in("containerd.service", "panic: boom")[0].summary, "containerd fails with: panic: boom");
+}
+
+#[test]
+fn a_long_quiet_is_told_from_a_step_back_by_kubelet_s_date() {
+    let outage = format!("E0102 20:00:00.0 7 a.go:8] {NO_CONNECTION}\n").repeat(3);
+    assert_eq!(errors(&format!("{outage}I0102 10:00:00.0 7 a.go:8] earlier\n")), [Code::ApiUnreachable]);
+    assert_eq!(errors(&format!("{outage}I0103 10:00:00.0 7 a.go:8] later\n")), []);
 }
