@@ -105,5 +105,5 @@ pub async fn await_step(root: &Root, systemd: &Systemd, runtime: &Runtime, step:
 pub async fn runtime_faults(root: &Root, runtime: &Runtime, socket: &str) -> Result<Vec<Finding>> {
     let mut kubelet = kubelet_setup::read(root, &State::default())?;
     kubelet.runtime.kubelet_version = runtime.kubelet_version;
-    Ok(containerd::check(root, &kubelet, socket).await)
+    Ok(containerd::check(root, &kubelet, socket, crate::doctor::patience_for(root).runtime()).await)
 }

@@ -14,11 +14,12 @@ use nodestrap_core::model::paths;
 use nodestrap_core::unit::service::Service;
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
-pub async fn check(root: &Root, kubelet: &KubeletSetup, socket: &str) -> Vec<Finding> {
+pub async fn check(root: &Root, kubelet: &KubeletSetup, socket: &str, limit: Duration) -> Vec<Finding> {
     let cri = Cri(socket.into());
     let unit = Service::merge(paths::CONTAINERD, &kubelet.facts.files);
-    let RuntimeStatus { settings, network_fault } = match cri.status().await {
+    let RuntimeStatus { settings, network_fault } = match cri.status_within(limit).await {
         Ok(status) => status,
         Err(error) => {
             let not_installed = programs::missing_containerd(&unit, &|path| is_program(root, path));

@@ -110,6 +110,12 @@ fn mask_all(findings: Vec<Finding>) -> Vec<Finding> {
     findings.into_iter().map(report::masked).collect()
 }
 
+/// Judges a log on another thread. On a slow machine that takes long enough to let the deadlines of the other checks
+/// pass, and they would then blame services that had answered in time.
+async fn beside_checks(judge: impl FnOnce() -> Vec<Finding> + Send + 'static) -> Result<Vec<Finding>> {
+    Ok(tokio::task::spawn_blocking(judge).await?)
+}
+
 /// Runs one check to its end or its deadline. If it cannot finish, a finding about `subject` says so.
 async fn run_check(
     subject: &str,

@@ -1,5 +1,6 @@
 //! The faults that a running kubelet and containerd have logged lately, and that no other check can see.
 
+use super::beside_checks;
 use crate::host::{journal, systemd::Systemd};
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
@@ -22,5 +23,5 @@ pub async fn check(systemd: &Systemd, limit: Duration) -> Result<Vec<Finding>> {
     let window_start = u64::try_from((now - WINDOW).as_microsecond()).unwrap_or_default();
     let since = window_start.max(kubelet.started);
     let log = journal::read(&[paths::KUBELET, paths::CONTAINERD], Some(since), WITH_TIMES, limit).await?;
-    Ok(logs::lasting_in(&log, now))
+    beside_checks(move || logs::lasting_in(&log, now)).await
 }

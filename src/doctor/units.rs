@@ -1,6 +1,6 @@
 //! What only the running machine can tell: the state of kubelet and containerd, and what they have logged.
 
-use super::{containerd, recent_log, replaced, run_check};
+use super::{beside_checks, containerd, recent_log, replaced, run_check};
 use crate::host::systemd::Systemd;
 use crate::host::{files::Root, journal};
 use crate::net::http;
@@ -39,7 +39,7 @@ pub async fn check(root: &Root, kubelet: &KubeletSetup, patience: Patience) -> V
     });
     let containerd_api = run_check("containerd", patience, async {
         match containerd_socket {
-            Some(socket) => Ok(containerd::check(root, kubelet, socket).await),
+            Some(socket) => Ok(containerd::check(root, kubelet, socket, patience.runtime()).await),
             None => Ok(Vec::new()),
         }
     });
@@ -63,7 +63,7 @@ struct CheckedUnit {
 }
 
 /// Judges a unit by its state in systemd and by its log.
-async fn check_unit(systemd: &Systemd, name: &str, patience: Patience) -> Result<CheckedUnit> {
+async fn check_unit(systemd: &Systemd, name: &'static str, patience: Patience) -> Result<CheckedUnit> {
     let state = systemd.state(name).await?;
     if let Some(finding) = rules::load_problem(name, &state) {
         return Ok(CheckedUnit { findings: vec![finding], is_running: false });
@@ -74,11 +74,12 @@ async fn check_unit(systemd: &Systemd, name: &str, patience: Patience) -> Result
         LogRange::Since(start) => journal::read(&[name], Some(start), MESSAGES_ONLY, patience.journal()).await,
         LogRange::WholeBoot => journal::read(&[name], None, MESSAGES_ONLY, patience.journal()).await,
     };
-    let mut findings = rules::judge(name, &state, log.as_deref().unwrap_or_default(), now);
-    if let Err(error) = log {
-        findings.push(summary::incomplete(&format!("the log of {name}"), &report::describe(&error)));
-    }
-    Ok(CheckedUnit { findings, is_running: state.is_active() })
+    let is_running = state.is_active();
+    let unread =
+        log.as_ref().err().map(|error| summary::incomplete(&format!("the log of {name}"), &report::describe(error)));
+    let mut findings = beside_checks(move || rules::judge(name, &state, &log.unwrap_or_default(), now)).await?;
+    findings.extend(unread);
+    Ok(CheckedUnit { findings, is_running })
 }
 
 /// Checks kubelet's unit, and its health endpoint too, whose failure is reported only if the unit runs.

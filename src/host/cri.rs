@@ -135,8 +135,12 @@ impl Cri {
     }
 
     pub async fn status(&self) -> Result<RuntimeStatus> {
+        self.status_within(QUERY_TIMEOUT).await
+    }
+
+    pub async fn status_within(&self, limit: Duration) -> Result<RuntimeStatus> {
         let reply: StatusReply =
-            within(QUERY_TIMEOUT, self.call("RuntimeService/Status", StatusRequest { verbose: true })).await?;
+            within(limit, self.call("RuntimeService/Status", StatusRequest { verbose: true })).await?;
         let settings = reply.info.get("config").and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
         let conditions = reply.conditions.unwrap_or_default().list;
         let unmet = conditions.into_iter().find(|condition| condition.kind == "NetworkReady" && !condition.is_met);

@@ -79,7 +79,7 @@ def test_a_policy_that_denies_the_node_is_quoted(node, plane):
         of_log = node.run("journalctl -u kubelet | nodestrap doctor --journal -", status=1).stdout
     finally:
         plane.admin.delete(f"{ADMISSION}/validatingadmissionpolicybindings/deny")
-    assert first["code"] == "node-denied"
+    assert first["code"] == "node-denied", (first, of_log)
     for said in (verdict, first["summary"], of_log.splitlines()[0]):
         assert "every Node needs a cost centre" in said
 

@@ -41,6 +41,11 @@ impl Patience {
         self.check * 3 / 8
     }
 
+    /// The longest wait for containerd to tell its settings.
+    pub fn runtime(self) -> Duration {
+        self.check * 5 / 8
+    }
+
     /// The longest wait for the journal. It ends before its check does, which can then go on without the log.
     pub fn journal(self) -> Duration {
         self.check * 7 / 8

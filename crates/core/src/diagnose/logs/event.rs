@@ -133,27 +133,27 @@ pub struct EventReader {
     current: Event,
     boot: u32,
     boot_id: String,
+    /// A name that is not known as kubelet's, but under which a line from kubelet's source has come.
+    renamed_kubelet: String,
 }
 
 /// What a line's prefix, or the journal's entry around it, says about its sender.
 #[derive(Default)]
-struct Envelope {
-    program: Option<Program>,
-    is_engine: bool,
+struct Envelope<'a> {
+    name: Option<&'a str>,
     pid: Option<u32>,
     second_of_day: Option<u32>,
 }
 
-impl Envelope {
-    fn new(sender: Option<&str>, pid: Option<u32>, second_of_day: Option<u32>) -> Self {
-        let is_engine = sender.is_some_and(|name| ENGINES.contains(&name));
-        Self { program: sender.map(Program::named), is_engine, pid, second_of_day }
-    }
-}
-
 impl EventReader {
     pub fn new(usual_program: Program) -> Self {
-        Self { usual_program, current: Event::default(), boot: 0, boot_id: String::new() }
+        Self {
+            usual_program,
+            current: Event::default(),
+            boot: 0,
+            boot_id: String::new(),
+            renamed_kubelet: String::new(),
+        }
     }
 
     pub fn read(&mut self, line: &str, take: impl FnMut(&Event)) {
@@ -174,7 +174,8 @@ impl EventReader {
             && let Some(wrapped) = entry.take_wrapped_line()
         {
             self.note_boot(entry.boot);
-            self.read_text(Envelope::new(entry.sender.as_deref(), None, entry.second_of_day()), &wrapped, take);
+            let envelope = Envelope { name: entry.sender.as_deref(), pid: None, second_of_day: entry.second_of_day() };
+            self.read_text(envelope, &wrapped, take);
         } else if let Some(message) = json::message_field(trimmed) {
             self.read_text(Envelope::default(), &message, take);
         } else if json::is_field(trimmed) {
@@ -182,7 +183,8 @@ impl EventReader {
         } else if prefix::split_klog(trimmed).is_none()
             && let Some((sender, text)) = prefix::split_sender(line)
         {
-            self.read_text(Envelope::new(Some(sender.name), sender.pid, sender.second_of_day), text, take);
+            let envelope = Envelope { name: Some(sender.name), pid: sender.pid, second_of_day: sender.second_of_day };
+            self.read_text(envelope, text, take);
         } else {
             self.read_text(Envelope::default(), line, take);
         }
@@ -206,8 +208,9 @@ impl EventReader {
     }
 
     /// Reads what a program wrote: klog, logrus, JSON or plain text.
-    fn read_text(&mut self, envelope: Envelope, text: &str, take: impl FnMut(&Event)) {
+    fn read_text(&mut self, envelope: Envelope<'_>, text: &str, take: impl FnMut(&Event)) {
         let own_text = prefix::skip_unknown(text);
+        let named = envelope.name.map(|name| self.program_named(name));
         let mut origin = Origin {
             program: Program::Other,
             boot: self.boot,
@@ -217,8 +220,12 @@ impl EventReader {
             is_marked: true,
         };
         if let Some((header, message)) = prefix::split_klog(own_text) {
-            origin.program = match envelope.program {
-                Some(program) if !envelope.is_engine => program,
+            if header.is_kubelet_s && named == Some(Program::Other) {
+                envelope.name.unwrap_or_default().clone_into(&mut self.renamed_kubelet);
+            }
+            let is_run_by_engine = envelope.name.is_some_and(|name| ENGINES.contains(&name));
+            origin.program = match named {
+                Some(program) if !header.is_kubelet_s && !is_run_by_engine => program,
                 _ => Program::Kubelet,
             };
             origin.date = header.date;
@@ -226,23 +233,27 @@ impl EventReader {
             origin.second_of_day = origin.second_of_day.or(header.second_of_day);
             self.begin(origin, Level::of_klog(header.level), message, take);
         } else if let Some((level, message)) = split_logrus(own_text) {
-            origin.program = envelope.program.unwrap_or(Program::Runtime);
+            origin.program = named.unwrap_or(Program::Runtime);
             self.begin(origin, level, message, take);
         } else if let Some(entry) = Entry::parse(own_text)
             && let Some((level, message)) = entry.message(own_text)
         {
             let by_form = if entry.is_containerd_s() { Program::Runtime } else { Program::Kubelet };
-            origin.program = envelope.program.unwrap_or(by_form);
+            origin.program = named.unwrap_or(by_form);
             origin.second_of_day = origin.second_of_day.or(entry.second_of_day());
             self.begin(origin, level, &message, take);
         } else if is_continuation(text) && !self.current.message.is_empty() {
             append_up_to(&mut self.current.message, " ", LONGEST_MESSAGE);
             append_up_to(&mut self.current.message, text.trim_ascii(), LONGEST_MESSAGE);
         } else {
-            origin.program = sender_of_plain_text(text.trim_ascii(), envelope.program).unwrap_or(self.usual_program);
-            origin.is_marked = envelope.program.is_some();
+            origin.program = sender_of_plain_text(text.trim_ascii(), named).unwrap_or(self.usual_program);
+            origin.is_marked = named.is_some();
             self.begin(origin, Level::Unstated, text, take);
         }
+    }
+
+    fn program_named(&self, name: &str) -> Program {
+        if name == self.renamed_kubelet { Program::Kubelet } else { Program::named(name) }
     }
 
     fn begin(&mut self, origin: Origin, level: Level, message: &str, take: impl FnMut(&Event)) {

@@ -71,6 +71,8 @@ pub fn find_time_of_day(text: &str) -> Option<u32> {
 pub struct KlogHeader {
     /// `I`, `W`, `E` or `F`.
     pub level: u8,
+    /// Whether the source file is one of `kubelet*.go`, which no other program has.
+    pub is_kubelet_s: bool,
     /// The month and the day, as the number MMDD.
     pub date: Option<u16>,
     pub pid: Option<u32>,
@@ -86,9 +88,10 @@ pub fn split_klog(text: &str) -> Option<(KlogHeader, &str)> {
     let end = memchr::memchr(b']', &bytes[..bytes.len().min(LONGEST_HEADER)])?;
     let header = &text[..end];
     let pid = header.split_ascii_whitespace().nth(2).and_then(|digits| digits.parse().ok());
+    let is_kubelet_s = header.rsplit(' ').next().is_some_and(|file| file.starts_with("kubelet"));
     let date = text[1..5].parse().ok();
     let message = text[end + 1..].trim_start();
-    Some((KlogHeader { level: bytes[0], date, pid, second_of_day: find_time_of_day(header) }, message))
+    Some((KlogHeader { level: bytes[0], is_kubelet_s, date, pid, second_of_day: find_time_of_day(header) }, message))
 }
 
 /// Whether the bytes start with a level's letter, the month and the day, as in `F0102 `.

@@ -345,3 +345,11 @@ fn a_long_quiet_is_told_from_a_step_back_by_kubelet_s_date() {
     assert_eq!(errors(&format!("{outage}I0102 10:00:00.0 7 a.go:8] earlier\n")), [Code::ApiUnreachable]);
     assert_eq!(errors(&format!("{outage}I0103 10:00:00.0 7 a.go:8] later\n")), []);
 }
+
+#[test]
+fn a_kubelet_by_another_name_is_known_by_its_source_files() {
+    let fatal = "n1 agent-1.34[7]: F0102 03:04:05.6 7 run.go:8] unknown flag\n";
+    assert!(logs::judge(fatal.as_bytes()).is_err());
+    let earlier = "n1 agent-1.34[7]: I0102 03:04:05.6 7 kubelet_node_status.go:8] hello\n";
+    assert_eq!(errors(&format!("{earlier}{fatal}")), [Code::KubeletFlag]);
+}
