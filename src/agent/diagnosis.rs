@@ -19,7 +19,7 @@ pub const ONE_ROUND_OPTION: &str = "diagnose-once";
 /// This path leads to the running program even after an upgrade has replaced its file.
 const OWN_PROGRAM: &str = "/proc/self/exe";
 /// Longer than the checks' own deadlines on the busiest machine.
-const ROUND_LIMIT: Duration = Duration::from_secs(90);
+const ROUND_LIMIT: Duration = Duration::from_secs(200);
 
 /// The first round waits this long for the Node to exist, so that it takes no time from a node that is joining.
 const FIRST_ROUND_DELAY: Duration = Duration::from_secs(60);

@@ -21,7 +21,11 @@ use crate::sources::ConfigLoader;
 use crate::{report, state};
 use anyhow::Result;
 use nodestrap_core::agent::diagnosis::Diagnosis;
-use nodestrap_core::diagnose::{KubeletSetup, patience::Patience, registration, summary};
+use nodestrap_core::diagnose::{
+    KubeletSetup,
+    patience::{Patience, was_held_up},
+    registration, summary,
+};
 use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::plan::taints;
 use nodestrap_core::state::{RELEASE, State};
@@ -79,13 +83,25 @@ pub async fn examine(loader: &ConfigLoader, gatherer: &FactGatherer, depth: Dept
     };
 
     let planned_sandbox = OnceCell::new();
-    let (config_findings, unit_findings, api_findings, service_findings, logind_finding) = tokio::join!(
-        run_check("the config", patience, config::check(loader, gatherer, &state, depth, &planned_sandbox)),
+    let check_config =
+        || run_check("the config", patience, config::check(loader, gatherer, &state, depth, &planned_sandbox));
+    let check_api = || run_check("the API server", patience, check_api_server(root, &kubelet, &state, depth, patience));
+    let (mut config_findings, unit_findings, mut api_findings, service_findings, logind_finding) = tokio::join!(
+        check_config(),
         units::check(root, &kubelet, patience),
-        run_check("the API server", patience, check_api_server(root, &kubelet, &state, depth, patience)),
+        check_api(),
         run_check("nodestrap's services", patience, services::check(loader, &state)),
         logind::check(root, &kubelet),
     );
+    // The checks share one thread. If that was too busy to listen, a service that seemed silent is asked again, alone.
+    if was_held_up(&root.value("/proc/thread-self/schedstat").unwrap_or_default()) {
+        if config_findings.iter().any(summary::may_be_timeout) {
+            config_findings = check_config().await;
+        }
+        if api_findings.iter().any(summary::may_be_timeout) {
+            api_findings = check_api().await;
+        }
+    }
     // If even systemd or containerd timed out, `conclude` puts that before any timeout on the network.
     let local_timeout = unit_findings.iter().find(|finding| summary::is_timeout(finding)).cloned();
     findings.extend(config_findings);

@@ -6,6 +6,8 @@ use std::time::Duration;
 const USUAL_CHECK_LIMIT: Duration = Duration::from_secs(8);
 /// However busy the machine is, the checks get at most so many times the usual.
 const MOST_SLOWDOWN: f64 = 8.0;
+/// Half of the shortest deadline, that of one request for metadata.
+const MOST_TIME_NOT_LISTENING: Duration = Duration::from_secs(1);
 
 /// The deadlines of one examination, which all grow with that of a whole check.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,4 +57,12 @@ impl Patience {
     pub fn version(self) -> Duration {
         self.check / 4
     }
+}
+
+/// Whether a thread has worked, or waited for a core, for long enough to have missed an answer that came in time.
+///
+/// `schedstat` is the text of that file in /proc, which starts with those two times in nanoseconds.
+pub fn was_held_up(schedstat: &str) -> bool {
+    let nanoseconds = schedstat.split(' ').take(2).filter_map(|number| number.parse::<u64>().ok());
+    nanoseconds.map(Duration::from_nanos).sum::<Duration>() > MOST_TIME_NOT_LISTENING
 }

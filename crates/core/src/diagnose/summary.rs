@@ -45,6 +45,11 @@ pub fn is_timeout(finding: &Finding) -> bool {
     finding.code == Code::CheckIncomplete && finding.is_error()
 }
 
+/// Whether a check may have found this merely because no answer came in time.
+pub fn may_be_timeout(finding: &Finding) -> bool {
+    MAY_BE_TIMEOUTS.contains(&finding.code)
+}
+
 /// Drops the findings about a sandbox image other than `planned`, since `apply` is about to replace that one.
 pub fn drop_replaced_sandbox(findings: &mut Vec<Finding>, planned: &str) {
     let is_about_sandbox = |finding: &Finding| matches!(finding.code, Code::SandboxMissing | Code::SandboxUnpinned);
@@ -70,7 +75,7 @@ pub fn conclude(mut findings: Vec<Finding>, local_timeout: Option<&Finding>) -> 
 /// that slowness, so the network must not be blamed first.
 fn move_before_remote_timeouts(findings: &mut [Finding], local_timeout: &Finding) {
     let Some(place) = findings.iter().position(|finding| finding.summary == local_timeout.summary) else { return };
-    let first_remote = findings[..place].iter().position(|finding| MAY_BE_TIMEOUTS.contains(&finding.code));
+    let first_remote = findings[..place].iter().position(may_be_timeout);
     if let Some(first_remote) = first_remote {
         // This brings the local timeout, the last of the range, to its front, and keeps the order of the rest.
         findings[first_remote..=place].rotate_right(1);
