@@ -131,6 +131,11 @@ def test_after_the_join_there_is_nothing_to_change_and_nothing_to_wait_for(node,
     assert container["restartCount"] == 0
 
 
+def test_neither_the_joined_node_nor_its_log_of_waiting_shows_an_error(node):
+    node.run("nodestrap doctor")
+    assert node.out("journalctl -b -u kubelet -u containerd | nodestrap doctor --journal -") == "Nothing is wrong."
+
+
 def test_what_the_joined_node_cannot_take_is_said_before_anything_is_written(node):
     pids = node.show("kubelet containerd", "MainPID")
     refusal = apply(node, f'{CONFIG}{TAINT}ip = "192.0.2.77"\n{MANAGE_CONTAINERD}', status=1).stderr
