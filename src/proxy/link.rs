@@ -2,16 +2,15 @@
 
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
-use futures_util::future::{Either, FutureExt, select};
 use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
 use hyper::client::conn::http1;
 use hyper::{Request, Response, StatusCode, body::Incoming};
 use hyper_util::rt::TokioIo;
 use nodestrap_core::model::limits;
 use rustls::{ClientConfig, pki_types::ServerName};
-use std::{pin::pin, sync::Arc};
+use std::sync::Arc;
 use tokio::net::TcpStream;
-use tokio_rustls::{TlsConnector, client::TlsStream};
+use tokio_rustls::TlsConnector;
 
 /// What a probe is told. None of the API server's headers are passed on.
 #[derive(Clone)]
@@ -22,10 +21,6 @@ pub struct Answer {
 
 pub struct Link {
     sender: http1::SendRequest<Empty<Bytes>>,
-    /// hyper's future that does the reading and writing. `send` runs it beside the request, where a spawned task would
-    /// cost every request two hops between tasks.
-    connection: http1::Connection<TokioIo<TlsStream<TcpStream>>, Empty<Bytes>>,
-    is_open: bool,
     /// The certificates with which the connection was made.
     tls: Arc<ClientConfig>,
 }
@@ -46,27 +41,21 @@ impl Link {
             .writev(false)
             .handshake(TokioIo::new(stream))
             .await?;
-        Ok(Box::new(Self { sender, connection, is_open: true, tls }))
+        // The task does the reading and writing, and ends when the connection closes or the link is dropped.
+        tokio::task::spawn_local(connection);
+        Ok(Box::new(Self { sender, tls }))
     }
 
     /// Sends a request and reads the whole answer. After an error, the link must not be used again.
     pub async fn send(&mut self, request: Request<Empty<Bytes>>) -> Result<Answer> {
-        let response = self.sender.send_request(request);
-        let reading = pin!(async { read_answer(response.await?).await });
-        // `select` polls its first future first, so the answer is looked for just after the connection has read.
-        match select(&mut self.connection, reading).await {
-            Either::Right((answer, _)) => answer,
-            Either::Left((_, reading)) => {
-                self.is_open = false;
-                // The server may have sent its whole answer before it closed the connection.
-                reading.now_or_never().unwrap_or_else(|| Err(anyhow!("the connection was closed before the reply")))
-            }
-        }
+        self.sender.ready().await?;
+        let response = self.sender.send_request(request).await?;
+        read_answer(response).await
     }
 
     /// Whether the link may carry another request: it is open, and was made with the certificates now in use.
     pub fn is_reusable(&self, current_tls: &Arc<ClientConfig>) -> bool {
-        self.is_open && Arc::ptr_eq(&self.tls, current_tls)
+        !self.sender.is_closed() && Arc::ptr_eq(&self.tls, current_tls)
     }
 }
 
