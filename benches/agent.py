@@ -9,13 +9,15 @@ import urllib.request
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from measure import Memory, cpu_seconds, cpu_seconds_of_children, hardware, met, table
+from measure import Memory, cpu_seconds, hardware, met, table
 
-from testbed import ControlPlane, Imds, Process, simulate, spawn_nodestrap, wait_for
+from testbed import REPOSITORY, Container, ControlPlane, Imds, Process, simulate, spawn_nodestrap, wait_for
 from testbed.paths import scratch
 
-NOTICES, DRAINS, PODS, IDLE_SECONDS, POLLS = 200, 5, 110, 190, 100_000
+NOTICES, DRAINS, PODS, IDLE_SECONDS, POLLS = 200, 5, 110, 90, 100_000
 SPOT = "spot/instance-action"
+# The agent leaves at least this many seconds between two rounds of its diagnosis on a healthy node.
+ROUNDS, SECONDS_BETWEEN_ROUNDS = 20, 135
 METRICS = "127.0.0.1:9913"
 AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
@@ -102,17 +104,32 @@ class Bench:
         with self.agent() as agent:
             time.sleep(3)
             before = cpu_seconds(agent.pid)
-            rounds_before = cpu_seconds_of_children(agent.pid)
             time.sleep(IDLE_SECONDS)
             percent = (cpu_seconds(agent.pid) - before) / IDLE_SECONDS * 100
-            with_rounds = percent + (cpu_seconds_of_children(agent.pid) - rounds_before) / IDLE_SECONDS * 100
             memory = Memory.of(agent.pid)
         return [
             ("Idle anonymous memory", f"{memory.anonymous:.1f} MiB", "at most 12 MiB", met(memory.anonymous <= 12)),
             ("Idle resident size", f"{memory.resident:.1f} MiB", "", ""),
             (f"Idle CPU over {IDLE_SECONDS} s", f"{percent:.3f}% of a core", "under 0.1%", met(percent < 0.1)),
-            ("With the diagnosis", f"{with_rounds:.3f}% of a core", "at most 0.2%", met(with_rounds <= 0.2)),
         ]
+
+    def diagnosis(self) -> list[Row]:
+        """A round is timed under systemd, since below `--root` it would leave out the units and the journal."""
+        chatter = "for _ in $(seq 40); do cut -d' ' -f6- /root/healthy.log; done; sleep infinity"
+        with Container() as node:
+            node.copy(REPOSITORY / "tests/logs/healthy.log", "/root/healthy.log")
+            node.put("/usr/bin/kubelet", f"#!/bin/sh\n{chatter}\n", 0o755)
+            node.put("/var/lib/kubelet/kubeconfig", self.plane.node_kubeconfig())
+            command = "/usr/bin/kubelet --hostname-override=node1 --kubeconfig=/var/lib/kubelet/kubeconfig"
+            node.put("/etc/systemd/system/kubelet.service", f"[Service]\nExecStart={command}\n")
+            node.run("systemctl daemon-reload; systemctl start kubelet")
+            wait_for("a full log", lambda: node.journal("kubelet").count("\n") >= 3000)
+            rounds = f"for _ in $(seq {ROUNDS}); do nodestrap agent --diagnose-once --set cloud.provider=none; done"
+            times = node.out(f"TIMEFORMAT='%U %S'; {{ time {rounds} >/dev/null; }} 2>&1").split()[-2:]
+        seconds = sum(map(float, times)) / ROUNDS
+        percent = seconds / SECONDS_BETWEEN_ROUNDS * 100
+        figure = f"{seconds * 1000:.0f} ms, or {percent:.3f}% of a core"
+        return [("A round of the diagnosis, over 3,000 lines of log", figure, "under 0.1% more", met(percent < 0.1))]
 
     def growth(self) -> list[Row]:
         with self.agent("agent.poll-interval=1ms", f"agent.metrics-listen={METRICS}") as agent:
@@ -147,7 +164,7 @@ def main() -> None:
     with bench.plane:
         bench.plane.create_node(labels={"kubernetes.io/hostname": "node1"})
         with Imds() as imds:
-            rows = bench.idle()
+            rows = bench.idle() + bench.diagnosis()
             with bench.agent():
                 rows = bench.cordons(imds) + bench.drains(imds) + rows
         with simulate("spot"):  # quicker than the stand-in

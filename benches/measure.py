@@ -39,13 +39,6 @@ def cpu_seconds(pid: int) -> float:
     return time.clock_gettime(~pid << 3 | 2)  # what clock_getcpuclockid(3) returns
 
 
-def cpu_seconds_of_children(pid: int) -> float:
-    """User and system time of the children that a live process has waited for, and of theirs."""
-    fields_after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    user_ticks, system_ticks = fields_after_name[13:15]
-    return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
-
-
 def hardware() -> str:
     """One line to print above a table. The load tells whether the machine was quiet."""
     cores = len(os.sched_getaffinity(0))

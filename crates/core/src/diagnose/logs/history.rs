@@ -64,8 +64,9 @@ pub struct History {
     pub is_about_a_node: bool,
     last_second_of_day: Option<u32>,
     last_date: Option<u16>,
-    /// The latest line of either program, if it does not show whose it is. It may explain the exit of either.
-    unclaimed_line: String,
+    /// The program that the latest line was put down to, if that line does not show whose it is. Such a line may explain
+    /// the exit of either program.
+    guessed_author: Option<Program>,
     boot: u32,
     reading: Reading,
 }
@@ -80,7 +81,7 @@ impl History {
             is_about_a_node: false,
             last_second_of_day: None,
             last_date: None,
-            unclaimed_line: String::new(),
+            guessed_author: None,
             boot: 0,
             reading: Reading::new(),
         }
@@ -108,7 +109,7 @@ impl History {
 
         let is_own_line = event.origin.program == subject;
         if is_own_line {
-            self.unclaimed_line.clear();
+            self.guessed_author = (!event.origin.is_marked).then_some(subject);
         }
         if event.level == Level::Fatal || self.reading.has(Mark::Fatal) {
             self.record_fatal_line(subject, event);
@@ -122,9 +123,6 @@ impl History {
             self.record_exit(subject, event);
         } else if is_own_line {
             event.message.clone_into(&mut self.run_of(subject).last_output);
-            if !event.origin.is_marked {
-                self.unclaimed_line.push_str(&event.message);
-            }
         } else if self.reading.has(Mark::Replaced) {
             self.run_of(subject).works = false;
         }
@@ -177,10 +175,9 @@ impl History {
     /// Takes note that systemd saw a program's process end with an error.
     fn record_exit(&mut self, subject: Program, event: &Event) {
         let was_told_to_stop = self.reading.has(Mark::Harmless);
-        let unclaimed_line = std::mem::take(&mut self.unclaimed_line);
+        let author = self.guessed_author.take().unwrap_or(subject);
+        let last_output = std::mem::take(&mut self.run_of(author).last_output);
         let run = self.run_of(subject);
-        let own_line = std::mem::take(&mut run.last_output);
-        let last_output = if own_line.is_empty() { unclaimed_line } else { own_line };
         if was_told_to_stop {
             return;
         }
