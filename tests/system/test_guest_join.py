@@ -87,7 +87,21 @@ def test_logind_allows_the_grace_period_despite_the_distribution(node):
     assert "kubelet" in node.out("systemd-inhibit --list")
 
 
-def test_doctor_finds_nothing_wrong_until_a_later_logind_file_wins(node):
+@pytest.fixture
+def agent(node):
+    """Runs the agent for the length of one test."""
+    node.run("systemctl start nodestrap-agent")
+    yield
+    node.run("systemctl stop nodestrap-agent")
+
+
+def test_doctor_says_that_a_spot_node_has_no_agent_to_drain_it(node):
+    findings = json.loads(node.run("nodestrap doctor --output json", status=1).stdout)["findings"]
+    assert findings[0]["code"] == "service-down"
+    assert "nodestrap-agent" in findings[0]["summary"]
+
+
+def test_doctor_finds_nothing_wrong_until_a_later_logind_file_wins(node, agent):
     findings = json.loads(node.out("nodestrap doctor --output json"))["findings"]
     # The guest's containerd is too old to pin an image.
     assert [finding["code"] for finding in findings] == ["sandbox-unpinned"]
