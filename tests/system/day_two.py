@@ -104,5 +104,6 @@ class LiveNode(Guest):
         self.plane.wait_pod_ready(pod, timeout=120)
         self.plane.admin.delete(f"{PODS}/{pod}")
         (container,) = self.plane.pod("old")["status"]["containerStatuses"]
-        assert (container["containerID"], container["restartCount"]) == (self.old_container, 0)
-        assert "running" in container["state"]
+        is_first = (container["containerID"], container["restartCount"]) == (self.old_container, 0)
+        # The guest's journal goes with the guest, and only it tells who ended a container.
+        assert is_first and "running" in container["state"], f"{container}\n{self.journal('containerd')}"
