@@ -104,6 +104,11 @@ class LiveNode(Guest):
         self.plane.wait_pod_ready(pod, timeout=120)
         self.plane.admin.delete(f"{PODS}/{pod}")
         (container,) = self.plane.pod("old")["status"]["containerStatuses"]
-        is_first = (container["containerID"], container["restartCount"]) == (self.old_container, 0)
-        # The guest's journal goes with the guest, and only it tells who ended a container.
-        assert is_first and "running" in container["state"], f"{container}\n{self.journal('containerd')}"
+        assert container["containerID"] == self.old_container, self._evidence_for(container)
+        assert container["restartCount"] == 0, self._evidence_for(container)
+        assert "running" in container["state"], self._evidence_for(container)
+
+    def _evidence_for(self, container):
+        """A container's status with containerd's log, which tells what ended it and is lost when the guest stops."""
+        log = self.journal("containerd")
+        return f"{container}\n{log}"
