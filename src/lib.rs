@@ -5,6 +5,7 @@ mod agent;
 mod apply;
 pub mod cli;
 mod cloud;
+mod components;
 mod doctor;
 mod facts;
 mod fetch;

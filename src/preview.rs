@@ -9,6 +9,7 @@ use anyhow::Result;
 use nodestrap_core::apply::admission::{Invocation, admit};
 use nodestrap_core::apply::{changes::Change, proposal::Proposal};
 use nodestrap_core::comparison::ChangedSetting;
+use nodestrap_core::components::{Build, Switch};
 use nodestrap_core::config::Config;
 use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::model::paths;
@@ -26,6 +27,8 @@ const DIFF_TIME: Duration = Duration::from_secs(1);
 pub struct Preview {
     pub changes: Vec<Shown>,
     pub restarts: BTreeSet<String>,
+    /// The components that are installed, replaced, removed or downloaded.
+    pub components: Vec<Switch>,
     /// Paths that this user may not read, or whose planned contents rest on such a path.
     pub not_compared: BTreeSet<String>,
     pub findings: Vec<Finding>,
@@ -75,6 +78,8 @@ impl Preview {
         let invocation = Invocation { is_live: root.is_live(), ..Invocation::default() };
         let refusal = admit(&proposal, &state, invocation).err().map(report::masked);
 
+        let in_place = facts.applied.as_ref().map_or(&[][..], |applied| &applied.components);
+        let components = Switch::between(in_place, &plan.components, &facts);
         let Proposal { changes, mut notes, .. } = proposal;
         not_compared.extend(changes.not_compared);
         not_compared.extend(facts.unreadable);
@@ -92,6 +97,7 @@ impl Preview {
         let restarts = changes.restarts;
         Ok(Self {
             changes: shown,
+            components,
             restarts,
             not_compared,
             findings,
@@ -105,7 +111,7 @@ impl Preview {
     /// Whether the node would change in any way.
     pub fn has_changes(&self) -> bool {
         let has_settings = self.settings.as_ref().is_some_and(|settings| !settings.is_empty());
-        has_settings || !self.changes.is_empty() || !self.restarts.is_empty()
+        has_settings || !self.changes.is_empty() || !self.restarts.is_empty() || !self.components.is_empty()
     }
 }
 
@@ -145,6 +151,10 @@ pub fn show(change: &Change, credentials: &[String]) -> Shown {
 }
 
 fn masked_diff(before: &Entry, after: &Entry) -> String {
+    if [before, after].into_iter().any(|entry| program_behind(entry).is_some()) {
+        let line = |sign: char, entry| program_behind(entry).map(|target| format!("{sign}link to {target}\n"));
+        return [line('-', before), line('+', after)].into_iter().flatten().collect();
+    }
     if before.contents() == after.contents() {
         return String::new();
     }
@@ -158,4 +168,12 @@ fn masked_diff(before: &Entry, after: &Entry) -> String {
         return "(only a secret differs)\n".into();
     }
     similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old, &new).unified_diff().to_string()
+}
+
+/// The path in the store that an entry links to, if it does.
+fn program_behind(entry: &Entry) -> Option<&str> {
+    match entry {
+        Entry::Link { target } if Build::holding(target).is_some() => Some(target),
+        _ => None,
+    }
 }

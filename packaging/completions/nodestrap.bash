@@ -25,6 +25,9 @@ _nodestrap() {
             nodestrap,bundle)
                 cmd="nodestrap__subcmd__bundle"
                 ;;
+            nodestrap,components)
+                cmd="nodestrap__subcmd__components"
+                ;;
             nodestrap,config)
                 cmd="nodestrap__subcmd__config"
                 ;;
@@ -79,6 +82,30 @@ _nodestrap() {
             nodestrap,wait)
                 cmd="nodestrap__subcmd__wait"
                 ;;
+            nodestrap__subcmd__components,fetch)
+                cmd="nodestrap__subcmd__components__subcmd__fetch"
+                ;;
+            nodestrap__subcmd__components,help)
+                cmd="nodestrap__subcmd__components__subcmd__help"
+                ;;
+            nodestrap__subcmd__components,list)
+                cmd="nodestrap__subcmd__components__subcmd__list"
+                ;;
+            nodestrap__subcmd__components,pin)
+                cmd="nodestrap__subcmd__components__subcmd__pin"
+                ;;
+            nodestrap__subcmd__components__subcmd__help,fetch)
+                cmd="nodestrap__subcmd__components__subcmd__help__subcmd__fetch"
+                ;;
+            nodestrap__subcmd__components__subcmd__help,help)
+                cmd="nodestrap__subcmd__components__subcmd__help__subcmd__help"
+                ;;
+            nodestrap__subcmd__components__subcmd__help,list)
+                cmd="nodestrap__subcmd__components__subcmd__help__subcmd__list"
+                ;;
+            nodestrap__subcmd__components__subcmd__help,pin)
+                cmd="nodestrap__subcmd__components__subcmd__help__subcmd__pin"
+                ;;
             nodestrap__subcmd__config,check)
                 cmd="nodestrap__subcmd__config__subcmd__check"
                 ;;
@@ -117,6 +144,9 @@ _nodestrap() {
                 ;;
             nodestrap__subcmd__help,bundle)
                 cmd="nodestrap__subcmd__help__subcmd__bundle"
+                ;;
+            nodestrap__subcmd__help,components)
+                cmd="nodestrap__subcmd__help__subcmd__components"
                 ;;
             nodestrap__subcmd__help,config)
                 cmd="nodestrap__subcmd__help__subcmd__config"
@@ -171,6 +201,15 @@ _nodestrap() {
                 ;;
             nodestrap__subcmd__help,wait)
                 cmd="nodestrap__subcmd__help__subcmd__wait"
+                ;;
+            nodestrap__subcmd__help__subcmd__components,fetch)
+                cmd="nodestrap__subcmd__help__subcmd__components__subcmd__fetch"
+                ;;
+            nodestrap__subcmd__help__subcmd__components,list)
+                cmd="nodestrap__subcmd__help__subcmd__components__subcmd__list"
+                ;;
+            nodestrap__subcmd__help__subcmd__components,pin)
+                cmd="nodestrap__subcmd__help__subcmd__components__subcmd__pin"
                 ;;
             nodestrap__subcmd__help__subcmd__config,check)
                 cmd="nodestrap__subcmd__help__subcmd__config__subcmd__check"
@@ -266,7 +305,7 @@ _nodestrap() {
 
     case "${cmd}" in
         nodestrap)
-            opts="-h -V --config --set --root --facts --simulate --strict --output --help --version plan apply rollback history reset facts config image proxy agent rehearse labeler wait status nodes doctor explain bundle token simulate help"
+            opts="-h -V --config --set --root --facts --simulate --strict --output --help --version plan apply rollback history reset facts config components image proxy agent rehearse labeler wait status nodes doctor explain bundle token simulate help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -391,6 +430,244 @@ _nodestrap() {
             fi
             case "${prev}" in
                 --file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --set)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --root)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --facts)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --simulate)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        nodestrap__subcmd__components)
+            opts="-h --config --set --root --facts --simulate --strict --output --help pin fetch list help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --set)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --root)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --facts)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --simulate)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        nodestrap__subcmd__components__subcmd__fetch)
+            opts="-h --to --arch --config --set --root --facts --simulate --strict --output --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --to)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --arch)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --set)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --root)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --facts)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --simulate)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        nodestrap__subcmd__components__subcmd__help)
+            opts="pin fetch list help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        nodestrap__subcmd__components__subcmd__help__subcmd__fetch)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 4 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        nodestrap__subcmd__components__subcmd__help__subcmd__help)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 4 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        nodestrap__subcmd__components__subcmd__help__subcmd__list)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 4 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        nodestrap__subcmd__components__subcmd__help__subcmd__pin)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 4 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        nodestrap__subcmd__components__subcmd__list)
+            opts="-h --arch --config --set --root --facts --simulate --strict --output --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --arch)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --set)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --root)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --facts)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --simulate)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        nodestrap__subcmd__components__subcmd__pin)
+            opts="-h --arch --config --set --root --facts --simulate --strict --output --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --arch)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -826,7 +1103,7 @@ _nodestrap() {
             return 0
             ;;
         nodestrap__subcmd__help)
-            opts="plan apply rollback history reset facts config image proxy agent rehearse labeler wait status nodes doctor explain bundle token simulate help"
+            opts="plan apply rollback history reset facts config components image proxy agent rehearse labeler wait status nodes doctor explain bundle token simulate help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -870,6 +1147,62 @@ _nodestrap() {
         nodestrap__subcmd__help__subcmd__bundle)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        nodestrap__subcmd__help__subcmd__components)
+            opts="pin fetch list"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        nodestrap__subcmd__help__subcmd__components__subcmd__fetch)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 4 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        nodestrap__subcmd__help__subcmd__components__subcmd__list)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 4 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        nodestrap__subcmd__help__subcmd__components__subcmd__pin)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 4 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi

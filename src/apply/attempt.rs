@@ -1,6 +1,7 @@
 //! One try at `apply`: picks up from the last run, plans, refuses what cannot work, switches, and follows the node.
 
 use super::{Options, follow, progress::Progress, recovery, storage, switch::Switch};
+use crate::components;
 use crate::doctor::{
     containerd,
     foresight::{self, Running},
@@ -21,6 +22,7 @@ use nodestrap_core::model::finding::{Code, Finding, Severity};
 use nodestrap_core::model::{error::bad, secret::MASK};
 use nodestrap_core::plan::{self, Plan};
 use nodestrap_core::state::{FILE as STATE_FILE, Machine, State, hold::Hold};
+use std::collections::BTreeSet;
 
 /// How a try ended that did not fail.
 pub enum Conclusion {
@@ -95,6 +97,9 @@ impl<'a> Attempt<'a> {
         if self.progress.has_reached(Step::Files) {
             self.changed = paths_to_change;
         }
+        if switched.is_ok() {
+            components::prune::after_change(root, &store.state).await;
+        }
         // The rest only watches, so another run need not wait for the lock.
         drop(store);
 
@@ -153,8 +158,8 @@ impl<'a> Attempt<'a> {
 
     /// Plans and admits the config. `store` is none on a machine that has no state yet.
     ///
-    /// A refused plan must leave no trace, so the lock is first taken, and disks are mounted, only after admission.
-    /// Either can outdate the facts, and then it plans again.
+    /// A refused plan must leave no trace, so components are fetched, the lock is first taken, and disks are mounted only
+    /// after admission. Each can outdate the facts, and then it plans again.
     async fn plan_under_lock(
         &self,
         config: &Config,
@@ -166,6 +171,7 @@ impl<'a> Attempt<'a> {
             Invocation { is_live: root.is_live(), is_forced: self.options.force, is_unattended: self.options.boot };
         let no_state = State::default();
         let mut has_new_disks = false;
+        let mut store_directories = BTreeSet::new();
         loop {
             let state = store.as_ref().map_or(&no_state, |store| &store.state);
             let ((facts, plan), running) = tokio::try_join!(self.plan(config, state), Running::read(systemd))?;
@@ -178,16 +184,20 @@ impl<'a> Attempt<'a> {
             let settled_once_mounted = boot::settled_holds(state, here, Disks::Mounted);
             admit(&proposal, state, invocation)?;
 
-            let mut is_outdated = false;
+            let fetched = components::fill_store(root, config, &plan.components).await?;
+            store_directories.extend(fetched.directories);
+            // Only a download tells which programs a component has.
+            let mut is_outdated = !fetched.builds.is_empty() || !plan.knows_its_programs(&facts);
             let mut locked = match store.take() {
                 Some(locked) => locked,
                 None => {
                     let locked = Store::open(root, config.apply.lock_timeout.duration).await?;
                     // If there is a state now, another run has applied something while this one planned or waited.
-                    is_outdated = root.exists(STATE_FILE);
+                    is_outdated |= root.exists(STATE_FILE);
                     locked
                 }
             };
+            locked.state.directories.append(&mut store_directories);
             recovery::undo_unfinished_change(&mut locked).await?;
             if plan.runtime.storage.is_none() {
                 // The config has given up its disks, so kubelet no longer waits for them.

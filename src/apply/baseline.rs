@@ -46,7 +46,8 @@ impl Baseline {
         // A machine that is not a node yet has nothing to lose, and a clone must not use the credentials on its disk.
         let has_run = is_kubelet_healthy || previous.is_some_and(|previous| previous.outcome != Outcome::Held);
         let is_at_risk = has_run && !state.is_cloned_onto(machine) && !facts.is_warming();
-        if !is_at_risk || proposal.changes.restarts.is_empty() {
+        let touches_programs = !proposal.changes.restarts.is_empty() || proposal.changes.switches_runtime_program();
+        if !is_at_risk || !touches_programs {
             return Ok(Self { is_kubelet_healthy, ..Self::default() });
         }
 
@@ -124,7 +125,9 @@ async fn look_at_runtime(
     let Switch { root, plan, .. } = *switch;
     let socket = before.socket.as_deref()?;
     let restarts = &proposal.changes.restarts;
-    let changes_containerd = restarts.contains(paths::CONTAINERD) || plan.runtime.socket != before.socket;
+    let changes_containerd = restarts.contains(paths::CONTAINERD)
+        || plan.runtime.socket != before.socket
+        || proposal.changes.switches_runtime_program();
     if !switch.checks_result() || !(changes_containerd || restarts.contains(paths::KUBELET)) {
         return None;
     }

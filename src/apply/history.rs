@@ -6,14 +6,17 @@ use super::activate::{Activation, Startup, activate, systemd_of};
 use super::baseline::{own_login, standing_now};
 use super::{follow::PLUGIN_LIMIT, proof};
 use super::{progress::Progress, recovery, switch, verdict};
+use crate::components;
 use crate::doctor::{api, kubelet_setup};
+use crate::host::component_store::{self, Condition};
 use crate::host::{files::Root, systemd::Systemd};
 use crate::report;
 use crate::state::{self, changes::read_as_recovered, store::Store};
 use anyhow::Result;
 use nodestrap_core::apply::{baseline::NOT_SEEN_IN_CLUSTER, changes::Changes, restarts, rollback, wanted};
 use nodestrap_core::config::{Apply, applied::Service};
-use nodestrap_core::model::{error::bad, finding::Severity};
+use nodestrap_core::model::error::bad;
+use nodestrap_core::model::finding::{Code, Severity};
 use nodestrap_core::plan::Runtime;
 use nodestrap_core::state::{FILE as STATE_FILE, Generation, Outcome, State};
 use serde_json::Value;
@@ -27,6 +30,7 @@ pub struct Return {
 
 impl Return {
     fn to(root: &Root, state: &State, target: &Generation) -> Result<Self> {
+        require_components(root, target)?;
         let respelt = wanted::with_known_spelling(state, &target.files, &|path| root.locate(path))?;
         let files = respelt.into_iter().map(|(path, file)| (path, file.clone())).collect();
         let target = Generation { files, ..target.clone() };
@@ -37,6 +41,20 @@ impl Return {
         let generation = rollback::repeat(state, &target, &changes, state::now(root));
         Ok(Self { generation, changes })
     }
+}
+
+/// Refuses a generation whose programs are no longer whole in the store. A rollback downloads nothing.
+fn require_components(root: &Root, target: &Generation) -> Result<()> {
+    for build in &target.runtime.components {
+        let why = match component_store::inspect(root, build) {
+            Condition::Whole(_) => continue,
+            Condition::Damaged(why) => why,
+            Condition::Absent => "it is no longer in the store".into(),
+        };
+        let finding = Code::ComponentMissing.found(format!("generation {} needs {build}, but {why}", target.number));
+        return Err(finding.remedy("Run `nodestrap components fetch` with a config that names that version.").into());
+    }
+    Ok(())
 }
 
 /// `rollback --dry-run`. It takes no lock and writes nothing.
@@ -70,6 +88,7 @@ pub async fn rollback(root: &Root, number: Option<u64>, limits: &Apply) -> Resul
         warn_of_settings_left_to_the_config(generation);
     }
     let generation = returned?;
+    components::prune::after_change(root, &store.state).await;
 
     // A restarted kubelet is healthy some seconds before its Node is Ready again.
     if let (Some(systemd), Some(step), Outcome::Good) = (&systemd, standing, generation.outcome) {

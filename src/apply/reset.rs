@@ -2,6 +2,7 @@
 
 use super::activate::{Activation, activate, systemd_of};
 use super::recovery;
+use crate::components::prune;
 use crate::host::files::{Root, remove_if_present};
 use crate::host::systemd::{Job, Systemd};
 use crate::kube::{Kube, Source, drain};
@@ -11,6 +12,7 @@ use crate::state::{changes::read_as_recovered, edited, holds, store::Store, tree
 use anyhow::{Context, Result, bail};
 use nodestrap_core::apply::changes::Changes;
 use nodestrap_core::apply::reset::{self, Credentials, Leftover, LeftoverKind, Report};
+use nodestrap_core::components::Build;
 use nodestrap_core::config::Apply;
 use nodestrap_core::model::{duration::Span, error::bad, paths};
 use nodestrap_core::plan::Runtime;
@@ -28,10 +30,19 @@ pub struct Options {
 struct Reset {
     changes: Changes,
     report: Report,
+    /// The builds that leave the store.
+    builds: Vec<Build>,
 }
 
 /// What a reset would do to a node with this state. It writes nothing, and leaves the report's units empty.
 fn work_out(root: &Root, state: &State, options: &Options) -> Result<Reset> {
+    let mut reset = work_out_files(root, state, options)?;
+    let (unused, in_use) = prune::for_reset(root)?;
+    reset.report.add_components(&unused, &in_use);
+    Ok(Reset { builds: unused, ..reset })
+}
+
+fn work_out_files(root: &Root, state: &State, options: &Options) -> Result<Reset> {
     let Some(current) = state.current() else {
         if options.credentials == Credentials::Keep {
             return Ok(Reset::default());
@@ -52,7 +63,7 @@ fn work_out(root: &Root, state: &State, options: &Options) -> Result<Reset> {
     let mut report = Report::new(&changes, left);
     report.node = Some(runtime.name.clone());
     report.drained = options.drain.is_some() && kubeconfig_for_drain(root, runtime).is_some();
-    Ok(Reset { changes, report })
+    Ok(Reset { changes, report, builds: Vec::new() })
 }
 
 /// The config, the copies of edited files and the mounted disks, as far as the node has them.
@@ -96,7 +107,9 @@ pub async fn preview(root: &Root, state: &State, options: &Options) -> Result<Re
 /// The `reset` command. After an error the files are as they were.
 pub async fn reset(root: &Root, options: &Options, limits: &Apply) -> Result<Report> {
     if !root.exists(STATE_FILE) {
-        return Ok(work_out(root, &State::empty(), options)?.report);
+        let Reset { report, builds, .. } = work_out(root, &State::empty(), options)?;
+        prune::remove(root, &builds, limits.lock_timeout.duration).await?;
+        return Ok(report);
     }
     let systemd = systemd_of(root).await?;
     let mut store = recovery::open_and_recover(root, limits.lock_timeout.duration).await?;
@@ -104,7 +117,7 @@ pub async fn reset(root: &Root, options: &Options, limits: &Apply) -> Result<Rep
         drain_node(root, &current.runtime, limit).await?;
     }
 
-    let Reset { changes, mut report } = work_out(root, &store.state, options)?;
+    let Reset { changes, mut report, builds } = work_out(root, &store.state, options)?;
     // The files come before the units, so that the node is left running if they cannot be written.
     store.begin(&changes)?;
     match end(&store, systemd.as_ref(), options, limits.health_timeout.duration).await {
@@ -112,7 +125,8 @@ pub async fn reset(root: &Root, options: &Options, limits: &Apply) -> Result<Rep
         Err(error) => return Err(recovery::undo_after(&mut store, error).await),
     }
     // The reset is done whatever comes of this, so a failure must not make the exit status say otherwise.
-    if let Err(error) = remove_own_files(&store) {
+    let removals = [prune::remove(root, &builds, limits.lock_timeout.duration).await, remove_own_files(&store)];
+    for error in removals.into_iter().filter_map(Result::err) {
         tracing::warn!("{}", report::describe(&error));
     }
     Ok(report)
@@ -146,7 +160,10 @@ async fn end(
 ) -> Result<Vec<&'static str>> {
     let mut stopped = Vec::new();
     if let Some(systemd) = systemd {
-        systemd.reload().await?;
+        // A reload would make systemd forget the `KillMode=` of a unit whose file is gone, and it would end the shims.
+        if !store.state.manages(paths::CONTAINERD_UNIT) {
+            systemd.reload().await?;
+        }
         stopped = running_units_to_stop(systemd, &store.state, options).await?;
         for unit in &stopped {
             systemd.run(Job::Stop, unit, stop_timeout).await?;

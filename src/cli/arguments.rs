@@ -1,7 +1,7 @@
 //! The grammar of the command line. The doc comments on commands and options are the help and the manual.
 
 use super::output::Format;
-use super::{apply, config, image, labeler, plan, proxy, simulate, wait};
+use super::{apply, components, config, image, labeler, plan, proxy, simulate, wait};
 use super::{history, reset};
 use clap::{Arg, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use nodestrap_core::model::duration::Span;
@@ -66,6 +66,9 @@ pub enum Command {
     /// Check, show or package the config
     #[command(subcommand)]
     Config(config::Command),
+    /// Pin, fetch and list the programs that nodestrap installs
+    #[command(subcommand)]
+    Components(components::Command),
     /// Resolve, rewrite, check and pull images
     #[command(subcommand)]
     Image(image::Command),

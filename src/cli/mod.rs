@@ -3,6 +3,7 @@
 mod apply;
 mod arguments;
 mod bundle;
+mod components;
 mod config;
 mod context;
 mod doctor;
@@ -99,6 +100,7 @@ async fn run(Arguments { command, globals }: Arguments) -> Result<Exit> {
         Command::Reset(reset) => reset.run(&context).await,
         Command::Facts => plan::facts(&context).await,
         Command::Config(command) => command.run(&context).await,
+        Command::Components(command) => command.run(&context).await,
         Command::Image(command) => command.run(&context).await,
         Command::Proxy(proxy) => proxy.run(&context).await,
         Command::Agent { diagnose_once: false } => agent(&context).await,

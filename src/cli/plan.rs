@@ -121,7 +121,8 @@ fn render_totals(preview: &Preview) -> String {
     let count = preview.changes.len();
     let units: Vec<&str> = preview.restarts.iter().map(String::as_str).collect();
     let restarts = if units.is_empty() { "none".to_owned() } else { units.join(", ") };
-    format!("{BOLD}Files to change: {count}. Units to restart or reload: {restarts}.{BOLD:#}\n")
+    let components = output::lines(preview.components.iter().map(|switch| format!("{BOLD}{switch}{BOLD:#}")));
+    format!("{components}{BOLD}Files to change: {count}. Units to restart or reload: {restarts}.{BOLD:#}\n")
 }
 
 pub fn render_change(change: &Shown) -> String {

@@ -82,6 +82,7 @@ fn describe(leftover: &Leftover) -> String {
         LeftoverKind::Config => "the config, which nodestrap.service applies again at the next boot",
         LeftoverKind::EditedCopies => "copies of files that were edited by hand",
         LeftoverKind::Disks => "instance-store disks, which stay mounted until the next boot",
+        LeftoverKind::Programs => "containerd, whose shim running containers use; reset again after a reboot",
     };
     format!("{} ({what})", leftover.path)
 }

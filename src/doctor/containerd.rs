@@ -6,7 +6,7 @@ use crate::host::files::{Root, is_denied};
 use crate::report;
 use anyhow::Result;
 use nodestrap_core::diagnose::container_runtime::{self as rules, ImageState};
-use nodestrap_core::diagnose::programs::{self, Needs};
+use nodestrap_core::diagnose::programs::{self, IsProgram, Needs};
 use nodestrap_core::diagnose::{KubeletSetup, summary};
 use nodestrap_core::facts::{Facts, Originals};
 use nodestrap_core::model::finding::{Code, Finding};
@@ -27,7 +27,7 @@ pub async fn check(root: &Root, kubelet: &KubeletSetup, socket: &str, limit: Dur
         }
     };
     let mut findings = Vec::from_iter(programs::missing_containerd(&unit, &|path| is_program(root, path)));
-    findings.extend(unmet_needs(root, &Needs::reported(&settings), &unit));
+    findings.extend(unmet_needs(root, &Needs::reported(&settings), &unit, &|path| is_program(root, path)));
 
     // While kubelet's config file is missing, the cgroup driver that it will name is not known.
     let is_driver_known = kubelet.args.last("config").is_none_or(|path| root.exists(path));
@@ -53,7 +53,7 @@ pub async fn check(root: &Root, kubelet: &KubeletSetup, socket: &str, limit: Dur
 pub async fn missing_programs(root: &Root, socket: &str) -> Vec<Finding> {
     let Ok(status) = Cri(socket.into()).status().await else { return Vec::new() };
     let Ok(unit) = current_unit(root) else { return Vec::new() };
-    unmet_needs(root, &Needs::reported(&status.settings), &unit)
+    unmet_needs(root, &Needs::reported(&status.settings), &unit, &|path| is_program(root, path))
 }
 
 /// containerd's unit as it is on disk.
@@ -62,15 +62,14 @@ pub(super) fn current_unit(root: &Root) -> Result<Service> {
     reader.service(paths::CONTAINERD)
 }
 
-/// Looks on the disk for the programs that a containerd with this `unit` needs.
-pub(super) fn unmet_needs(root: &Root, needs: &Needs, unit: &Service) -> Vec<Finding> {
-    let is_program = |path: &str| is_program(root, path);
-    let mut findings = needs.missing_runtimes(unit, &is_program);
+/// Looks for the programs that a containerd with this `unit` needs.
+pub(super) fn unmet_needs(root: &Root, needs: &Needs, unit: &Service, is_program: IsProgram) -> Vec<Finding> {
+    let mut findings = needs.missing_runtimes(unit, is_program);
     let cni_files = root.list(&needs.cni_config_directory).unwrap_or_default();
     if let Some(path) = rules::cni_config(&cni_files)
         && let Some(text) = root.value(path)
     {
-        findings.extend(needs.missing_cni_plugins(path, &text, &is_program));
+        findings.extend(needs.missing_cni_plugins(path, &text, is_program));
     }
     findings
 }

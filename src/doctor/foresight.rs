@@ -16,7 +16,7 @@ use nodestrap_core::model::paths;
 use nodestrap_core::plan::{Plan, Runtime};
 use nodestrap_core::state::State;
 use nodestrap_core::unit::service::Service;
-use std::time::Duration;
+use std::{fs, time::Duration};
 
 const VERSION_LIMIT: Duration = Duration::from_secs(30);
 
@@ -80,20 +80,28 @@ pub fn containerd_settings(root: &Root, plan: &Plan) -> Option<Settings> {
 
 /// The programs that containerd would lack with this plan.
 fn missing_programs(root: &Root, facts: &Facts, plan: &Plan, is_node_already: bool) -> Vec<Finding> {
-    let mut planned_files = facts.files.clone();
-    planned_files.extend(plan.files.iter().map(|(path, file)| (path.clone(), file.contents.clone())));
-    let planned_unit = Service::merge(paths::CONTAINERD, &planned_files);
-    if let Some(finding) = programs::missing_containerd(&planned_unit, &|path| is_program(root, path)) {
+    let planned_unit = Service::merge(paths::CONTAINERD, &plan.laid_over(&facts.files));
+    let is_installed = |path: &str| is_program(root, path);
+    let will_be_installed = |path: &str| {
+        let is_planned = plan.links.iter().any(|(link, planned)| link == path || planned.target == path);
+        // The links of a component that the config has lost are about to go.
+        let is_our_link = fs::read_link(root.place(path)).is_ok_and(|target| target.starts_with(paths::STORE));
+        is_planned || (is_installed(path) && !is_our_link)
+    };
+    if let Some(finding) = programs::missing_containerd(&planned_unit, &will_be_installed) {
         return vec![finding];
     }
 
     let Some(planned) = &plan.containerd else { return Vec::new() };
-    let after = unmet_needs(root, &Needs::configured(planned), &planned_unit);
+    let after = unmet_needs(root, &Needs::configured(planned), &planned_unit, &will_be_installed);
     if after.is_empty() {
         return after;
     }
     let before = match (containerd_settings(root, plan), current_unit(root)) {
-        (Some(settings), Ok(unit)) => unmet_needs(root, &Needs::configured(&settings), &unit),
+        // A machine without containerd lacks everything, which does not excuse a plan that leaves it lacking.
+        (Some(settings), Ok(unit)) if unit.exists => {
+            unmet_needs(root, &Needs::configured(&settings), &unit, &is_installed)
+        }
         _ => Vec::new(),
     };
     let mut findings = programs::blame_change(&before, after);

@@ -75,6 +75,14 @@ pub fn current(root: &Root) -> Result<Files> {
     Ok(facts.files)
 }
 
+/// The directories in which containerd may keep its running containers: the usual one, and the one that it is set to.
+pub fn state_directories(root: &Root) -> BTreeSet<String> {
+    let configured = current(root).and_then(|files| containerd::in_force(&files, None));
+    let mut directories = BTreeSet::from([paths::CONTAINERD_STATE.to_owned()]);
+    directories.extend(configured.ok().map(|settings| settings.state));
+    directories
+}
+
 /// Reads one file of the config. An import keeps its byte order mark, on which containerd 2 exits; the main file is
 /// written anew without one.
 fn read_config_file(reader: &mut Reader, path: &str) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod applied;
 mod cluster_ca;
+mod components;
 pub mod containerd_files;
 pub mod host;
 mod kubelet_files;
@@ -70,6 +71,9 @@ impl FactGatherer {
         };
         // Facts that were recorded without any file, or written by hand, leave the files to this machine.
         let has_files = !facts.files.is_empty();
+        if let Some(current) = state.current() {
+            facts.applied = Some(applied::read(&self.root, &current.runtime));
+        }
         let originals = state.originals();
         let mut reader = Reader { root: &self.root, originals: &originals, facts: &mut facts };
         if has_files {
@@ -78,13 +82,10 @@ impl FactGatherer {
             let services = reader.all_files(config)?;
             crate::cloud::read_image(&mut reader, config)?;
             programs::find(&self.root, config, &services, &mut facts).await;
-        }
-        if let Some(current) = state.current() {
-            facts.applied = Some(applied::read(&self.root, &current.runtime));
-        }
-        if !has_files {
+            components::read_surroundings(&self.root, &config.components, &mut facts.components)?;
             containerd_files::note_applied_driver(&self.root, &originals, &mut facts);
         }
+        components::read_store(&self.root, &config.components, &mut facts.components)?;
         remember_tokens(config, &facts);
         Ok(facts)
     }

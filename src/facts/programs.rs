@@ -4,13 +4,15 @@ use super::{host, node_files::Services};
 use crate::host::files::Root;
 use crate::report;
 use anyhow::Result;
+use nodestrap_core::components::Component;
 use nodestrap_core::config::Config;
 use nodestrap_core::facts::Facts;
 use nodestrap_core::model::{paths, version::Version};
 use nodestrap_core::unit::service::{Service, program_of};
 
 /// Searched in this order.
-const PROGRAM_DIRECTORIES: [&str; 5] = ["/usr/bin", "/usr/local/bin", "/opt/bin", "/usr/sbin", "/bin"];
+const PROGRAM_DIRECTORIES: [&str; 7] =
+    ["/usr/bin", "/usr/local/bin", "/opt/bin", "/usr/sbin", "/bin", "/usr/local/sbin", "/sbin"];
 
 /// Adds the programs to `facts`, and those versions that `facts` does not hold yet.
 pub async fn find(root: &Root, config: &Config, services: &Services, facts: &mut Facts) {
@@ -19,11 +21,20 @@ pub async fn find(root: &Root, config: &Config, services: &Services, facts: &mut
     let searched = [search(root, "docker", None), search(root, "podman", None), kubelet.clone(), containerd.clone()];
     facts.programs.extend(searched.into_iter().flatten());
     facts.programs.extend(known_paths(config, &services.kubelet).into_iter().filter(|path| root.exists(path)));
+    for (component, name) in [(Component::Runc, "runc"), (Component::Crictl, "crictl")] {
+        if config.components.has(component) {
+            facts.programs.extend(search(root, name, None));
+        }
+    }
 
-    // A program is run for its version only if the plan needs that version and the config does not tell it.
-    let must_ask_kubelet = config.kubelet_version().is_none() && config.kubelet.launcher.is_binary();
-    let must_ask_containerd =
+    // A program is run for its version only if the plan needs that version and the config does not tell it, or if a
+    // component is about to take over from it.
+    let is_taken_over = |component| config.components.has(component) && !facts.has_applied(component);
+    let lacks_kubelet_version = config.kubelet_version().is_none() && config.kubelet.launcher.is_binary();
+    let lacks_containerd_version =
         config.containerd.version.is_none() && (config.manages_containerd() || services.containerd.exists);
+    let must_ask_kubelet = lacks_kubelet_version || is_taken_over(Component::Kubelet);
+    let must_ask_containerd = lacks_containerd_version || is_taken_over(Component::Containerd);
     let kubelet_to_run = if must_ask_kubelet { kubelet } else { None };
     let containerd_to_run = if must_ask_containerd { containerd } else { None };
     let (kubelet_version, containerd_version) = tokio::join!(
@@ -54,9 +65,11 @@ fn known_paths(config: &Config, kubelet: &Service) -> Vec<String> {
     known
 }
 
+/// The machine's own kubelet, and never a component.
 fn find_kubelet(root: &Root, config: &Config, unit: &Service) -> Option<String> {
     // Unless kubelet is launched as a plain binary, kubelet.path names its wrapper script or container engine.
-    let configured = if config.kubelet.launcher.is_binary() { config.kubelet.path.clone() } else { None };
+    let names_own_kubelet = config.kubelet.launcher.is_binary() && !config.components.has(Component::Kubelet);
+    let configured = if names_own_kubelet { config.kubelet.path.clone() } else { None };
     let preferred = configured.or_else(|| program_in_unit(unit, "kubelet"));
     search(root, "kubelet", preferred)
 }
@@ -67,7 +80,7 @@ fn program_in_unit(unit: &Service, name: &str) -> Option<String> {
 }
 
 /// The `preferred` path if it exists, else the first program of this name in the usual directories.
-fn search(root: &Root, name: &str, preferred: Option<String>) -> Option<String> {
+pub(super) fn search(root: &Root, name: &str, preferred: Option<String>) -> Option<String> {
     let usual = PROGRAM_DIRECTORIES.map(|directory| format!("{directory}/{name}"));
     preferred.into_iter().chain(usual).find(|path| root.exists(path))
 }

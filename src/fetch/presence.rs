@@ -6,7 +6,7 @@ use super::registry::Registry;
 use crate::host::files::Root;
 use crate::net::{http, tls};
 use crate::report;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use nodestrap_core::config::Config;
 use nodestrap_core::image::{Reference, hosts::Host, resolver::without_arch};
 use nodestrap_core::model::{cert::Cert, error::nearest};
@@ -77,22 +77,26 @@ impl Checker<'_> {
 
     /// Asks a host for an image's architectures, with one login after another until it shows the image, as kubelet does.
     async fn ask_with_each_login(&self, host: &Host, image: &Reference) -> Result<(Registry, Option<Vec<String>>)> {
-        let client = self.client_for(host).await?;
-        let ask = async |account: Option<Account>| {
-            let namespace = host.is_mirror.then(|| image.registry.clone());
-            let registry = Registry::new(client.clone(), host.api_root.clone(), namespace, account);
-            let architectures = registry.architectures(image).await?;
-            Ok((registry, architectures))
-        };
-        let mut accounts = self.accounts_for(host, image).await.into_iter();
-        let mut answer = ask(accounts.next()).await;
-        for account in accounts {
+        let mut answer = Err(anyhow!("it was not asked"));
+        for registry in self.clients_for(host, image).await? {
+            answer = registry.architectures(image).await.map(|architectures| (registry, architectures));
             if matches!(answer, Ok((_, Some(_)))) {
                 break;
             }
-            answer = ask(Some(account)).await;
         }
         answer
+    }
+
+    /// A client of a host for each login to try, in order. Where there is none, it is one without a login.
+    pub(super) async fn clients_for(&self, host: &Host, image: &Reference) -> Result<Vec<Registry>> {
+        let client = self.client_for(host).await?;
+        let mut logins: Vec<Option<Account>> = self.accounts_for(host, image).await.into_iter().map(Some).collect();
+        if logins.is_empty() {
+            logins.push(None);
+        }
+        let namespace = host.is_mirror.then(|| image.registry.clone());
+        let with_login = |login| Registry::new(client.clone(), host.api_root.clone(), namespace.clone(), login);
+        Ok(logins.into_iter().map(with_login).collect())
     }
 
     /// The configured login for a host, or else those of the credential providers. A provider's login is meant for the

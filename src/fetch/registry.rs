@@ -1,6 +1,7 @@
 //! Asks an OCI registry, or a mirror of one, what it holds.
 
 use super::credential_providers::Account;
+use super::transfer::from_offset;
 use crate::net::http;
 use anyhow::{Context, Result, bail};
 use nodestrap_core::image::{Reference, challenge::bearer_challenge};
@@ -59,9 +60,32 @@ impl Registry {
         Ok(json::items(&reply["tags"]).iter().filter_map(Value::as_str).map(str::to_owned).collect())
     }
 
-    /// The JSON at `path` below an image's repository, or none for a 404. Signs in if the registry asks for that.
+    /// The JSON at `path` below an image's repository, or none for a 404.
     async fn get(&self, image: &Reference, path: &str) -> Result<Option<Value>> {
-        let mut request = self.request(image, path);
+        let response = self.ask(image, path).await?;
+        if response.status() == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        read_json(response).await.map(Some)
+    }
+
+    /// Asks for something small at `path` below an image's repository. The whole reply must come within a deadline.
+    pub async fn ask(&self, image: &Reference, path: &str) -> Result<Response> {
+        self.send(image, || self.request(image, path).timeout(REQUEST_LIMIT)).await
+    }
+
+    /// Asks for a blob from `offset` on. It may be of any size, so the caller sets the deadlines.
+    pub async fn open(&self, image: &Reference, path: &str, offset: u64) -> Result<Response> {
+        let sent = self.send(image, || from_offset(self.request(image, path), offset)).await;
+        // Registries redirect to a blob store, with a signature in the URL.
+        sent.map_err(|error| {
+            error.downcast::<reqwest::Error>().map_or_else(|other| other, |error| error.without_url().into())
+        })
+    }
+
+    /// Sends the request that `build` makes, and again after signing in if the registry asks for that.
+    async fn send(&self, image: &Reference, build: impl Fn() -> RequestBuilder) -> Result<Response> {
+        let mut request = build();
         let last_token = self.token.borrow().clone();
         if let Some(token) = last_token {
             request = request.bearer_auth(token);
@@ -73,16 +97,13 @@ impl Registry {
             let signed_in = match bearer_challenge(header.unwrap_or_default()) {
                 Some(challenge) => {
                     let token = self.fetch_token(&challenge, image).await?;
-                    self.request(image, path).bearer_auth(token)
+                    build().bearer_auth(token)
                 }
-                None => self.with_password(self.request(image, path)),
+                None => self.with_password(build()),
             };
             response = signed_in.send().await?;
         }
-        if response.status() == StatusCode::NOT_FOUND {
-            return Ok(None);
-        }
-        read_json(response).await.map(Some)
+        Ok(response)
     }
 
     /// A request without credentials.
@@ -91,7 +112,7 @@ impl Registry {
         if let Some(registry) = &self.namespace {
             url += &format!("?ns={registry}");
         }
-        self.client.get(url).header("Accept", ACCEPT).timeout(REQUEST_LIMIT)
+        self.client.get(url).header("Accept", ACCEPT)
     }
 
     /// Adds basic authentication, if there is an account.

@@ -1,7 +1,8 @@
-//! The lock that lets only one nodestrap at a time replace a user's own files.
+//! The lock that lets only one nodestrap at a time replace a user's own files, or change the store of components.
 //!
-//! It is an `flock` on the top directory of each file system that holds one of the files. So two runs meet however
-//! their paths overlap, any number of files takes only a few descriptors, and no lock file is left among them.
+//! For a user's files it is an `flock` on the top directory of each file system that holds one of them. So two
+//! runs meet however their paths overlap, any number of files takes only a few descriptors, and no lock file is left
+//! among them.
 
 use anyhow::{Context, Result};
 use nodestrap_core::model::finding::Code;
@@ -31,6 +32,14 @@ impl TreeLock {
             wait_for(directory, deadline, limit).await?;
         }
         Ok(Self { _directories: tops.into_values().collect() })
+    }
+
+    /// Waits up to `limit` for a lock on one directory that is nodestrap's own, and so overlaps with no other.
+    pub async fn on_directory(path: &Path, limit: Duration) -> Result<Self> {
+        let directory =
+            super::files::open_directory(path).with_context(|| format!("cannot open {}", path.display()))?;
+        wait_for(&directory, Instant::now() + limit, limit).await?;
+        Ok(Self { _directories: vec![directory] })
     }
 }
 

@@ -4,7 +4,6 @@ use crate::host::files::Root;
 use crate::net::{http, tls};
 use anyhow::{Context, Result, ensure};
 use nodestrap_core::model::{cert::Cert, proxy_env::Environment, sha256};
-use rustls::pki_types::CertificateDer;
 use serde_json::json;
 use url::Url;
 
@@ -52,20 +51,14 @@ impl Transport {
         match &self.ca {
             Some(ca) => tls::client(&Cert::bundle(ca).context("the kubeconfig's CA")?, name, identity),
             None if self.is_insecure => tls::insecure_client(identity),
-            None => tls::client_trusting(system_cas(root, environment)?, name, identity),
+            None => {
+                let cas = tls::system_cas(root, environment);
+                ensure!(
+                    !cas.is_empty(),
+                    "the kubeconfig names no CA, and the system has none; install ca-certificates"
+                );
+                tls::client_trusting(cas, name, identity)
+            }
         }
     }
-}
-
-/// The system's CAs, and those that `SSL_CERT_FILE` and `SSL_CERT_DIR` in `environment` name.
-fn system_cas(root: &Root, environment: &Environment) -> Result<Vec<CertificateDer<'static>>> {
-    let mut cas = rustls_native_certs::load_native_certs().certs;
-    if let Some(file) = environment.get("SSL_CERT_FILE") {
-        cas.extend(rustls_native_certs::load_certs_from_paths(Some(&root.follow(file)), None).certs);
-    }
-    for directory in environment.get("SSL_CERT_DIR").into_iter().flat_map(std::env::split_paths) {
-        cas.extend(rustls_native_certs::load_certs_from_paths(None, Some(&root.follow(directory))).certs);
-    }
-    ensure!(!cas.is_empty(), "the kubeconfig names no CA, and the system has none; install ca-certificates");
-    Ok(cas)
 }

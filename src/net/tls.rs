@@ -1,8 +1,9 @@
 //! TLS settings from PEM text.
 
+use crate::host::files::Root;
 use anyhow::Result;
 use nodestrap_core::model::cert::{Cert, tidy};
-use nodestrap_core::model::error::bad;
+use nodestrap_core::model::{error::bad, proxy_env::Environment};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, CryptoProvider};
@@ -52,6 +53,18 @@ pub fn client_trusting(
         .map_err(|_| bad!("the CA is not usable"))?;
     let name = name.map(server_name).transpose()?;
     with_verifier(Verifier { trust: Some(trust), name }, identity)
+}
+
+/// The system's CAs, and those that `SSL_CERT_FILE` and `SSL_CERT_DIR` in `environment` name.
+pub fn system_cas(root: &Root, environment: &Environment) -> Vec<CertificateDer<'static>> {
+    let mut cas = rustls_native_certs::load_native_certs().certs;
+    if let Some(file) = environment.get("SSL_CERT_FILE") {
+        cas.extend(rustls_native_certs::load_certs_from_paths(Some(&root.follow(file)), None).certs);
+    }
+    for directory in environment.get("SSL_CERT_DIR").into_iter().flat_map(std::env::split_paths) {
+        cas.extend(rustls_native_certs::load_certs_from_paths(None, Some(&root.follow(directory))).certs);
+    }
+    cas
 }
 
 /// Accepts any server. Only for asking what is public and is checked by other means; never send a secret over it.

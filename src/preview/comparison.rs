@@ -6,6 +6,7 @@ use crate::{report, state};
 use anyhow::{Context, Result};
 use nodestrap_core::apply::changes::Change;
 use nodestrap_core::comparison::{self, Planned};
+use nodestrap_core::components::Switch;
 use nodestrap_core::config::Config;
 use nodestrap_core::model::finding::Severity;
 use nodestrap_core::plan::{self, PlannedFile, VersionChecks};
@@ -50,6 +51,15 @@ impl Preview {
                 preview.restarts.extend(after.or(before).into_iter().flat_map(|file| file.restarts.clone()));
             }
         }
+
+        preview.components = Switch::between(&old.plan.runtime.components, &new.plan.components, &new.facts);
+        // A build that both configs want is no difference between them, even if this machine has not stored it.
+        preview
+            .components
+            .retain(|switch| old.plan.runtime.build_of(switch.name) != new.plan.runtime.build_of(switch.name));
+        let links = old.plan.links.iter().chain(&new.plan.links);
+        let changed_links = links.filter(|(path, _)| old.plan.links.get(*path) != new.plan.links.get(*path));
+        preview.restarts.extend(changed_links.flat_map(|(_, link)| link.restarts.clone()));
 
         let mut findings = without_secrets(comparison::new_notes(&old, &new));
         if gatherer.has_recorded_facts() {

@@ -20,6 +20,11 @@ pub fn status(line: &str) {
     notify(NotifyState::Status(&excerpt(line, LONGEST_STATUS)));
 }
 
+/// Asks systemd to wait at least this much longer for the end of start-up.
+pub fn extend_start(by: std::time::Duration) {
+    notify(NotifyState::Custom(&format!("EXTEND_TIMEOUT_USEC={}", by.as_micros())));
+}
+
 /// Feeds the unit's watchdog, if it has one, from the service's only thread, so that systemd notices if that blocks.
 pub fn feed_watchdog() {
     let Some(period) = sd_notify::watchdog_enabled() else { return };

@@ -1,13 +1,14 @@
 //! Compares the node's disk with a plan or a generation, by lending the core a way to read paths.
 
 use super::tree;
+use crate::host::component_store::{self, Condition};
 use crate::host::files::{Root, is_denied};
 use anyhow::Result;
 use nodestrap_core::apply::changes;
 use nodestrap_core::apply::proposal::Proposal;
 use nodestrap_core::config::Config;
 use nodestrap_core::facts::Facts;
-use nodestrap_core::model::finding::Finding;
+use nodestrap_core::model::finding::{Code, Finding};
 use nodestrap_core::plan::Plan;
 use nodestrap_core::state::{Entry, State};
 
@@ -24,9 +25,19 @@ pub fn propose(root: &Root, state: &State, config: &Config, facts: &Facts, plan:
     Ok(proposal)
 }
 
-/// A finding for each file of the current generation that someone has edited or removed.
+/// A finding for each file or program of the current generation that someone has edited or removed.
 pub fn drift(root: &Root, state: &State) -> Vec<Finding> {
-    changes::drift(state, &|path| read_if_allowed(root, path))
+    let mut findings = changes::drift(state, &|path| read_if_allowed(root, path));
+    for build in state.current().into_iter().flat_map(|current| &current.runtime.components) {
+        let summary = match component_store::inspect(root, build) {
+            Condition::Whole(_) => continue,
+            Condition::Damaged(why) => why,
+            Condition::Absent => format!("{} was removed", build.directory()),
+        };
+        findings
+            .push(Code::Drift.found(summary).remedy(format!("Run `nodestrap apply`, which fetches {build} again.")));
+    }
+    findings
 }
 
 /// As `read_if_allowed`, but as the path will be once the pending change, if there is one, has been undone.

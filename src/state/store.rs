@@ -7,6 +7,7 @@ use crate::report;
 use crate::service::supervisor;
 use anyhow::Result;
 use nodestrap_core::apply::changes::{Changes, is_edit_of_pending};
+use nodestrap_core::components::is_foreign_plugin;
 use nodestrap_core::model::{finding::Code, paths};
 use nodestrap_core::state::{Entries, FILE as STATE_FILE, Generation, State, hold::Hold};
 use std::{path::Path, time::Duration};
@@ -89,7 +90,7 @@ impl Store {
             // A run that was killed may have left its new contents beside the path.
             remove_if_present(&staging_path(&self.root.place(path)))?;
             match tree::read(&self.root, path) {
-                Ok(actual) if actual == *entry => continue,
+                Ok(actual) if actual == *entry || is_foreign_plugin(path, &actual) => continue,
                 Ok(actual) if is_edit_of_pending(&self.state, path, &actual) => {
                     edited::keep(&self.root, path, &actual)?
                 }

@@ -14,7 +14,14 @@ use std::path::Path;
 const PERMISSION_BITS: u32 = 0o7777;
 
 /// What a path holds. A link at its end is not followed.
+///
+/// A file among the CNI plugins reads as empty. It is someone else's program, which is never compared, saved or replaced.
 pub fn read(root: &Root, path: &str) -> Result<Entry> {
+    if paths::parent(path) == paths::CNI_PLUGINS
+        && root.place(path).symlink_metadata().is_ok_and(|found| !found.is_symlink())
+    {
+        return Ok(Entry::File { contents: Contents::new(""), mode: 0o755, owner: None });
+    }
     read_place(&root.place(path)).with_context(|| format!("cannot read {path}"))
 }
 
@@ -92,14 +99,24 @@ pub fn write(root: &Root, entries: &Entries) -> Result<()> {
 fn make_directories(root: &Root, entries: &Entries) -> Result<BTreeSet<String>> {
     let present = entries.iter().filter(|(_, entry)| **entry != Entry::Absent);
     let directories = missing_directories(root, present.map(|(path, _)| path.as_str()));
-    for directory in &directories {
-        let place = root.follow(directory);
-        // The mode is set in a step of its own, so that the caller's umask does not change it.
-        let made =
-            fs::create_dir_all(&place).and_then(|()| fs::set_permissions(&place, PermissionsExt::from_mode(0o755)));
-        made.map_err(|error| write_failure(directory, error))?;
-    }
+    directories.iter().try_for_each(|directory| make_directory(root, directory))?;
     Ok(directories)
+}
+
+/// Makes these directories so that they survive a power cut.
+pub fn make_synced(root: &Root, directories: &BTreeSet<String>) -> Result<()> {
+    for directory in directories {
+        make_directory(root, directory)?;
+        sync_directory(&root.follow(paths::parent(directory))).map_err(|error| write_failure(directory, error))?;
+    }
+    Ok(())
+}
+
+fn make_directory(root: &Root, directory: &str) -> Result<()> {
+    let place = root.follow(directory);
+    // The mode is set in a step of its own, so that the caller's umask does not change it.
+    let made = fs::create_dir_all(&place).and_then(|()| fs::set_permissions(&place, PermissionsExt::from_mode(0o755)));
+    made.map_err(|error| write_failure(directory, error))
 }
 
 /// Writes the regular files. All are on the disk under hidden names before the first is renamed into place, so a full

@@ -3,6 +3,7 @@
 #![no_main]
 
 use nodestrap_core::cloud::aws::notices;
+use nodestrap_core::components::{Build, checksums};
 use nodestrap_core::config::{self, layer, user_data};
 use nodestrap_core::diagnose::logs;
 use nodestrap_core::image::resolver::{ArchRule, Resolver, Rewrite, Style};
@@ -63,6 +64,8 @@ fn image(bytes: &[u8], text: &str) {
 
 /// The small formats that arrive from outside.
 fn reply(bytes: &[u8], text: &str) {
+    let _ = checksums::hash_in(bytes, "runc.amd64");
+    let _ = Build::holding(text);
     let _ = (model::text::decode(bytes), text.parse::<model::label::Taint>(), model::version::Version::find(text));
     let _ = (model::kubeconfig::Kubeconfig::parse(text, "/k"), model::cert::Cert::from_data(text));
     challenge::bearer_challenge(text);

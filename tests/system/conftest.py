@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from testbed import Cert, Container, ControlPlane, Guest, Imds, Moto, Registry
+from testbed import Cert, Container, ControlPlane, Guest, Imds, Mirror, Moto, Registry
 from testbed.paths import require_isolation
 
 TOOLS = "docker-registry etcd kube-apiserver kube-controller-manager kubectl moto_server strace strip systemd-nspawn"
@@ -42,6 +42,7 @@ container = fixture_for(Container, "container")
 control_plane = fixture_for(ControlPlane, "control_plane")
 guest = fixture_for(Guest, "guest")
 imds = fixture_for(Imds, "imds")
+mirror = fixture_for(Mirror, "mirror")
 moto = fixture_for(Moto, "moto")
 registry = fixture_for(Registry, "registry")
 

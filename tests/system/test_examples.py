@@ -23,7 +23,7 @@ def test_it_passes_config_check(config, tmp_path):
     nodestrap("config", "check", "--config", "-", "--root", tmp_path, input=config)
 
 
-@pytest.mark.parametrize("name", ["baked-image.yaml", "install-at-boot.yaml"])
+@pytest.mark.parametrize("name", ["baked-image.yaml", "bare-machine.yaml", "install-at-boot.yaml"])
 def test_the_config_in_a_cloud_config_passes_too(name, tmp_path):
     text = (REPOSITORY / "examples/cloud-init" / name).read_text()
     (block,) = re.findall(r"content: \|\n((?: {6}.*\n|\n)+)", text)

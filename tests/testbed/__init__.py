@@ -6,6 +6,7 @@ from .guest import Guest
 from .imds import Imds, simulate
 from .kube import Kube
 from .machine import Machine
+from .mirror import Mirror
 from .moto import Moto
 from .paths import BINARY, BUSYBOX_ARCHIVE, BUSYBOX_IMAGE, HOST_FROM_GUEST, KUBELET_ARCHIVE, REPOSITORY
 from .pki import Cert, kubeconfig
@@ -26,6 +27,7 @@ __all__ = [
     "Imds",
     "Kube",
     "Machine",
+    "Mirror",
     "Moto",
     "Process",
     "Registry",

@@ -29,17 +29,35 @@ def accelerator() -> list[str]:
     return ["-accel", "kvm", "-cpu", "host"] if hardware and os.access("/dev/kvm", os.W_OK) else ["-accel", "tcg"]
 
 
-def bake(deb: Path) -> Path:
-    """The guest's disk with a package installed in a chroot, as image builders do it."""
+def _changed_disk(command: str, *files: Path) -> Path:
+    """The guest's disk after a command has run in a chroot, as image builders do it. It finds `files` in /root."""
     work = scratch("baked")
     script = """cd "$0"; mkdir upper work root
         mount -t overlay overlay -o "lowerdir=$1,upperdir=upper,workdir=work" root
-        cp "$2" root/root/baked.deb
-        chroot root env -i PATH=/usr/sbin:/usr/bin dpkg --install /root/baked.deb
+        command=$2; shift 2
+        for file; do cp "$file" root/root/; done
+        chroot root env -i PATH=/usr/sbin:/usr/bin sh -ec "$command"
         mke2fs -q -t ext4 -d root disk.raw 6G"""
     require(IMAGE / "built-by", "tests/testbed/install guest")
-    run("unshare", "--mount", "sh", "-ec", script, work, IMAGE / "root", deb, timeout=600)
+    run("unshare", "--mount", "sh", "-ec", script, work, IMAGE / "root", command, *files, timeout=600)
     return work / "disk.raw"
+
+
+def bake(deb: Path) -> Path:
+    """The guest's disk with a package installed."""
+    return _changed_disk(f"dpkg --install /root/{deb.name}", deb)
+
+
+def bare_disk() -> Path:
+    """The guest's disk without kubelet, containerd, runc, the CNI plugins or a container engine.
+
+    The pod network's config stays, as it stands for what a cluster's network add-on would write.
+    """
+    return _changed_disk(
+        "dpkg --purge --force-depends docker.io podman containerd runc containernetworking-plugins;"
+        "systemctl --quiet disable testbed-images;"
+        "rm -rf /usr/bin/kubelet /etc/containerd /etc/systemd/system/testbed-images.service /opt/*.tar"
+    )
 
 
 class Guest(Machine):
@@ -59,7 +77,7 @@ class Guest(Machine):
 
         `files` (by their path in the guest) are in place before cloud-init starts, and with `install` so are the
         binary and the units. `disks` counts 1 GiB NVMe instance stores. Ports in `forward` appear on our loopback.
-        `baked` is a disk from `bake`, to start from.
+        `baked` is a disk from `bake` or `bare_disk`, to start from.
         """
         self.dir = scratch("guest")
         self.uuid = uuid

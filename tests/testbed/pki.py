@@ -116,6 +116,12 @@ class Cert:
         public = self.key.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
         return f"sha256:{hashlib.sha256(public).hexdigest()}"
 
+    def server_context(self) -> ssl.SSLContext:
+        """Presents this certificate."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(self.path, self.key_path)
+        return context
+
     def client_context(self, client: "Cert | None" = None) -> ssl.SSLContext:
         """TLS settings that trust only this CA."""
         context = ssl.create_default_context(cadata=self.pem)

@@ -71,6 +71,12 @@ fn settings_outside_files(Planned { config, plan, .. }: &Planned) -> Value {
         "apply": config.apply,
         "cloud": config.cloud,
         "cluster": cluster,
+        "components": {
+            "ca-file": config.components.ca_file,
+            "mirrors": config.components.mirrors,
+            "stall-timeout": config.components.stall_timeout,
+            "upstream": config.components.upstream,
+        },
         "images": {"auth": written["images"]["auth"], "pull": plan.pulls},
         "storage": config.storage,
     })

@@ -7,6 +7,7 @@ pub mod agent;
 pub mod apply;
 pub mod cloud;
 pub mod comparison;
+pub mod components;
 pub mod config;
 pub mod containerd;
 pub mod diagnose;

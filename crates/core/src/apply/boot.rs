@@ -91,6 +91,8 @@ pub fn is_worth_retrying(failure: Code) -> bool {
             | Code::StateDamaged
             | Code::StateNewer
             | Code::NodeadmEnabled
+            | Code::HashMismatch
+            | Code::ComponentUnusable
     );
     !needs_a_person
 }

@@ -1,5 +1,6 @@
 //! The difference between the files in place and those that are wanted.
 
+use crate::components::{Build, Component, is_foreign_plugin};
 use crate::model::finding::{Code, Finding};
 use crate::model::paths;
 use crate::plan::Runtime;
@@ -81,6 +82,9 @@ impl Changes {
                 changes.not_compared.insert(path.clone());
                 continue;
             };
+            if is_foreign_plugin(path, &before) {
+                continue;
+            }
             let is_as_written = managed.get(path).map(|file| file.entry.is_met_by(&before));
             if let Entry::Link { target: link_target } = &before
                 && wanted.get(path).is_some_and(|file| file.entry.contents().is_some())
@@ -132,6 +136,20 @@ impl Changes {
     /// Whether a unit file or a setting of systemd itself changes, which systemd sees only after a reload.
     pub fn needs_systemd_reload(&self) -> bool {
         self.list.iter().any(|change| change.path.starts_with("/etc/systemd/system"))
+    }
+
+    /// Whether a link to this component's programs is made, changed or removed.
+    pub fn switches(&self, component: Component) -> bool {
+        let leads_to_it = |entry: &Entry| match entry {
+            Entry::Link { target } => Build::holding(target).is_some_and(|build| build.component == component),
+            _ => false,
+        };
+        self.list.iter().any(|change| leads_to_it(&change.before) || leads_to_it(&change.after))
+    }
+
+    /// Whether runc or the CNI plugins change, which takes effect without any restart.
+    pub fn switches_runtime_program(&self) -> bool {
+        self.switches(Component::Runc) || self.switches(Component::CniPlugins)
     }
 
     /// Stops blaming anyone for missing files, for when they went with instance-store disks that came back blank.
@@ -197,6 +215,7 @@ pub fn drift(state: &State, read: ReadEntry) -> Vec<Finding> {
         let pending_entry = state.pending.as_ref().and_then(|pending| pending.written.as_ref()?.get(path));
         match read(path) {
             Ok(Some(actual)) if pending_entry.is_some_and(|entry| entry.is_met_by(&actual)) => {}
+            Ok(Some(actual)) if is_foreign_plugin(path, &actual) => {}
             Ok(Some(Entry::Absent)) => findings.push(Code::Drift.found(format!("{path} was removed"))),
             Ok(Some(actual)) if file.entry.is_met_by(&actual) => {}
             Ok(_) => findings.push(Code::Drift.found(format!("{path} was edited"))),

@@ -94,8 +94,7 @@ impl Login {
 
 /// The variables that kubelet will have once `plan` is applied.
 pub fn planned_environment(config: &Config, facts: &Facts, plan: &Plan) -> Environment {
-    let mut files = facts.files.clone();
-    files.extend(plan.files.iter().map(|(path, file)| (path.clone(), file.contents.clone())));
+    let files = plan.laid_over(&facts.files);
     // systemd gives `[environment.default]` to every service, but the service's own variables win.
     let mut environment = config.environment.get("default").cloned().unwrap_or_default();
     environment.extend(Service::merge(paths::KUBELET, &files).variables());

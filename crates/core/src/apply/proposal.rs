@@ -41,7 +41,8 @@ impl Proposal {
         let machine = Machine { instance_id, dmi_uuid: facts.host.dmi_uuid.clone() };
         let is_clone = state.is_cloned_onto(&machine);
 
-        let files = wanted::files(state, &plan.files, read, locate)?;
+        let mut files = wanted::files(state, &plan.files, read, locate)?;
+        files.extend(wanted::links(&plan.links));
         let handover = Handover::plan(state, plan, &machine, now.time, read);
         let mut files_to_compare = files.clone();
         if handover.is_joined

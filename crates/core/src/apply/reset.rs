@@ -1,6 +1,7 @@
 //! What `reset` puts back, stops and leaves.
 
 use super::changes::{Changes, ReadEntry};
+use crate::components::{Build, Component};
 use crate::model::paths;
 use crate::plan::Runtime;
 use crate::state::{Entries, Entry, State};
@@ -35,6 +36,8 @@ pub enum LeftoverKind {
     EditedCopies,
     /// Instance-store disks, which stay mounted.
     Disks,
+    /// A stored containerd whose shim a running container still uses.
+    Programs,
 }
 
 /// What a reset does, or would do.
@@ -62,6 +65,13 @@ impl Report {
             list.push(change.path.clone());
         }
         report
+    }
+
+    /// Adds the directories of the builds that leave the store, and of those that stay for their shims.
+    pub fn add_components(&mut self, unused: &[Build], in_use: &[Build]) {
+        self.removed.extend(unused.iter().map(Build::directory));
+        self.changed.extend(unused.iter().map(Build::directory));
+        self.left.extend(in_use.iter().map(|build| Leftover { path: build.directory(), kind: LeftoverKind::Programs }));
     }
 }
 
@@ -129,10 +139,15 @@ fn holds_key(path: &str, entry: &Entry) -> bool {
 /// stopped whoever started it, since it would go on with those in its memory.
 pub fn units_to_stop(state: &State, credentials: Credentials) -> Vec<&'static str> {
     let mut units = vec![paths::SERVICE, paths::AGENT];
-    if state.started.contains(paths::KUBELET) || credentials == Credentials::Remove {
+    // A unit that is nodestrap's has no program left to run, since the components go too.
+    let loses_program = |unit_file: &str, component| {
+        state.manages(unit_file) && state.current().is_some_and(|current| current.runtime.build_of(component).is_some())
+    };
+    let is_ours = state.started.contains(paths::KUBELET) || loses_program(paths::KUBELET_UNIT, Component::Kubelet);
+    if is_ours || credentials == Credentials::Remove {
         units.push(paths::KUBELET);
     }
-    if state.started.contains(paths::CONTAINERD) {
+    if state.started.contains(paths::CONTAINERD) || loses_program(paths::CONTAINERD_UNIT, Component::Containerd) {
         units.push(paths::CONTAINERD);
     }
     units

@@ -2,7 +2,7 @@
 
 use super::changes::{Locate, ReadEntry};
 use crate::model::error::bad;
-use crate::plan::PlannedFile;
+use crate::plan::{PlannedFile, PlannedLink};
 use crate::state::{Contents, Entry, ManagedFile, State};
 use anyhow::Result;
 use std::collections::BTreeMap;
@@ -26,6 +26,14 @@ pub fn files(
         files.insert(path, ManagedFile { entry, restarts: file.restarts.clone() });
     }
     Ok(files)
+}
+
+/// The entries to manage for the `planned` links.
+pub fn links(planned: &BTreeMap<String, PlannedLink>) -> impl Iterator<Item = (String, ManagedFile)> {
+    planned.iter().map(|(path, link)| {
+        let entry = Entry::Link { target: link.target.clone() };
+        (path.clone(), ManagedFile { entry, restarts: link.restarts.clone() })
+    })
 }
 
 /// The `wanted` files, each under the path by which the current generation knows it, if it does.

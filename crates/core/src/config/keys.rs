@@ -3,6 +3,7 @@
 //! Doc comments here are published in the JSON Schema and the manual. The rules that go beyond a key's type are in
 //! `parsed`.
 
+use super::components::Components;
 use super::services::{Agent, Labeler, Proxy};
 use super::{Origins, table::table};
 use crate::image::resolver::{ArchRule, Pin, Rewrite};
@@ -21,6 +22,8 @@ table! {
         cloud: Cloud,
         /// The Node object. Values take placeholders such as {zone}.
         node: Node,
+        /// The programs to install, each pinned by version and hash. Those that are left out come from the machine.
+        components: Components,
         /// How kubelet is started.
         kubelet: Kubelet,
         /// containerd's config.
@@ -198,7 +201,8 @@ table! {
 
 table! {
     Containerd {
-        /// Whether nodestrap writes containerd's config. Default: when [cluster], this table or a mirror is given.
+        /// Whether nodestrap writes containerd's config. Default: when [cluster], this table or a mirror is given, or
+        /// containerd, runc or the CNI plugins are components.
         manage: Option<bool>,
         /// Default: `containerd --version`.
         version: Option<Version>,

@@ -11,8 +11,15 @@ use serde_json::{Map, Value};
 pub use super::origins::Origins;
 
 /// Below these keys a list is one value, which a later layer replaces. Every other list is appended to.
-const REPLACED_LISTS: [&str; 6] =
-    ["kubelet.config.", "containerd.config.", "containerd.base-runtime-spec.", "cluster.", "dns.", "storage."];
+const REPLACED_LISTS: [&str; 7] = [
+    "components.",
+    "kubelet.config.",
+    "containerd.config.",
+    "containerd.base-runtime-spec.",
+    "cluster.",
+    "dns.",
+    "storage.",
+];
 
 /// Merges layers, given in rising priority, and parses the result. The error holds every fault that was found.
 pub fn merge<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Result<Config> {

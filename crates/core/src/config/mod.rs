@@ -5,6 +5,7 @@
 //! raw keys are the manual.
 
 pub mod applied;
+pub mod components;
 mod key_path;
 pub mod keys;
 pub mod layer;
@@ -27,6 +28,7 @@ pub use keys::{
 pub use origins::Origins;
 pub use parsed::Config;
 pub use parsed::cluster::{Access, Cluster, Login, TOKEN_FORM, Trust, is_bootstrap_token};
+pub use parsed::components::{Choice, Components, Hashes, Supply};
 pub use parsed::host::Dns;
 pub use parsed::kubelet::{Engine, Kubelet, KubeletImage, Launcher};
 pub use parsed::services::{Agent, Hook, HookTarget, KeyPair, Proxy};

@@ -87,7 +87,7 @@ impl Needs {
                 let severity = if *is_default { Severity::Error } else { Severity::Warning };
                 let finding = Code::ProgramMissing
                     .found(format!("containerd's runtime handler {handler} needs {program}, which is not installed"))
-                    .remedy("Install it, or correct that runtime in containerd.config.");
+                    .remedy("Install it, add it to [components], or correct that runtime in containerd.config.");
                 findings.push(finding.severity(severity));
             }
         }

@@ -1,5 +1,6 @@
 //! What the generation in place was planned with.
 
+use crate::components::Build;
 use crate::model::label::Taint;
 use crate::model::version::Version;
 use serde::{Deserialize, Serialize};
@@ -16,4 +17,6 @@ pub struct Applied {
     pub taints: Option<Vec<Taint>>,
     /// Whether the machine was prepared for `kubeadm join`.
     pub prepares_join: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub components: Vec<Build>,
 }

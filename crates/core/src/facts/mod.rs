@@ -7,6 +7,7 @@ mod aws_object;
 mod credentials;
 
 use crate::cloud::{Instance, ManagedFacts};
+use crate::components::{self, Component};
 use crate::config::{Config, Login, TOKEN_FORM, is_bootstrap_token};
 use crate::model::secret::{MASK, Secrets};
 use crate::model::version::Version;
@@ -44,6 +45,9 @@ pub struct Facts {
     /// What is known of containerd's config beyond its files.
     #[serde(skip_serializing_if = "crate::containerd::Observed::is_empty")]
     pub containerd: crate::containerd::Observed,
+    /// What the machine has of the config's components.
+    #[serde(skip_serializing_if = "components::Observed::is_empty")]
+    pub components: components::Observed,
     /// Directories that kubelet's arguments name, and that do not exist.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub missing_directories: BTreeSet<String>,
@@ -91,6 +95,12 @@ impl Facts {
     /// Whether the machine is in a warm pool, where it is prepared but must not join the cluster yet.
     pub fn is_warming(&self) -> bool {
         self.instance.as_ref().is_some_and(Instance::is_in_warm_pool)
+    }
+
+    /// Whether the current generation has a build of this component.
+    pub fn has_applied(&self, component: Component) -> bool {
+        let mut builds = self.applied.iter().flat_map(|applied| &applied.components);
+        builds.any(|build| build.component == component)
     }
 
     /// The facts as JSON, with the secrets in files masked.

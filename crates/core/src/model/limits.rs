@@ -22,10 +22,23 @@ pub const METADATA_REPLY: Limit = Limit { what: "a metadata reply", bytes: MIB }
 pub const REGISTRY_REPLY: Limit = Limit { what: "a registry or container runtime reply", bytes: 4 * MIB };
 pub const API_REPLY: Limit = Limit { what: "a Kubernetes or AWS API reply", bytes: 32 * MIB };
 pub const HEALTH_REPLY: Limit = Limit { what: "a health reply", bytes: 64 * KIB };
+pub const COMPONENT: Limit = Limit { what: "a component or an image's layer, packed or unpacked", bytes: 1024 * MIB };
+pub const CHECKSUMS: Limit = Limit { what: "a checksum file", bytes: MIB };
 
 /// Every bound on a size, for the manual.
-pub const SIZES: [&Limit; 9] =
-    [&CONFIG, &HOST_FILE, &MANIFEST, &STATE, &LOG, &METADATA_REPLY, &REGISTRY_REPLY, &API_REPLY, &HEALTH_REPLY];
+pub const SIZES: [&Limit; 11] = [
+    &CONFIG,
+    &HOST_FILE,
+    &MANIFEST,
+    &STATE,
+    &LOG,
+    &METADATA_REPLY,
+    &REGISTRY_REPLY,
+    &API_REPLY,
+    &HEALTH_REPLY,
+    &COMPONENT,
+    &CHECKSUMS,
+];
 
 // `COUNTS` says what each of these counts.
 pub const NESTING: usize = 64;
@@ -36,9 +49,10 @@ pub const KEY_BYTES: usize = 1024;
 pub const MANIFEST_NODES: usize = 8_000_000;
 pub const YAML_NODES: usize = 250_000;
 pub const EXPRESSION_BYTES: usize = 500;
+pub const ARCHIVE_MEMBERS: usize = 1000;
 
 /// Every bound on a count, with what it counts, for the manual.
-pub const COUNTS: [(usize, &str); 8] = [
+pub const COUNTS: [(usize, &str); 9] = [
     (NESTING, "Levels of tables, maps and lists in TOML and YAML, and multipart sections in MIME."),
     (WRAPPING, "Layers of base64, gzip and MIME around a config."),
     (PARTS, "MIME parts, or YAML documents, in one config source."),
@@ -50,6 +64,7 @@ pub const COUNTS: [(usize, &str); 8] = [
         EXPRESSION_BYTES,
         "Bytes in kubelet.max-pods-expression, which may hold 24 brackets, 3 of them for lists or maps.",
     ),
+    (ARCHIVE_MEMBERS, "Entries in a component's archive."),
 ];
 
 impl Limit {

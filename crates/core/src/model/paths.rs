@@ -24,6 +24,8 @@ pub const CA: &str = "/etc/kubernetes/pki/ca.crt";
 pub const WRAPPER: &str = "/usr/lib/coreos/kubelet-wrapper";
 
 // The container runtime's files, and the kernel's settings.
+pub const CONTAINERD_UNIT: &str = "/etc/systemd/system/containerd.service";
+pub const CONTAINERD_STATE: &str = "/run/containerd";
 pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 pub const CONTAINERD_HOSTS: &str = "/etc/containerd/certs.d";
 pub const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
@@ -31,6 +33,14 @@ pub const NVIDIA_RUNTIME: &str = "/usr/bin/nvidia-container-runtime";
 pub const SOCI_DATA: &str = "/var/lib/soci-snapshotter-grpc";
 pub const SYSCTL_FILE: &str = "/etc/sysctl.d/99-nodestrap.conf";
 pub const MODULES_FILE: &str = "/etc/modules-load.d/nodestrap.conf";
+
+// The components' programs.
+pub const OPT: &str = "/opt/nodestrap";
+/// Holds a directory for each stored version of a component.
+pub const STORE: &str = "/opt/nodestrap/store";
+/// Holds the links to the current generation's programs, but for the CNI plugins.
+pub const PROGRAMS: &str = "/opt/nodestrap/bin";
+pub const CNI_PLUGINS: &str = "/opt/cni/bin";
 
 // nodestrap's own files.
 pub const STATE_DIR: &str = "/var/lib/nodestrap";

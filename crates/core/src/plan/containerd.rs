@@ -4,6 +4,7 @@ mod base;
 mod driver;
 mod layout;
 mod notes;
+mod programs;
 mod registries;
 mod runtime_spec;
 mod runtimes;
@@ -59,6 +60,9 @@ pub fn plan(inputs: &Inputs, kubelet_settings: &Value, secrets: &Secrets) -> Res
 
     if inputs.uses_containerd() {
         planned.fragment.notes.extend(notes::of_release(inputs));
+        if let Some(settings) = &planned.settings {
+            planned.fragment.notes.extend(programs::check(&config.components, settings));
+        }
         return Ok(planned);
     }
     if !config.images.mirror.is_empty() {
@@ -140,6 +144,9 @@ fn changes(inputs: &Inputs, base: &Base, kubelet_settings: &Value) -> Result<(Ch
         let driver = driver::choose(inputs, base, kubelet_settings)?;
         fragment = runtimes::plan(inputs, base, managed.as_ref(), &driver, spells_out, &mut own);
         fragment.notes.extend(driver.notes);
+        if config.components.has_runtime_program() {
+            programs::plan(&config.components, base, &mut own);
+        }
     }
     registries::plan(config, base, spells_out, &mut own);
 

@@ -3,6 +3,7 @@
 use super::fragment::{KubeletAdditions, PUBLIC, with_header};
 use super::launcher::Launch;
 use super::{Fragment, Inputs, services, size};
+use crate::components::Component;
 use crate::config::Config;
 use crate::model::finding::Code;
 use crate::model::paths;
@@ -40,7 +41,8 @@ pub fn plan(inputs: &Inputs, launch: &Launch, additions: &KubeletAdditions) -> R
     fragment.append(variables.fragment);
 
     let mut wanted_units = launch.wants.clone();
-    if inputs.config.manages_containerd() && inputs.uses_containerd() {
+    let is_containerd_ours = inputs.config.manages_containerd() || inputs.config.components.has(Component::Containerd);
+    if is_containerd_ours && inputs.uses_containerd() {
         wanted_units.push(paths::CONTAINERD);
     }
     // nodestrap creates the hold file for as long as kubelet must not start.

@@ -7,6 +7,7 @@ mod addons;
 mod address;
 mod cloud_files;
 mod command_line;
+mod components;
 mod conflicts;
 mod containerd;
 mod credential_provider;
@@ -36,12 +37,15 @@ pub mod version;
 mod without_facts;
 
 use crate::cloud;
+use crate::components::Wanted;
 use crate::config::Config;
 use crate::facts::Facts;
 use crate::model::error::bad;
 use crate::model::finding::{self, Code, Finding};
 use crate::model::secret::Secrets;
+use crate::unit::service::Files;
 use anyhow::Result;
+use components::Installation;
 pub use containerd::sandbox_in;
 use fragment::{Fragment, PUBLIC, ROOT_ONLY};
 use inputs::Inputs;
@@ -71,6 +75,14 @@ impl PlannedFile {
     }
 }
 
+/// A symbolic link to a program in the store.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlannedLink {
+    pub target: String,
+    /// The units that must restart when the link changes.
+    pub restarts: Vec<String>,
+}
+
 /// How docker or podman fetches kubelet's own image.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ContainerPull {
@@ -83,6 +95,9 @@ pub struct ContainerPull {
 #[derive(Debug, Default)]
 pub struct Plan {
     pub files: BTreeMap<String, PlannedFile>,
+    pub links: BTreeMap<String, PlannedLink>,
+    /// The builds that must be in the store before the links are made.
+    pub components: Vec<Wanted>,
     pub runtime: Runtime,
     /// Why kubelet's identity files must be set aside, if they must.
     pub foreign_credentials: Option<String>,
@@ -117,6 +132,31 @@ impl Plan {
         self.awaiting_join.then(|| Code::AwaitingJoin.found(Code::AwaitingJoin.meaning()))
     }
 
+    /// Whether its links are those of the stored builds, and none rests on what a publisher usually ships.
+    pub fn knows_its_programs(&self, facts: &Facts) -> bool {
+        self.components.iter().all(|wanted| facts.components.stored.contains_key(&wanted.build))
+    }
+
+    /// The machine's `files` as they will be once the planned ones are written.
+    pub fn laid_over(&self, files: &Files) -> Files {
+        let mut files = files.clone();
+        files.extend(self.files.iter().map(|(path, file)| (path.clone(), file.contents.clone())));
+        files
+    }
+
+    /// Takes in the components' files and links, and checks that the rest of the plan lets them run.
+    fn install(&mut self, installation: Installation, facts: &Facts) -> Result<()> {
+        if installation.wanted.is_empty() {
+            return Ok(());
+        }
+        self.include(installation.fragment)?;
+        self.notes.extend(components::check_units(&installation.wanted, &self.laid_over(&facts.files)));
+        self.runtime.components = installation.wanted.iter().map(|wanted| wanted.build.clone()).collect();
+        self.components = installation.wanted;
+        self.links = installation.links;
+        Ok(())
+    }
+
     /// Takes in a fragment's files and notes. Fails if one of its paths is planned already.
     fn include(&mut self, fragment: Fragment) -> Result<()> {
         for (path, file) in fragment.files {
@@ -144,6 +184,9 @@ impl Plan {
 pub fn plan(config: &Config, facts: &Facts) -> Result<Plan> {
     let as_on_fresh_image = cloud::without_bootstrapper_output(config, facts);
     let facts = as_on_fresh_image.as_ref().unwrap_or(facts);
+    let installation = Installation::plan(config, facts)?;
+    let with_components = installation.facts_afterwards(facts);
+    let facts = with_components.as_ref().unwrap_or(facts);
     let inputs = Inputs::new(config, facts)?;
     let mut plan = plan_kubelet_and_containerd(&inputs)?;
 
@@ -153,6 +196,7 @@ pub fn plan(config: &Config, facts: &Facts) -> Result<Plan> {
     plan.include(addons::plan(&inputs)?)?;
     plan.include(mirrors::plan(config, facts)?)?;
     plan.include(plan_environments(config, facts, &plan)?)?;
+    plan.install(installation, facts)?;
     plan.protect_secrets();
     // These come after the secrets are protected, since services that are not root must read them.
     plan.include(services::plan_dns(&config.dns))?;
@@ -169,8 +213,7 @@ fn plan_environments(config: &Config, facts: &Facts, plan: &Plan) -> Result<Frag
     size::check_variables(config)?;
     let mut fragment = services::plan_environments(config);
     if !config.environment.is_empty() {
-        let mut files = fragment.laid_over(&facts.files);
-        files.extend(plan.files.iter().map(|(path, file)| (path.clone(), file.contents.clone())));
+        let files = plan.laid_over(&fragment.laid_over(&facts.files));
         fragment.notes.extend(environment::check(config, &files));
     }
     Ok(fragment)

@@ -1,6 +1,7 @@
 //! What a kubelet unit and config mean for those who start, watch and diagnose the node.
 
 use super::{effective_config, labels, node, setting, version};
+use crate::components::{Build, Component};
 use crate::config::{Config, Storage};
 use crate::facts::{Applied, Facts, Host};
 use crate::model::args::Args;
@@ -51,11 +52,18 @@ pub struct Runtime {
     /// Whether the generation's files hold the settings of nodestrap's own services, if there are any. The first
     /// release kept none.
     pub records_services: bool,
+    /// The stored builds that the generation's links lead to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub components: Vec<Build>,
 }
 
 impl Runtime {
     pub fn cert_dir(&self) -> &str {
         self.cert_dir.as_deref().unwrap_or(paths::KUBELET_CERTS)
+    }
+
+    pub fn build_of(&self, component: Component) -> Option<&Build> {
+        self.components.iter().find(|build| build.component == component)
     }
 
     /// What a later plan takes over from the generation that has this runtime.
@@ -66,6 +74,7 @@ impl Runtime {
             assumed_kubelet_minor: self.assumed_kubelet_minor,
             taints: self.taints.clone(),
             prepares_join: self.prepares_join,
+            components: self.components.clone(),
         }
     }
 

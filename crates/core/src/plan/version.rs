@@ -1,6 +1,7 @@
 //! Which kubelet and containerd the plan is for.
 
 use super::Inputs;
+use crate::components::Component;
 use crate::config::Config;
 use crate::facts::Facts;
 pub use crate::kubelet::NEWEST;
@@ -20,7 +21,9 @@ const IMAGE_REMEDY: &str = "Set kubelet.version to that of the kubelet in kubele
 /// The first kubelet that speaks version 1 of CRI, and the first that speaks no other.
 const KUBELET_WITH_CRI_V1: u32 = 23;
 const KUBELET_WITH_ONLY_CRI_V1: u32 = 26;
-/// The same for containerd.
+/// The first kubelet that is announced to exit on a runtime that cannot tell its cgroup driver, as containerd 1 cannot.
+const KUBELET_WITHOUT_CONTAINERD_1: u32 = 38;
+/// The first containerd that speaks version 1 of CRI, and the first that speaks no other.
 const CONTAINERD_WITH_CRI_V1: Version = Version::new(1, 6, 0);
 const CONTAINERD_WITH_ONLY_CRI_V1: Version = Version::new(2, 0, 0);
 
@@ -51,7 +54,12 @@ pub fn check(inputs: &Inputs) -> Result<Vec<Finding>> {
     let mut notes = Vec::new();
     notes.extend(check_kubelet(inputs)?);
     notes.extend(check_containerd(inputs)?);
-    notes.extend(check_common_protocol(inputs));
+    if let (Some(kubelet), Some(containerd), true) =
+        (inputs.version, inputs.containerd_version, inputs.uses_containerd())
+    {
+        check_components(inputs.config, kubelet, containerd)?;
+        notes.extend(check_common_protocol(kubelet, containerd));
+    }
     Ok(notes)
 }
 
@@ -60,7 +68,9 @@ fn check_kubelet(inputs: &Inputs) -> Result<Option<Finding>> {
     let Some(version) = inputs.version else { return unknown_kubelet(inputs).map(Some) };
     if version.major != 1 || version.minor < OLDEST {
         let why = format!("kubelet {version} is not supported; use 1.{OLDEST} to 1.{NEWEST}");
-        return Err(config.wrong("kubelet.version", why));
+        let key =
+            if config.components.has(Component::Kubelet) { "components.kubelet.version" } else { "kubelet.version" };
+        return Err(config.wrong(key, why));
     }
     if config.kubelet_version().is_none() && facts.host.kubelet_version.is_none() {
         return Ok(Some(kept_from_generation(facts, "kubelet", version)));
@@ -107,13 +117,23 @@ fn check_containerd(inputs: &Inputs) -> Result<Option<Finding>> {
     }
 }
 
+/// Refuses a config that installs a kubelet or a containerd which cannot work with the other. Unlike a program that the
+/// machine has, that cannot be mended by anything that is installed later.
+pub fn check_components(config: &Config, kubelet: Version, containerd: Version) -> Result<()> {
+    let installed = [Component::Containerd, Component::Kubelet].into_iter().find(|one| config.components.has(*one));
+    let Some(component) = installed else { return Ok(()) };
+    let why = if let Some(finding) = check_common_protocol(kubelet, containerd) {
+        format!("{}. {}", finding.summary, finding.remedy.trim_end_matches('.'))
+    } else if kubelet.minor >= KUBELET_WITHOUT_CONTAINERD_1 && containerd.major < 2 {
+        format!("kubelet {kubelet} refuses containerd {containerd}; use containerd 2")
+    } else {
+        return Ok(());
+    };
+    Err(config.wrong(&component.key("version"), why))
+}
+
 /// An error if kubelet and containerd have no version of CRI in common.
-fn check_common_protocol(inputs: &Inputs) -> Option<Finding> {
-    let kubelet = inputs.version?;
-    let containerd = inputs.containerd_version?;
-    if !inputs.uses_containerd() {
-        return None;
-    }
+fn check_common_protocol(kubelet: Version, containerd: Version) -> Option<Finding> {
     let remedy = if kubelet.minor >= KUBELET_WITH_ONLY_CRI_V1 && containerd < CONTAINERD_WITH_CRI_V1 {
         "Install containerd 1.6 or later."
     } else if kubelet.minor < KUBELET_WITH_CRI_V1 && containerd >= CONTAINERD_WITH_ONLY_CRI_V1 {

@@ -1,9 +1,10 @@
 //! What can be said of a config away from any machine.
 
 use super::flags::{self, Word};
-use super::{Inputs, command_line, fields, kubelet_config, node, size, startup};
+use super::{Inputs, command_line, fields, kubelet_config, node, size, startup, version};
 use crate::cloud;
-use crate::config::{Config, Trust};
+use crate::components::{ARCHITECTURES, Component, Wanted};
+use crate::config::{Config, Hashes, Supply, Trust};
 use crate::kubelet::{self, Kind};
 use crate::model::fault::Faults;
 use crate::model::finding::{Code, Finding};
@@ -42,6 +43,7 @@ pub fn check_without_facts(config: &Config, version_checks: VersionChecks) -> Re
     faults.check(size::check_arguments(config, &config.kubelet.args));
     faults.check(size::check_variables(config));
     faults.check(cloud::check_machine_fields(config));
+    faults.check(check_components(config));
     faults.into_result()?;
 
     if version_checks == VersionChecks::Now {
@@ -49,6 +51,23 @@ pub fn check_without_facts(config: &Config, version_checks: VersionChecks) -> Re
         notes.extend(broken_rules(config).unwrap_or_default());
     }
     Ok(notes)
+}
+
+/// Refuses a component that is pinned for no architecture, and a pair of them that cannot work together.
+fn check_components(config: &Config) -> Result<()> {
+    let mut faults = Faults::default();
+    for choice in config.components.choices.values() {
+        let pinned_arch = match &choice.supply {
+            Supply::File { hashes: Hashes::ByArch(hashes), .. } => hashes.keys().next().copied(),
+            _ => None,
+        };
+        faults.check(Wanted::of(config, choice, pinned_arch.unwrap_or(ARCHITECTURES[0])));
+    }
+    let version_of = |component| config.components.version_of(component);
+    if let (Some(kubelet), Some(containerd)) = (version_of(Component::Kubelet), version_of(Component::Containerd)) {
+        faults.check(version::check_components(config, kubelet, containerd));
+    }
+    faults.into_result()
 }
 
 /// The warnings that came up while the config's sources were read.

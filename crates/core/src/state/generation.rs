@@ -1,6 +1,7 @@
 //! A generation: the files that one `apply` or `rollback` put in place, and what came of them.
 
 use super::{Entries, Entry};
+use crate::components::Component;
 use crate::plan::Runtime;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -78,12 +79,18 @@ impl Generation {
     }
 
     /// The version of the nodestrap that made it, and those of the programs that it was planned for, where known.
-    pub fn versions(&self) -> [(&'static str, Option<String>); 3] {
-        [
+    pub fn versions(&self) -> Vec<(&'static str, Option<String>)> {
+        let mut versions = vec![
             ("nodestrap", self.nodestrap_version.clone()),
             ("kubelet", self.runtime.kubelet_version.map(String::from)),
             ("containerd", self.runtime.containerd_version.map(String::from)),
-        ]
+        ];
+        for build in &self.runtime.components {
+            if !matches!(build.component, Component::Kubelet | Component::Containerd) {
+                versions.push((build.component.name(), Some(build.version.clone())));
+            }
+        }
+        versions
     }
 
     /// The generation as `history` prints it: without its files, which hold secrets.
@@ -98,7 +105,7 @@ impl Generation {
             "verdict": self.outcome,
             "reason": self.reason,
             "restores": self.restores,
-            "versions": BTreeMap::from(self.versions()),
+            "versions": BTreeMap::from_iter(self.versions()),
         })
     }
 }

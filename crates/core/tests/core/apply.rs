@@ -106,7 +106,7 @@ pub fn generation(number: u64, text: &str, outcome: Outcome) -> Generation {
 }
 
 /// A state with these generations, numbered from 1. The last is current.
-fn state_of(history: &[(&str, Outcome)]) -> State {
+pub fn state_of(history: &[(&str, Outcome)]) -> State {
     let mut state = State::empty();
     for (number, &(text, outcome)) in (1..).zip(history) {
         state.generations.push(generation(number, text, outcome));
@@ -135,7 +135,7 @@ fn finding_in(error: anyhow::Error) -> Finding {
 }
 
 /// The settings of a property test: the same cases on every run.
-fn seeded() -> proptest::test_runner::Config {
+pub fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
     proptest::test_runner::Config { cases: 512, rng_seed, failure_persistence: None, ..Default::default() }
 }

@@ -6,6 +6,7 @@
 mod agent;
 mod apply;
 mod cloud;
+mod components;
 mod config;
 mod diagnose;
 mod fleet;

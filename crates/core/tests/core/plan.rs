@@ -3,6 +3,7 @@
 mod access;
 mod cases;
 mod changes;
+mod components;
 mod containerd;
 mod eks;
 mod eks_image;

@@ -3,6 +3,7 @@
 //! Whatever can be refused from the config alone is refused here, before any fact about the machine is known.
 
 pub mod cluster;
+pub mod components;
 pub mod environment;
 pub mod host;
 mod images;
@@ -13,6 +14,7 @@ pub mod values;
 use super::services::Labeler;
 use super::{Origins, key_path, keys};
 use crate::cloud::ManagedCluster;
+use crate::components::{Component, ECR_PROVIDER};
 use crate::image::Resolver;
 use crate::model::fault::Faults;
 use crate::model::proxy_env::Environment;
@@ -20,6 +22,7 @@ use crate::model::secret::{MASK, Secrets};
 use crate::model::version::Version;
 use anyhow::Result;
 use cluster::{Cluster, Login};
+use components::Components;
 use host::Dns;
 use kubelet::Kubelet;
 use services::{Agent, Proxy, Services};
@@ -31,6 +34,7 @@ pub struct Config {
     pub cluster: Option<Cluster>,
     pub cloud: keys::Cloud,
     pub node: keys::Node,
+    pub components: Components,
     pub kubelet: Kubelet,
     pub containerd: keys::Containerd,
     pub images: keys::Images,
@@ -63,6 +67,7 @@ impl Config {
         let mut faults = Faults::default();
         faults.check(refuse_masked_secrets(origins));
         let cluster = raw.cluster.as_ref().and_then(|table| faults.check(Cluster::parse(table, origins)));
+        let components = Components::parse(&raw, &mut faults);
         let kubelet = Kubelet::parse(&raw.kubelet, origins, &mut faults);
         faults.check(environment::check_variables(&raw));
         faults.check(images::check(&raw.images, origins));
@@ -72,8 +77,9 @@ impl Config {
         faults.check(host::check_storage(&raw.storage, origins));
         let Services { proxy, agent } = faults.check(Services::parse(&raw)).unwrap_or_default();
 
-        let config = Self {
+        let mut config = Self {
             cluster,
+            components,
             cloud: raw.cloud,
             node: raw.node,
             kubelet,
@@ -89,7 +95,22 @@ impl Config {
             labeler: raw.labeler,
             origins: raw.origins,
         };
+        config.take_over_from_components();
         (config, faults)
+    }
+
+    /// Fills in the keys that a component decides, so that later code need not ask where a program comes from.
+    fn take_over_from_components(&mut self) {
+        if let Some(version) = self.components.version_of(Component::Kubelet) {
+            self.kubelet.version = Some(version);
+            self.kubelet.path = Some(Component::Kubelet.link("kubelet"));
+        }
+        if let Some(version) = self.components.version_of(Component::Containerd) {
+            self.containerd.version = Some(version);
+        }
+        if self.components.has(Component::CredentialProvider) {
+            self.kubelet.ecr_credential_provider = Some(Component::CredentialProvider.link(ECR_PROVIDER));
+        }
     }
 
     /// Where a key was set, and the key: the start of a message about it.
@@ -116,11 +137,12 @@ impl Config {
     }
 
     /// Whether nodestrap writes containerd's config. Without `containerd.manage`, it does for a node that it joins to
-    /// a cluster, and where the user gives settings for containerd or mirrors.
+    /// a cluster, and where the user gives settings for containerd, mirrors, or one of the programs that it names.
     pub fn manages_containerd(&self) -> bool {
         // Only a table that the user wrote has an origin.
         let has_containerd_table = self.origins.of("containerd").is_some();
-        let is_needed = self.cluster.is_some() || has_containerd_table || !self.images.mirror.is_empty();
+        let has_settings = has_containerd_table || !self.images.mirror.is_empty();
+        let is_needed = self.cluster.is_some() || has_settings || self.components.has_runtime_program();
         self.containerd.manage.unwrap_or(is_needed)
     }
 

@@ -81,6 +81,18 @@ codes! {
     StorageFailed "storage-failed" Error
         "The instance-store disks could not be prepared."
         "Install mdadm and xfsprogs; if a disk holds data that can go, run `wipefs -a` on it and zero its first MiB with dd.";
+    DownloadFailed "download-failed" Error
+        "A component could not be downloaded from any mirror or from its own URL."
+        "Check its version and URL, components.mirrors, and the machine's DNS, proxy and CAs.";
+    HashMismatch "hash-mismatch" Error
+        "A download is not the file that the config pins, so it was thrown away."
+        "If you changed the version, run `nodestrap components pin` for its hash; otherwise the mirror has another file.";
+    ComponentUnusable "component-unusable" Error
+        "A component has the pinned hash, but is not what this machine can run, so it was not installed."
+        "Correct its version, URL and hash in [components].";
+    ComponentMissing "component-missing" Error
+        "A component that a generation needs is not in the store, or is damaged there."
+        "Run `nodestrap apply`, or `nodestrap components fetch` with a config that names that version.";
     SwapOn "swap-on" Error
         "Swap is on, and kubelet refuses to run with it."
         "Run `swapoff -a` and take swap out of /etc/fstab, or set kubelet.config.failSwapOn = false.";
@@ -104,7 +116,7 @@ codes! {
         "Run `systemctl unmask` on it and apply again.";
     ProgramMissing "program-missing" Error
         "A program that the node needs is not installed."
-        "Install it, or name it in kubelet.path.";
+        "Install it, add it to [components], or name it in kubelet.path.";
     ProgramUnusable "program-unusable" Error
         "A program that the node needs is there, but cannot be executed."
         "Install a build for this machine, and make it executable.";
@@ -321,6 +333,9 @@ codes! {
     ModuleMissing "module-missing" Warning
         "A kernel module that pod networking or storage needs is not loaded."
         "Run `nodestrap apply`, or `modprobe` it.";
+    PackageMissing "package-missing" Warning
+        "A tool that the node needs from its distribution is not installed."
+        "Install the package that the message names.";
     SysctlWrong "sysctl-wrong" Warning
         "A kernel setting that the node needs is not in force."
         "Run `nodestrap apply`, and look in /etc/sysctl.d for a file that sets it back.";
@@ -389,6 +404,9 @@ codes! {
         "";
     CredentialsKept "credentials-kept" Info
         "kubelet has a certificate for this cluster already, so it needs no bootstrap token."
+        "";
+    ComponentTakesOver "component-takes-over" Info
+        "A component is used in place of a program that the machine has from elsewhere."
         "";
     Applied "applied" Info
         "`apply` reached its goal."

@@ -37,7 +37,8 @@ pub fn check(inputs: &Inputs) -> Vec<Finding> {
         findings.push(finding.remedy("Run `systemctl unmask containerd.service` and apply again."));
     } else if !unit.exists && inputs.uses_containerd() {
         let finding = Code::UnitMissing.found("containerd.service does not exist");
-        findings.push(finding.remedy("Install containerd, or set containerd.manage = false."));
+        findings
+            .push(finding.remedy("Install containerd, add [components.containerd], or set containerd.manage = false."));
     }
     if !reads_managed_file(inputs.config, inputs.facts) {
         let path = model::main_file(&unit);

@@ -141,6 +141,8 @@ fn every_failure_is_retried_but_those_that_need_a_person() {
         Code::StateDamaged,
         Code::StateNewer,
         Code::NodeadmEnabled,
+        Code::HashMismatch,
+        Code::ComponentUnusable,
     ];
     for &code in Code::ALL {
         assert_eq!(is_worth_retrying(code), !needs_a_person.contains(&code), "{code:?}");
