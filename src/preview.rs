@@ -2,12 +2,13 @@
 
 mod comparison;
 
-use crate::doctor::foresight;
+use crate::doctor::cost::{self, Planned};
+use crate::doctor::foresight::{self, Running};
 use crate::facts::FactGatherer;
 use crate::{report, state};
 use anyhow::Result;
 use nodestrap_core::apply::admission::{Invocation, admit};
-use nodestrap_core::apply::{changes::Change, proposal::Proposal};
+use nodestrap_core::apply::{changes::Change, proposal::Proposal, upgrade::Upgrade};
 use nodestrap_core::comparison::ChangedSetting;
 use nodestrap_core::components::{Build, Switch};
 use nodestrap_core::config::Config;
@@ -29,6 +30,9 @@ pub struct Preview {
     pub restarts: BTreeSet<String>,
     /// The components that are installed, replaced, removed or downloaded.
     pub components: Vec<Switch>,
+    /// What happens to the running pods.
+    #[serde(rename = "drain", serialize_with = "serialize_drain")]
+    pub upgrade: Upgrade,
     /// Paths that this user may not read, or whose planned contents rest on such a path.
     pub not_compared: BTreeSet<String>,
     pub findings: Vec<Finding>,
@@ -42,6 +46,10 @@ pub struct Preview {
     pub kubelet_config: Value,
     /// The main settings of containerd that will be in force. Null if those are not known.
     pub containerd: Value,
+}
+
+fn serialize_drain<S: serde::Serializer>(upgrade: &Upgrade, serializer: S) -> Result<S::Ok, S::Error> {
+    upgrade.json().serialize(serializer)
 }
 
 /// One file's change, ready to print.
@@ -72,15 +80,21 @@ impl Preview {
         let root = &gatherer.root;
         let (facts, plan) = gatherer.plan(config, &state).await?;
         let mut proposal = state::changes::propose(root, &state, config, &facts, &plan)?;
+        let planned = Planned { root, state: &state, config, facts: &facts, plan: &plan };
+        let mut running = Running::default();
         if !gatherer.has_recorded_facts() {
-            foresight::add_to(&mut proposal, root, &state, &facts, &plan).await;
+            running = Running::read_if_possible(root).await;
+            foresight::add_to(&mut proposal, root, &state, &facts, &plan, &running);
+            let misfit = cost::check_skew(&proposal, planned).await;
+            proposal.notes.extend(misfit);
         }
+        cost::add_to(&mut proposal, planned, &running)?;
         let invocation = Invocation { is_live: root.is_live(), ..Invocation::default() };
         let refusal = admit(&proposal, &state, invocation).err().map(report::masked);
 
         let in_place = facts.applied.as_ref().map_or(&[][..], |applied| &applied.components);
         let components = Switch::between(in_place, &plan.components, &facts);
-        let Proposal { changes, mut notes, .. } = proposal;
+        let Proposal { changes, mut notes, upgrade, .. } = proposal;
         not_compared.extend(changes.not_compared);
         not_compared.extend(facts.unreadable);
         not_compared.extend(plan.uncertain.iter().cloned());
@@ -90,6 +104,7 @@ impl Preview {
 
         let mut credentials = plan.runtime.identity();
         credentials.retain(|path| !plan.files.contains_key(path));
+        credentials.extend(changes.checkpoints.keys().cloned());
         let compared = changes.list.iter().filter(|change| !not_compared.contains(&change.path));
         let shown = compared.map(|change| show(change, &credentials)).collect();
         let findings = without_secrets(notes);
@@ -98,6 +113,7 @@ impl Preview {
         Ok(Self {
             changes: shown,
             components,
+            upgrade,
             restarts,
             not_compared,
             findings,
@@ -132,7 +148,7 @@ fn without_secrets(findings: Vec<Finding>) -> Vec<Finding> {
     findings.into_iter().map(report::masked).collect()
 }
 
-/// `credentials` are the paths of kubelet's own keys. They are set aside rather than removed, and never shown.
+/// `credentials` are the paths of kubelet's own keys and checkpoints. They are set aside rather than removed, and never shown.
 pub fn show(change: &Change, credentials: &[String]) -> Shown {
     let Change { path, before, after, drifted } = change;
     let is_credential = credentials.contains(path);

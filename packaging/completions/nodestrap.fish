@@ -78,7 +78,7 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l facts -d '
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l simulate -d 'Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l output -d 'The format of results and failures on standard output' -r -f -a "text\t''
 json\t''"
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l force -d 'Apply a config that was rolled back before, or move a joined node to an API server that does not take it yet'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l force -d 'Apply a config that was rolled back before, or one whose address, login or kubelet the API server does not take'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l boot -d 'As nodestrap.service runs it: keep trying, and meanwhile start kubelet from the files in place'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -l strict -d 'For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand apply" -s h -l help -d 'Print help'

@@ -5,9 +5,10 @@ use super::Agent;
 use crate::kube::{self, MANAGER};
 use crate::net::{NoAnswer, within};
 use crate::service::{Backoff, FailureLog};
+use crate::state;
 use anyhow::{Context, Result};
 use nodestrap_core::agent::node::{self, Goal, NodePatch, Part};
-use nodestrap_core::agent::policy::Want;
+use nodestrap_core::agent::{policy::Want, upgrade_cordon};
 use nodestrap_core::kube::Node;
 use std::time::Duration;
 
@@ -84,6 +85,8 @@ impl Agent<'_> {
             want,
             exclude_from_load_balancers: self.config.agent.exclude_from_load_balancers,
             manager: MANAGER,
+            // This is looked at after the Node, since a change holds the lock for longer than its cordon.
+            is_change_over: upgrade_cordon::is_recorded(&current) && state::is_at_rest(self.root),
         };
         let Some(patch) = node::patch(&current, &goal) else { return Ok(()) };
         let label_parts = node::label_parts(&current, &goal);

@@ -1,20 +1,22 @@
 //! Makes the running machine take up changed files. Apply, rollback, reset and recovery all come through `activate`,
 //! so the same change restarts the same units whichever of them made it.
 
-use super::health::{self, UnitWatch};
-use super::progress::Progress;
+use super::health::{self, UnitFailure, UnitWatch};
+use super::{pods, progress::Progress};
 use crate::fetch::pull;
 use crate::host::files::Root;
 use crate::host::systemd::{Job, Systemd};
 use crate::report;
 use crate::service::supervisor;
+use crate::state::tree;
 use anyhow::Result;
 use jiff::Timestamp;
 use nodestrap_core::apply::units::{self, Notification};
-use nodestrap_core::apply::verdict::Step;
+use nodestrap_core::apply::{upgrade, verdict::Step};
 use nodestrap_core::config::{Apply, Config};
 use nodestrap_core::model::{finding::Code, paths};
 use nodestrap_core::plan::{Plan, Runtime};
+use nodestrap_core::state::Entry;
 use std::{collections::BTreeSet, time::Duration};
 
 /// How long to wait for the unit that loads kernel modules, the only notified unit that is waited for.
@@ -42,6 +44,8 @@ pub struct Startup<'a> {
     pub waits: bool,
     /// The config and plan whose images are pulled. A rollback has none: its images were there when it last ran.
     pub images: Option<(&'a Config, &'a Plan)>,
+    /// kubelet's checkpoint files, if they may be removed should it exit on one. The pending change has saved them.
+    pub expendable_checkpoints: &'a [String],
 }
 
 impl<'a> Activation<'a> {
@@ -212,6 +216,21 @@ async fn start_kubelet(systemd: &Systemd, job: Job, startup: &Startup<'_>) -> Re
         startup.progress.kubelet_started_at.set(Some(Timestamp::now()));
     }
     startup.progress.waiting_for("kubelet to be healthy");
+    let Err(error) = run_kubelet(systemd, job, startup).await else { return Ok(()) };
+    let is_about_checkpoint =
+        error.downcast_ref().is_some_and(|UnitFailure(cause)| upgrade::is_about_checkpoint(cause));
+    if !is_about_checkpoint || startup.expendable_checkpoints.is_empty() {
+        return Err(error);
+    }
+
+    tracing::warn!("kubelet's checkpoint files are set aside, since it exits on one: {}", report::describe(&error));
+    pods::stop_kubelet(systemd).await?;
+    let removals = startup.expendable_checkpoints.iter().map(|path| (path.clone(), Entry::Absent));
+    tree::write(&Root::default(), &removals.collect())?;
+    run_kubelet(systemd, Job::Start, startup).await
+}
+
+async fn run_kubelet(systemd: &Systemd, job: Job, startup: &Startup<'_>) -> Result<()> {
     let watch = UnitWatch::start(systemd, paths::KUBELET, job, startup.limits).await?;
     // `apply.count = 0` turns the health check off.
     if startup.waits && startup.limits.count > 0 {

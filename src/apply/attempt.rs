@@ -1,9 +1,10 @@
 //! One try at `apply`: picks up from the last run, plans, refuses what cannot work, switches, and follows the node.
 
-use super::{Options, follow, progress::Progress, recovery, storage, switch::Switch};
+use super::{Options, drain, follow, progress::Progress, recovery, storage, switch::Switch};
 use crate::components;
 use crate::doctor::{
     containerd,
+    cost::{self, Planned},
     foresight::{self, Running},
 };
 use crate::facts::FactGatherer;
@@ -23,6 +24,7 @@ use nodestrap_core::model::{error::bad, secret::MASK};
 use nodestrap_core::plan::{self, Plan};
 use nodestrap_core::state::{FILE as STATE_FILE, Machine, State, hold::Hold};
 use std::collections::BTreeSet;
+use tokio::sync::OnceCell;
 
 /// How a try ended that did not fail.
 pub enum Conclusion {
@@ -97,13 +99,16 @@ impl<'a> Attempt<'a> {
         if self.progress.has_reached(Step::Files) {
             self.changed = paths_to_change;
         }
+        let mut uncordoned = Ok(());
         if switched.is_ok() {
+            uncordoned = drain::uncordon(root).await;
             components::prune::after_change(root, &store.state).await;
         }
         // The rest only watches, so another run need not wait for the lock.
         drop(store);
 
         let mut waiting_for = switched?;
+        uncordoned?;
         if systemd.is_some() {
             waiting_for = self.follow_and_pull(&config, &plan, waiting_for).await?;
         }
@@ -171,12 +176,18 @@ impl<'a> Attempt<'a> {
             Invocation { is_live: root.is_live(), is_forced: self.options.force, is_unattended: self.options.boot };
         let no_state = State::default();
         let mut has_new_disks = false;
+        // The cluster is asked only once, however often the plan is made.
+        let skew = OnceCell::new();
         let mut store_directories = BTreeSet::new();
         loop {
             let state = store.as_ref().map_or(&no_state, |store| &store.state);
             let ((facts, plan), running) = tokio::try_join!(self.plan(config, state), Running::read(systemd))?;
             let mut proposal = changes::propose(root, state, config, &facts, &plan)?;
-            foresight::add_running(&mut proposal, root, state, &facts, &plan, &running);
+            foresight::add_to(&mut proposal, root, state, &facts, &plan, &running);
+            let planned = Planned { root, state, config, facts: &facts, plan: &plan };
+            let misfit = skew.get_or_init(|| self.check_skew(&proposal, planned)).await.clone();
+            proposal.notes.extend(misfit);
+            cost::add_to(&mut proposal, planned, &running)?;
             let here = &proposal.generation.machine;
             // A hold keeps kubelet from starting. If this is the instance that the files in place were made for, they
             // may run even if the new config is refused, so their holds are lifted before admission.
@@ -220,6 +231,16 @@ impl<'a> Attempt<'a> {
             }
             return Ok(Admitted { store: locked, facts, plan, proposal });
         }
+    }
+
+    /// Why the cluster would not take the planned kubelet. With `--force` that is only a warning.
+    async fn check_skew(&self, proposal: &Proposal, planned: Planned<'_>) -> Option<Finding> {
+        // Recorded facts are those of another machine, whose cluster this one need not reach.
+        if self.gatherer.has_recorded_facts() {
+            return None;
+        }
+        let misfit = cost::check_skew(proposal, planned).await?;
+        Some(if self.options.force { misfit.severity(Severity::Warning) } else { misfit })
     }
 
     /// Gathers the facts, from the cloud and the machine side by side, and plans from them.

@@ -4,14 +4,13 @@ use super::follow::PLUGIN_LIMIT;
 use super::health;
 use super::proof::{Proof, RuntimeProof, runtime_faults};
 use super::switch::Switch;
-use crate::doctor::{api, foresight, kubelet_setup};
+use crate::doctor::{api, cost::login_after, foresight, kubelet_setup};
 use crate::facts::host;
 use crate::host::{cri::Cri, files::Root, systemd::Systemd};
-use crate::state::tree;
 use anyhow::Result;
 use futures_util::future::join_all;
 use nodestrap_core::apply::baseline::{self, DEFAULT_HANDLER};
-use nodestrap_core::apply::login::{self, Disk, Login};
+use nodestrap_core::apply::login::{self, Login};
 use nodestrap_core::apply::{failure, proposal::Proposal, verdict::Step};
 use nodestrap_core::kube::Node;
 use nodestrap_core::model::finding::{Code, Finding};
@@ -99,11 +98,6 @@ pub async fn standing_now(root: &Root, systemd: &Systemd, runtime: &Runtime) -> 
 /// The login that kubelet has for itself, which it has only once it has joined.
 pub fn own_login(root: &Root, runtime: &Runtime) -> Option<Login> {
     login_after(root, runtime, &Entries::new()).filter(|login| !login.is_bootstrap)
-}
-
-fn login_after(root: &Root, runtime: &Runtime, writes: &Entries) -> Option<Login> {
-    let read = |path: &str| tree::read(root, path).map(Some);
-    Login::of(runtime, Disk { writes, read: &read })
 }
 
 /// Tries a login, and again if it gets no answer: one lost connection must not decide a change.

@@ -9,7 +9,8 @@ use crate::net::within;
 use crate::report;
 use crate::service::supervisor;
 use anyhow::Result;
-use nodestrap_core::apply::{Wait, baseline::Freshness, verdict::Step};
+use nodestrap_core::apply::baseline::{self, Freshness};
+use nodestrap_core::apply::{Wait, verdict::Step};
 use nodestrap_core::diagnose::registration;
 use nodestrap_core::kube::Node;
 use nodestrap_core::model::finding::{Code, Finding, Severity};
@@ -76,6 +77,8 @@ pub struct Follower<'a> {
     boot_id: String,
     /// None if this run has left kubelet running, so that its last report stands.
     freshness: Option<RefCell<Freshness>>,
+    /// Tells that the Node last showed another version than a component's, if it did.
+    other_version: RefCell<Option<String>>,
 }
 
 impl<'a> Follower<'a> {
@@ -83,7 +86,15 @@ impl<'a> Follower<'a> {
     pub fn new(root: &'a Root, runtime: &'a Runtime, progress: &'a Progress) -> Option<Self> {
         let client = Kube::as_kubelet(Source::File(runtime.kubeconfig.clone()?), root, &runtime.proxies);
         let freshness = progress.kubelet_started_at.get().map(|time| RefCell::new(Freshness::since(time)));
-        Some(Self { root, runtime, progress, client, boot_id: host::boot_id(root), freshness })
+        Some(Self {
+            root,
+            runtime,
+            progress,
+            client,
+            boot_id: host::boot_id(root),
+            freshness,
+            other_version: RefCell::default(),
+        })
     }
 
     /// Takes one short look at the Node.
@@ -109,6 +120,10 @@ impl<'a> Follower<'a> {
         self.progress.reach(Step::Credentials);
         // After a reboot or a restart the Node still shows what the last kubelet reported, which proves nothing.
         if node.status.node_info.boot_id != self.boot_id || !self.is_from_running_kubelet(&node).await {
+            return;
+        }
+        self.other_version.replace(baseline::other_version_on(&node, self.runtime));
+        if self.other_version.borrow().is_some() {
             return;
         }
         self.progress.reach(Step::Registered);
@@ -187,6 +202,11 @@ impl<'a> Follower<'a> {
     async fn why_timed_out(&self, target: Step, limit: Duration) -> Finding {
         if let Some(obstacle) = self.obstacle().await {
             return obstacle;
+        }
+        if let Some(summary) = self.other_version.take() {
+            return Code::NodeNotRegistered
+                .found(summary)
+                .remedy("Look for another copy of it with `ps` and `systemctl cat`.");
         }
         let is_registered = self.progress.has_reached(Step::Registered);
         let code = if is_registered { Code::NodeNotReady } else { Code::NodeNotRegistered };

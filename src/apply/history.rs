@@ -4,17 +4,19 @@
 
 use super::activate::{Activation, Startup, activate, systemd_of};
 use super::baseline::{own_login, standing_now};
-use super::{follow::PLUGIN_LIMIT, proof};
+use super::drain::{self, NotCordoned};
+use super::{follow::PLUGIN_LIMIT, pods, proof};
 use super::{progress::Progress, recovery, switch, verdict};
 use crate::components;
-use crate::doctor::{api, kubelet_setup};
+use crate::doctor::{api, cost, kubelet_setup};
 use crate::host::component_store::{self, Condition};
 use crate::host::{files::Root, systemd::Systemd};
 use crate::report;
 use crate::state::{self, changes::read_as_recovered, store::Store};
 use anyhow::Result;
+use nodestrap_core::apply::upgrade::Upgrade;
 use nodestrap_core::apply::{baseline::NOT_SEEN_IN_CLUSTER, changes::Changes, restarts, rollback, wanted};
-use nodestrap_core::config::{Apply, applied::Service};
+use nodestrap_core::config::{Apply, Drain, applied::Service};
 use nodestrap_core::model::error::bad;
 use nodestrap_core::model::finding::{Code, Severity};
 use nodestrap_core::plan::Runtime;
@@ -26,20 +28,24 @@ use std::collections::BTreeSet;
 pub struct Return {
     pub generation: Generation,
     pub changes: Changes,
+    pub upgrade: Upgrade,
 }
 
 impl Return {
-    fn to(root: &Root, state: &State, target: &Generation) -> Result<Self> {
+    fn to(root: &Root, state: &State, target: &Generation, policy: Drain) -> Result<Self> {
         require_components(root, target)?;
         let respelt = wanted::with_known_spelling(state, &target.files, &|path| root.locate(path))?;
         let files = respelt.into_iter().map(|(path, file)| (path, file.clone())).collect();
         let target = Generation { files, ..target.clone() };
 
         let credentials = rollback::credentials_for(state, &target, &|path| root.value(path));
-        let changes =
-            Changes::between(state, &target.files, &credentials, &|path| read_as_recovered(root, state, path))?;
+        let read = |path: &str| read_as_recovered(root, state, path);
+        let mut changes = Changes::between(state, &target.files, &credentials, &read)?;
+        let mut upgrade = cost::of_rollback(root, state, &target, &changes, policy);
+        upgrade.checkpoint_writes.extend(rollback::checkpoints_for(state, &target));
+        changes.guard_checkpoints(&upgrade, &read)?;
         let generation = rollback::repeat(state, &target, &changes, state::now(root));
-        Ok(Self { generation, changes })
+        Ok(Self { generation, changes, upgrade })
     }
 }
 
@@ -58,13 +64,21 @@ fn require_components(root: &Root, target: &Generation) -> Result<()> {
 }
 
 /// `rollback --dry-run`. It takes no lock and writes nothing.
-pub fn preview_rollback(root: &Root, state: &State, number: Option<u64>) -> Result<Return> {
+pub fn preview_rollback(root: &Root, state: &State, number: Option<u64>, policy: Drain) -> Result<Return> {
     let target = rollback::choose_target(state, number, &state::this_machine(root))?;
-    Return::to(root, state, target)
+    Return::to(root, state, target, policy)
 }
 
 /// The `rollback` command. Returns the new generation.
 pub async fn rollback(root: &Root, number: Option<u64>, limits: &Apply) -> Result<Generation> {
+    let outcome = drain_and_return(root, number, limits).await;
+    if outcome.is_err() {
+        drain::uncordon_after_failure(root).await;
+    }
+    outcome
+}
+
+async fn drain_and_return(root: &Root, number: Option<u64>, limits: &Apply) -> Result<Generation> {
     if !root.exists(STATE_FILE) {
         return Err(bad!("there is no generation to roll back from"));
     }
@@ -77,6 +91,8 @@ pub async fn rollback(root: &Root, number: Option<u64>, limits: &Apply) -> Resul
         (Some(systemd), Some(left)) if limits.count > 0 => standing_now(root, systemd, &left.runtime).await,
         _ => None,
     };
+
+    drain_for_rollback(&store, systemd.as_ref(), &target, limits).await?;
 
     let left_number = store.state.current;
     let returned = return_to(&mut store, &target, systemd.as_ref(), limits, &BTreeSet::new()).await;
@@ -94,7 +110,34 @@ pub async fn rollback(root: &Root, number: Option<u64>, limits: &Apply) -> Resul
     if let (Some(systemd), Some(step), Outcome::Good) = (&systemd, standing, generation.outcome) {
         proof::await_step(root, systemd, &generation.runtime, step, limits.health_timeout.duration).await?;
     }
+    drain::uncordon(root).await?;
     Ok(generation)
+}
+
+/// Drains the node if the pods would not survive the return to `target`.
+async fn drain_for_rollback(
+    store: &Store,
+    systemd: Option<&Systemd>,
+    target: &Generation,
+    limits: &Apply,
+) -> Result<()> {
+    let Store { root, state, .. } = store;
+    let Return { upgrade, .. } = Return::to(root, state, target, limits.drain)?;
+    for finding in cost::refusals(root, &upgrade) {
+        if finding.is_error() {
+            return Err(finding.into());
+        }
+        report::log(&finding);
+    }
+    let (Some(systemd), Some(left), true) = (systemd, state.current(), upgrade.drains) else { return Ok(()) };
+    match drain::if_needed(root, systemd, &upgrade, &left.runtime, limits.drain_timeout).await {
+        // Going back must work without a network, and may be what gives the node its API server back.
+        Err(error) if error.is::<NotCordoned>() => {
+            tracing::warn!("the rollback goes on without a drain: {}", report::describe(&error));
+            Ok(())
+        }
+        drained => drained.map(drop),
+    }
 }
 
 /// Warns if the rollback has removed the settings of a service that then reads them from the config, which still holds
@@ -129,7 +172,7 @@ pub(super) async fn return_to(
         Some(systemd) => recovery::settle_storage_hold(&root, target.runtime.storage.as_ref(), systemd).await?,
         None => false,
     };
-    let Return { mut generation, mut changes } = Return::to(&root, &store.state, target)?;
+    let Return { mut generation, mut changes, upgrade } = Return::to(&root, &store.state, target, limits.drain)?;
     changes.restarts.extend(also_restart.iter().cloned());
     if has_new_disks {
         changes.excuse_missing_files();
@@ -137,12 +180,26 @@ pub(super) async fn return_to(
 
     let label_patch = store.state.current().and_then(|left| restarts::label_patch(&left.runtime, &target.runtime));
 
+    if let (Some(systemd), Some(left)) = (systemd, store.state.current()) {
+        pods::note_running(&mut changes, &upgrade, left.runtime.socket.as_deref(), systemd).await?;
+    }
     store.begin(&changes)?;
     let mut restarted = Ok(());
     if let Some(systemd) = systemd {
+        if let Err(error) = pods::stop_all_if_needed(systemd, &upgrade, &changes).await {
+            return Err(recovery::undo_after(store, error).await);
+        }
         let idle_outcome = outcome_without_kubelet(&root, &store.state, target);
         let starts_kubelet = idle_outcome.is_none();
-        restarted = restart_units(systemd, &target.runtime, limits, &changes.restarts, starts_kubelet).await;
+        restarted = restart_units(
+            systemd,
+            &target.runtime,
+            limits,
+            &changes.restarts,
+            starts_kubelet,
+            upgrade.expendable_checkpoints(),
+        )
+        .await;
         (generation.outcome, generation.reason) = match &restarted {
             Ok(()) => match idle_outcome {
                 Some(outcome) => (outcome, None),
@@ -206,7 +263,8 @@ pub(super) async fn restart(
     restarts: &BTreeSet<String>,
 ) -> Result<()> {
     let starts_kubelet = true;
-    restart_units(systemd, runtime, limits, restarts, starts_kubelet).await
+    let expendable_checkpoints = &[];
+    restart_units(systemd, runtime, limits, restarts, starts_kubelet, expendable_checkpoints).await
 }
 
 /// As `restart`, but kubelet is left alone unless `starts_kubelet`.
@@ -216,9 +274,18 @@ async fn restart_units(
     limits: &Apply,
     restarts: &BTreeSet<String>,
     starts_kubelet: bool,
+    expendable_checkpoints: &[String],
 ) -> Result<()> {
     let progress = Progress::logged();
-    let startup = Startup { runtime, limits, progress: &progress, starts_kubelet, waits: true, images: None };
+    let startup = Startup {
+        runtime,
+        limits,
+        progress: &progress,
+        starts_kubelet,
+        waits: true,
+        images: None,
+        expendable_checkpoints,
+    };
     activate(systemd, &Activation { restarts, reload: true, startup: Some(startup) }).await?;
     Ok(())
 }

@@ -6,9 +6,11 @@ mod activate;
 mod attempt;
 mod baseline;
 mod boot_order;
+mod drain;
 mod follow;
 mod health;
 pub mod history;
+mod pods;
 mod progress;
 mod proof;
 pub mod recovery;
@@ -93,6 +95,9 @@ async fn try_until_settled(loader: &ConfigLoader, gatherer: &FactGatherer, optio
         }
         // kubelet's unit is ordered after ours, so even a failed try must let it go ahead.
         supervisor::ready();
+        if !has_applied && failure != Some(Code::CordonLeft) {
+            drain::uncordon_after_failure(root).await;
+        }
 
         let verdict = verdict?;
         let is_repeat = failure.is_some() && failure == last_failure;

@@ -14,6 +14,7 @@ pub struct Progress {
     pub restarted: RefCell<Vec<String>>,
     /// When kubelet was started or restarted. What its Node showed before then is another process's report.
     pub kubelet_started_at: Cell<Option<Timestamp>>,
+    pub has_drained: Cell<bool>,
     is_taken_back: Cell<bool>,
 }
 
@@ -26,6 +27,7 @@ impl Progress {
             logs_waits: true,
             restarted: RefCell::default(),
             kubelet_started_at: Cell::default(),
+            has_drained: Cell::default(),
             is_taken_back: Cell::default(),
         }
     }

@@ -1,7 +1,7 @@
 //! Picks up from earlier runs and earlier boots, with no need of a config.
 
 use super::activate::{Activation, activate};
-use super::storage;
+use super::{drain, pods, storage};
 use crate::host::files::Root;
 use crate::host::systemd::{Job, Systemd};
 use crate::report;
@@ -86,10 +86,20 @@ pub async fn undo_unfinished_change(store: &mut Store) -> Result<()> {
 /// Puts the old files back, and restarts the units that may have read the new ones.
 pub async fn undo_pending_change(store: &mut Store) -> Result<()> {
     let Some(pending) = &store.state.pending else { return Ok(()) };
-    store.restore_files()?;
-    if store.root.is_live() {
-        let systemd = Systemd::connect().await?;
-        activate(&systemd, &Activation::refresh(&pending.restarts)).await?;
+    if !store.root.is_live() {
+        store.restore_files()?;
+        return store.end_pending();
+    }
+    // Unless kubelet must stop first, the files go back even if systemd does not answer.
+    if pending.stops_kubelet() {
+        pods::restore_files(store, &Systemd::connect().await?).await?;
+    } else {
+        store.restore_files()?;
+    }
+    let systemd = Systemd::connect().await?;
+    activate(&systemd, &Activation::refresh(&pending.restarts)).await?;
+    if pending.stops_kubelet() {
+        systemd.queue(Job::Start, paths::KUBELET).await?;
     }
     store.end_pending()
 }
@@ -136,6 +146,7 @@ pub async fn until_interrupted<T>(root: &Root, work: impl Future<Output = T>) ->
     }
     // The work has been dropped, and its lock with it.
     let undone = undo_interrupted_change(root).await;
+    drain::uncordon_after_failure(root).await;
     let has_undone = undone.context("interrupted; the next run will finish undoing the change that had begun")?;
     Err(Interrupted { has_undone }.into())
 }

@@ -116,6 +116,10 @@ pub async fn reset(root: &Root, options: &Options, limits: &Apply) -> Result<Rep
     if let (Some(limit), Some(current)) = (options.drain, store.state.current()) {
         drain_node(root, &current.runtime, limit).await?;
     }
+    // A machine can be reset when its cluster is gone, so the cordon of an upgrade that was cut short may have to stay.
+    if let Err(error) = super::drain::uncordon(root).await {
+        tracing::warn!("{}", report::describe(&error));
+    }
 
     let Reset { changes, mut report, builds } = work_out(root, &store.state, options)?;
     // The files come before the units, so that the node is left running if they cannot be written.
@@ -142,6 +146,7 @@ async fn drain_node(root: &Root, runtime: &Runtime, limit: Span) -> Result<()> {
         format!("nothing was reset, since the Node {name} cannot be drained (--no-drain retires it without a drain)")
     })?;
     if !remaining.is_empty() {
+        let remaining: Vec<String> = remaining.into_iter().map(|pod| pod.name).collect();
         bail!(
             "nothing was reset, since these pods are still on the Node after {limit}: {}. Check their \
              PodDisruptionBudgets, or raise --drain-timeout. The Node stays cordoned until `kubectl uncordon {name}`",
@@ -191,7 +196,7 @@ async fn running_units_to_stop(systemd: &Systemd, state: &State, options: &Optio
 fn remove_own_files(store: &Store) -> Result<()> {
     let root = &store.root;
     holds::update(root, |_| Holds::new())?;
-    for path in [paths::STATUS, paths::NOTICES, paths::AGENT_MEMORY] {
+    for path in [paths::STATUS, paths::NOTICES, paths::AGENT_MEMORY, paths::CORDONED] {
         remove_if_present(&root.place(path)).with_context(|| format!("cannot remove {path}"))?;
     }
     let mut directories = store.state.directories.clone();

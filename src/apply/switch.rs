@@ -5,15 +5,16 @@ use super::baseline::{Baseline, own_login};
 use super::follow::{Follower, PLUGIN_LIMIT};
 use super::health::UnitFailure;
 use super::switch_back::FailedChange;
-use super::{Options, progress::Progress, recovery};
+use super::{Options, drain, pods, progress::Progress, recovery};
 use crate::doctor::api;
 use crate::host::{files::Root, systemd::Systemd};
 use crate::kube::{self, Kube, Source};
 use crate::report;
-use crate::state::{holds, store::Store};
+use crate::state::{changes::read_if_allowed, holds, store::Store};
 use anyhow::Result;
 use nodestrap_core::apply::baseline::{self, NOT_SEEN_IN_CLUSTER};
 use nodestrap_core::apply::failure::{self, AfterFailure, StartFailure};
+use nodestrap_core::apply::upgrade::Upgrade;
 use nodestrap_core::apply::{Wait, changes::Changes, proposal::Proposal, restarts, units, verdict::Step};
 use nodestrap_core::config::Config;
 use nodestrap_core::facts::Facts;
@@ -47,18 +48,20 @@ impl Switch<'_> {
             Some(systemd) if is_new => Baseline::take(self, systemd, &store.state, &proposal).await?,
             _ => Baseline::default(),
         };
-        let Proposal { mut generation, changes, .. } = proposal;
+        let Proposal { mut generation, mut changes, upgrade, .. } = proposal;
         let has_edits = changes.list.iter().any(|change| change.drifted);
         if before.proof.cluster == Some(Step::Ready) && !has_edits {
             confirm_current(store);
         }
         let was_out_of_touch = store.state.current_on(&generation.machine).is_some_and(baseline::is_out_of_touch);
 
+        self.prepare(&mut changes, &upgrade, &before).await?;
+        generation.checkpoints = changes.checkpoints.clone();
         store.begin(&changes)?;
         log_writes(&changes);
         self.progress.reach(Step::Files);
 
-        if let Err(error) = self.start(store, &changes, &before).await {
+        if let Err(error) = self.start(store, &changes, &upgrade, &before).await {
             let is_new = has_new_files;
             return Err(self.handle_failure(store, generation, &changes, &before, is_new, error).await);
         }
@@ -66,6 +69,16 @@ impl Switch<'_> {
         self.judge(&mut generation, may_be_out_of_touch).await;
         self.keep(store, generation, &changes, is_new).await?;
         Ok(self.reason_not_to_start())
+    }
+
+    /// Drains the node if the change needs that, and then adds to the `changes` what kubelet and containerd have left.
+    async fn prepare(&self, changes: &mut Changes, upgrade: &Upgrade, before: &Baseline) -> Result<()> {
+        let (Some(systemd), Some(runtime)) = (self.systemd, &before.runtime) else { return Ok(()) };
+        let has_drained =
+            drain::if_needed(self.root, systemd, upgrade, runtime, self.config.apply.drain_timeout).await?;
+        self.progress.has_drained.set(has_drained);
+        changes.guard_checkpoints(upgrade, &|path| read_if_allowed(self.root, path))?;
+        pods::note_running(changes, upgrade, runtime.socket.as_deref(), systemd).await
     }
 
     /// Whether this run waits to see what comes of the change. `apply.count = 0` turns that off.
@@ -83,11 +96,12 @@ impl Switch<'_> {
 
     /// Lets kubelet run unless the machine is in a warm pool, has the units take up the written files, and requires
     /// that all works that did `before`.
-    async fn start(&self, store: &mut Store, changes: &Changes, before: &Baseline) -> Result<()> {
+    async fn start(&self, store: &mut Store, changes: &Changes, upgrade: &Upgrade, before: &Baseline) -> Result<()> {
         crate::cloud::before_kubelet_starts(self.root, Some(self.config))?;
         holds::update(self.root, |holds| hold::after_writing(holds, self.facts.is_warming()))?;
 
         let Some(systemd) = self.systemd else { return Ok(()) };
+        pods::stop_all_if_needed(systemd, upgrade, changes).await?;
         let runtime = &self.plan.runtime;
         let limit = self.config.apply.health_timeout.duration;
         let starts_kubelet = self.reason_not_to_start().is_none();
@@ -98,12 +112,15 @@ impl Switch<'_> {
             starts_kubelet,
             waits: self.options.wait > Wait::None,
             images: Some((self.config, self.plan)),
+            expendable_checkpoints: upgrade.expendable_checkpoints(),
         };
         let activation =
             Activation { restarts: &changes.restarts, reload: changes.needs_systemd_reload(), startup: Some(startup) };
         let runtime_proof = before.proof.of_runtime(self.root, runtime, limit);
         let newly_started = activate_and_prove(systemd, &activation, runtime_proof).await?;
-        store.state.started.extend(newly_started.into_iter().map(String::from));
+        // A kubelet that this change has stopped was running before, and so is not `reset`'s to stop.
+        let was_running = |unit: &&str| *unit == paths::KUBELET && before.is_kubelet_healthy;
+        store.state.started.extend(newly_started.into_iter().filter(|unit| !was_running(unit)).map(String::from));
 
         if !starts_kubelet || !self.checks_result() {
             return Ok(());

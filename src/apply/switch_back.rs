@@ -1,7 +1,7 @@
 //! Takes back a change with which the node does not work, and sees whether that helps.
 
 use super::baseline::Baseline;
-use super::{history, progress::Progress};
+use super::{history, pods, progress::Progress};
 use crate::host::{files::Root, systemd::Systemd};
 use crate::report;
 use crate::state::store::Store;
@@ -28,7 +28,7 @@ impl FailedChange<'_> {
     /// Undoes the change as `rollback` says, and returns the finding that tells how that went.
     pub async fn roll_back(&self, store: &mut Store, systemd: &Systemd, rollback: &Rollback) -> Result<Finding> {
         tracing::warn!("generation {} does not work, so it is rolled back", rollback.blamed);
-        store.restore_files()?;
+        pods::restore_files(store, systemd).await?;
         let recovery = match rollback.to {
             RollbackTarget::PreviousFiles => self.return_to_previous_files(store, systemd, rollback).await?,
             RollbackTarget::LastGood(number) => self.return_to_generation(store, systemd, rollback, number).await?,
@@ -93,7 +93,7 @@ impl FailedChange<'_> {
     async fn prove_recovery(&self, root: &Root, runtime: &Runtime, restarted_at: Timestamp) -> Result<()> {
         let limit = self.limits.health_timeout.duration;
         let progress = Progress::logged();
-        if self.changes.restarts.contains(paths::KUBELET) {
+        if self.changes.restarts.contains(paths::KUBELET) || self.changes.running_before.is_some() {
             progress.kubelet_started_at.set(Some(restarted_at));
         }
         let proof = &self.baseline.proof;

@@ -30,6 +30,7 @@ pub fn of_attempt(root: &Root, attempt: Attempt, result: Result<Conclusion>) -> 
         changed: attempt.changed,
         finding,
         restarted: attempt.progress.restarted.take(),
+        drained: attempt.progress.has_drained.get(),
         taken_back: attempt.progress.is_taken_back(),
     })
 }
@@ -68,6 +69,7 @@ fn taken_back(root: &Root, generation: Option<u64>, failure: Option<Finding>) ->
         changed: Vec::new(),
         finding: failure,
         restarted: Vec::new(),
+        drained: false,
         taken_back: true,
     }
 }

@@ -16,7 +16,7 @@ pub struct Apply {
     /// How far to follow the node [default: healthy, and none with --root]
     #[arg(long, value_enum, ignore_case = true)]
     wait: Option<WaitChoice>,
-    /// Apply a config that was rolled back before, or move a joined node to an API server that does not take it yet
+    /// Apply a config that was rolled back before, or one whose address, login or kubelet the API server does not take
     #[arg(long)]
     force: bool,
     /// As nodestrap.service runs it: keep trying, and meanwhile start kubelet from the files in place
@@ -85,5 +85,6 @@ fn render(verdict: &Verdict) -> String {
         (0, Some(programs)) => format!("Restarted {programs}"),
         (count, _) => format!("Files changed: {count}"),
     };
-    format!("{what}. Generation {number} is in place.\n")
+    let drained = if verdict.drained { "The node was drained. " } else { "" };
+    format!("{drained}{what}. Generation {number} is in place.\n")
 }

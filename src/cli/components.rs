@@ -1,7 +1,6 @@
 //! `components pin`, `components fetch` and `components list`.
 
-use super::output::{self, BOLD};
-use super::{Context, Exit};
+use super::{Context, Exit, output};
 use crate::components::inventory::{self, Item};
 use crate::components::{self, mirror, pin};
 use crate::sources::Scope;
@@ -118,13 +117,7 @@ fn list(context: &Context, config: &Config, arch: &str) -> Result<Exit> {
         }
         let heading = ["COMPONENT", "VERSION", "WANTED", "STORED", "RUNNING", "KEPT FOR"].map(String::from);
         let rows: Vec<[String; 6]> = [heading].into_iter().chain(items.iter().map(row)).collect();
-        let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
-        let line = |row: &[String; 6]| {
-            let cells: Vec<String> =
-                row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect();
-            cells.join("  ").trim_end().to_owned()
-        };
-        format!("{BOLD}{}{BOLD:#}\n{}", line(&rows[0]), output::lines(rows[1..].iter().map(line)))
+        output::columns(&rows)
     })
 }
 

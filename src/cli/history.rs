@@ -122,7 +122,7 @@ impl Rollback {
         let limits = local_settings(context).await?;
         if self.dry_run {
             let state = state_for_dry_run(context)?;
-            return print_dry_run(context, &history::preview_rollback(root, &state, self.number)?);
+            return print_dry_run(context, &history::preview_rollback(root, &state, self.number, limits.drain)?);
         }
         let generation = until_interrupted(root, history::rollback(root, self.number, &limits)).await??;
         let is_current = true;
@@ -137,7 +137,7 @@ impl Rollback {
     }
 }
 
-fn print_dry_run(context: &Context, Return { generation, changes }: &Return) -> Result<Exit> {
+fn print_dry_run(context: &Context, Return { generation, changes, upgrade }: &Return) -> Result<Exit> {
     let shown = show_without_keys(changes);
     let json = json!({
         "dry-run": true,
@@ -145,13 +145,15 @@ fn print_dry_run(context: &Context, Return { generation, changes }: &Return) -> 
         "changed": generation.changed,
         "changes": shown,
         "restarts": changes.restarts,
+        "drain": upgrade.json(),
     });
     context.print(Exit::Done, json, || {
         let diffs: String = shown.iter().map(render_change).collect();
         let units: Vec<&str> = changes.restarts.iter().map(String::as_str).collect();
         let restarts = if units.is_empty() { "none".to_owned() } else { units.join(", ") };
+        let of_pods = output::lines(upgrade.describe());
         format!(
-            "{diffs}{BOLD}Would roll back to the files of generation {}. Files to change: {}. Units to restart or \
+            "{diffs}{of_pods}{BOLD}Would roll back to the files of generation {}. Files to change: {}. Units to restart or \
              reload: {restarts}.{BOLD:#}\n",
             generation.origin(),
             shown.len()
@@ -159,9 +161,9 @@ fn print_dry_run(context: &Context, Return { generation, changes }: &Return) -> 
     })
 }
 
-/// The changes with their diffs. kubelet's credentials are named, and their contents never shown.
+/// The changes with their diffs. kubelet's credentials and checkpoints are named, and their contents never shown.
 fn show_without_keys(changes: &Changes) -> Vec<Shown> {
-    let credentials: Vec<String> = changes.credentials.keys().cloned().collect();
+    let credentials: Vec<String> = changes.credentials.keys().chain(changes.checkpoints.keys()).cloned().collect();
     let mut shown: Vec<Shown> = changes.list.iter().map(|change| preview::show(change, &credentials)).collect();
     for change in shown.iter_mut().filter(|change| credentials.contains(&change.path)) {
         change.diff.clear();

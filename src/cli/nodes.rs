@@ -1,6 +1,6 @@
 //! `nodes`.
 
-use super::output::{self, BOLD, RED};
+use super::output::{self, RED};
 use super::{Context, Exit};
 use crate::host::{files::Root, variable};
 use crate::kube::{self, Kube, Source};
@@ -86,7 +86,9 @@ impl Nodes {
             let nodes_per_row = if self.each || group.len() <= MOST_NAMES { 1 } else { group.len() };
             rows.extend(group.chunks(nodes_per_row).map(row));
         }
-        let mut text = columns(&rows);
+        let mut text = output::columns(&rows);
+        text += &progress("kubelet", &fleet::tally(groups, |traits| traits.kubelet.as_ref()));
+        text += &progress("Runtime", &fleet::tally(groups, |traits| traits.runtime.as_ref()));
         for first in groups.iter().filter_map(|group| group.first()) {
             if let (Some(problem), Some(message)) = (&first.traits.problem, &first.message) {
                 text += &format!("\n{RED}{problem}{RED:#} on {}: {message}\n", first.name);
@@ -106,9 +108,10 @@ fn row(nodes: &[FleetNode]) -> [String; HEADINGS.len()] {
         .zip(generations().max())
         .map(|(lowest, highest)| if lowest == highest { lowest.to_string() } else { format!("{lowest}-{highest}") });
     let readiness = if traits.ready { "Ready" } else { "NotReady" };
+    let cordon = if traits.upgrading { "upgrading" } else { "cordoned" };
     [
         if nodes.len() == 1 { name.clone() } else { format!("{name} and {} more", nodes.len() - 1) },
-        if traits.cordoned { format!("{readiness},cordoned") } else { readiness.to_owned() },
+        if traits.cordoned { format!("{readiness},{cordon}") } else { readiness.to_owned() },
         cell(&traits.lifecycle),
         cell(&traits.kubelet),
         cell(&traits.runtime),
@@ -121,13 +124,11 @@ fn row(nodes: &[FleetNode]) -> [String; HEADINGS.len()] {
     ]
 }
 
-/// Lines the cells up, with the first row in bold.
-fn columns(rows: &[[String; HEADINGS.len()]]) -> String {
-    let width_of = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..HEADINGS.len()).map(width_of).collect();
-    output::lines(rows.iter().enumerate().map(|(number, row)| {
-        let cells: Vec<String> = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}")).collect();
-        let line = cells.join("  ");
-        if number == 0 { format!("{BOLD}{}{BOLD:#}", line.trim_end()) } else { line.trim_end().to_owned() }
-    }))
+/// A line that shows how far an upgrade has come. It is empty where all nodes have one version.
+fn progress(program: &str, tally: &[(&String, usize)]) -> String {
+    if tally.is_empty() {
+        return String::new();
+    }
+    let counts: Vec<String> = tally.iter().map(|(version, count)| format!("{count} on {version}")).collect();
+    format!("\n{program}: {}.\n", counts.join(", "))
 }

@@ -88,3 +88,14 @@ pub fn plain(value: &Value) -> String {
         other => other.to_string(),
     }
 }
+
+/// Lines the cells up, with the first row in bold.
+pub fn columns<const N: usize>(rows: &[[String; N]]) -> String {
+    let width_of = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..N).map(width_of).collect();
+    lines(rows.iter().enumerate().map(|(number, row)| {
+        let cells: Vec<String> = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}")).collect();
+        let line = cells.join("  ");
+        if number == 0 { format!("{BOLD}{}{BOLD:#}", line.trim_end()) } else { line.trim_end().to_owned() }
+    }))
+}

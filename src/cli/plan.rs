@@ -122,7 +122,8 @@ fn render_totals(preview: &Preview) -> String {
     let units: Vec<&str> = preview.restarts.iter().map(String::as_str).collect();
     let restarts = if units.is_empty() { "none".to_owned() } else { units.join(", ") };
     let components = output::lines(preview.components.iter().map(|switch| format!("{BOLD}{switch}{BOLD:#}")));
-    format!("{components}{BOLD}Files to change: {count}. Units to restart or reload: {restarts}.{BOLD:#}\n")
+    let of_pods = output::lines(preview.upgrade.describe());
+    format!("{components}{of_pods}{BOLD}Files to change: {count}. Units to restart or reload: {restarts}.{BOLD:#}\n")
 }
 
 pub fn render_change(change: &Shown) -> String {

@@ -12,7 +12,7 @@ use nodestrap_core::containerd::{self, Settings};
 use nodestrap_core::diagnose::programs::{self, Needs};
 use nodestrap_core::facts::Facts;
 use nodestrap_core::model::finding::{Code, Finding, Severity};
-use nodestrap_core::model::paths;
+use nodestrap_core::model::{paths, version::Version};
 use nodestrap_core::plan::{Plan, Runtime};
 use nodestrap_core::state::State;
 use nodestrap_core::unit::service::Service;
@@ -41,6 +41,11 @@ impl Running {
         Self::read(systemd.as_ref()).await.unwrap_or_default()
     }
 
+    /// The version of this unit's running program, if that has been replaced on disk.
+    pub fn replaced_version(&self, unit: &str) -> Option<Version> {
+        self.replaced.iter().find(|program| program.unit == unit)?.running
+    }
+
     /// The replaced programs that matter to a kubelet that runs as `runtime` says.
     pub fn replaced_for(&self, runtime: &Runtime) -> impl Iterator<Item = &ReplacedProgram> {
         let uses_containerd = runtime.socket.is_some();
@@ -49,13 +54,7 @@ impl Running {
 }
 
 /// Adds notes and restarts to the proposal of `plan`. It does nothing under `--root`.
-pub async fn add_to(proposal: &mut Proposal, root: &Root, state: &State, facts: &Facts, plan: &Plan) {
-    let running = Running::read_if_possible(root).await;
-    add_running(proposal, root, state, facts, plan, &running);
-}
-
-/// As `add_to`, for a caller that has asked systemd already.
-pub fn add_running(proposal: &mut Proposal, root: &Root, state: &State, facts: &Facts, plan: &Plan, running: &Running) {
+pub fn add_to(proposal: &mut Proposal, root: &Root, state: &State, facts: &Facts, plan: &Plan, running: &Running) {
     if !root.is_live() {
         return;
     }

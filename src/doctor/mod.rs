@@ -5,6 +5,7 @@ pub mod api;
 pub mod bundle;
 mod config;
 pub mod containerd;
+pub mod cost;
 pub mod foresight;
 pub mod host;
 pub mod kubelet_setup;
@@ -12,6 +13,7 @@ mod logind;
 pub mod recent_log;
 mod replaced;
 mod services;
+mod shim;
 pub mod status;
 mod units;
 

@@ -126,7 +126,7 @@ fn certificate_expiry(root: &Root, runtime: &Runtime) -> Option<Timestamp> {
 }
 
 /// The cloud's notices, from the file that the agent keeps them in.
-fn published_notices(root: &Root) -> Option<Vec<Notice>> {
+pub fn published_notices(root: &Root) -> Option<Vec<Notice>> {
     let bytes = root.bytes(paths::NOTICES, &limits::HOST_FILE).ok().flatten()?;
     serde_json::from_slice(&bytes).ok()
 }

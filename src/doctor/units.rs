@@ -1,6 +1,6 @@
 //! What only the running machine can tell: the state of kubelet and containerd, and what they have logged.
 
-use super::{beside_checks, containerd, recent_log, replaced, run_check};
+use super::{beside_checks, containerd, recent_log, replaced, run_check, shim};
 use crate::host::systemd::Systemd;
 use crate::host::{files::Root, journal};
 use crate::net::http;
@@ -44,9 +44,19 @@ pub async fn check(root: &Root, kubelet: &KubeletSetup, patience: Patience) -> V
         }
     });
     let programs = run_check("the running programs", patience, async {
-        let replaced = replaced::find(shared_systemd().await?, patience.check / 2).await?;
+        let systemd = shared_systemd().await?;
+        let limit = patience.check / 2;
+        let of_shim = async {
+            let pid = if containerd_socket.is_some() {
+                systemd.state(paths::CONTAINERD).await?.pid
+            } else {
+                return Ok(None);
+            };
+            Ok(shim::check(pid, limit).await)
+        };
+        let (replaced, of_shim) = tokio::try_join!(replaced::find(systemd, limit), of_shim)?;
         let is_used = |program: &&ReplacedProgram| program.unit == paths::KUBELET || containerd_socket.is_some();
-        Ok(replaced.iter().filter(is_used).map(ReplacedProgram::finding).collect())
+        Ok(replaced.iter().filter(is_used).map(ReplacedProgram::finding).chain(of_shim).collect())
     });
     let log = run_check("the recent log", patience, async {
         let findings = recent_log::check(shared_systemd().await?, patience.journal()).await;

@@ -1,7 +1,10 @@
 //! The container runtime's gRPC interface (CRI): a few unary calls over its socket. The messages declare only the
 //! fields that nodestrap uses, under their numbers in Kubernetes' `cri-api`.
 
+mod pods;
 mod sandbox;
+
+pub use pods::Pod;
 
 use crate::net::within;
 use anyhow::{Context, Result, anyhow};

@@ -7,6 +7,7 @@ pub mod drain;
 mod environment;
 mod kubeconfig;
 mod list;
+pub mod server_versions;
 mod session;
 mod transport;
 
@@ -36,6 +37,8 @@ const MESSAGE_LIMIT: usize = 500;
 pub struct Refusal {
     pub status: u16,
     pub message: String,
+    /// The first of its detailed causes, which for an eviction names the PodDisruptionBudget.
+    pub cause: Option<String>,
     /// How long the server asks to be left alone.
     pub retry_after: Option<Duration>,
 }
@@ -53,7 +56,8 @@ impl Refusal {
             Some(message) => excerpt(message, MESSAGE_LIMIT),
             None => http::failing_checks(&body),
         };
-        Self { status, message, retry_after }
+        let cause = reply["details"]["causes"][0]["message"].as_str().map(|cause| excerpt(cause, MESSAGE_LIMIT));
+        Self { status, message, cause, retry_after }
     }
 }
 

@@ -61,6 +61,8 @@ impl Preview {
         let changed_links = links.filter(|(path, _)| old.plan.links.get(*path) != new.plan.links.get(*path));
         preview.restarts.extend(changed_links.flat_map(|(_, link)| link.restarts.clone()));
 
+        preview.upgrade = comparison::upgrade(&old, &new, &preview.restarts, &preview.components);
+
         let mut findings = without_secrets(comparison::new_notes(&old, &new));
         if gatherer.has_recorded_facts() {
             preview.refusal = findings.iter().find(|finding| finding.is_error()).cloned();

@@ -49,7 +49,7 @@ pub fn read_as_recovered(root: &Root, state: &State, path: &str) -> Result<Optio
 }
 
 /// What a path holds, or none if this user may not read it.
-fn read_if_allowed(root: &Root, path: &str) -> Result<Option<Entry>> {
+pub fn read_if_allowed(root: &Root, path: &str) -> Result<Option<Entry>> {
     match tree::read(root, path) {
         Err(error) if is_denied(&error) => Ok(None),
         entry => entry.map(Some),

@@ -34,6 +34,11 @@ pub fn peek(root: &Root) -> Result<Option<State>> {
     }
 }
 
+/// Whether no run is changing the node, and none has left a change unfinished.
+pub fn is_at_rest(root: &Root) -> bool {
+    !is_being_changed(root) && load(root).is_ok_and(|state| state.pending.is_none())
+}
+
 /// Replaces the stored state in one step, and returns its size. Until `sync`, a power cut may bring the old one back.
 fn replace(root: &Root, state: &State) -> Result<usize> {
     let bytes = state.to_bytes()?;

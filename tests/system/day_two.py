@@ -80,6 +80,9 @@ class LiveNode(Guest):
         with_token = self.plane.client(self.plane.token)
         wait_for("the token to be refused", lambda: with_token.request("GET", "/version")[0] == 401, 60, 0.5)
 
+    def is_cordoned(self):
+        return self.plane.node()["spec"].get("unschedulable", False)
+
     def pin_versions(self):
         """Saves each later command the seconds that an emulated kubelet takes to tell its version."""
         reported = self.plane.node()["status"]["nodeInfo"]

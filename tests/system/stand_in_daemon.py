@@ -9,7 +9,8 @@ def kubelet():
     arguments = " ".join(sys.argv)
     if "=exits" in arguments or os.path.exists("/run/kubelet-cannot-run"):
         sys.exit('E0101 00:00:00.000000 1 run.go:72] "command failed" err="the stand-in was told to exit"')
-    server = socket.create_server(("127.0.0.1", 10248))
+    port = arguments.partition("--healthz-port=")[2].partition(" ")[0] or 10248
+    server = socket.create_server(("127.0.0.1", int(port)))
     while True:
         with server.accept()[0] as client:
             client.recv(4096)

@@ -36,7 +36,9 @@ def test_a_replaced_kubelet_is_drift_until_apply_has_restarted_it(node, plane):
     plan = node.run("nodestrap plan --check", status=None)
     status = node.out("nodestrap status")
     containerd = node.pids()[1]
-    node.apply({})
+    # A new minor version would drain the node, and the tests that follow need its old pod.
+    node.apply({"apply.drain": "never"})
+    node.settings["apply.drain"] = None
     node.pin_versions()
 
     both_versions = r"kubelet 1\.31\.\d+ is running, but /usr/bin/kubelet is 1\.34\.\d+"

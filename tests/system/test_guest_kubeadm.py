@@ -142,7 +142,8 @@ def test_what_the_joined_node_cannot_take_is_said_before_anything_is_written(nod
     assert "[node-ip-missing]" in refusal and "10.0.2.15" in refusal
 
     static = '[kubelet.config]\ncpuManagerPolicy = "static"\nkubeReserved.cpu = "100m"\n'
-    refusal = apply(node, CONFIG + TAINT + MANAGE_CONTAINERD + static, status=1).stderr
+    without_drain = CONFIG.replace("[apply]", '[apply]\ndrain = "never"')
+    refusal = apply(node, without_drain + TAINT + MANAGE_CONTAINERD + static, status=1).stderr
     assert "/var/lib/kubelet/cpu_manager_state" in refusal
 
     node.put(CONFIG_FILE, CONFIG + MANAGE_CONTAINERD)

@@ -68,7 +68,11 @@ class Container(Machine):
         wait_for("the container to end", lambda: run("find", self._cgroup, "-depth", "-type", "d", "-delete"))
 
     def _argv(self, command: str) -> list[Argument]:
+        return [*self.shell(), command]
+
+    def shell(self) -> list[Argument]:
+        """The command that runs one more argument as a bash script inside."""
         if not self._init:
             raise RuntimeError("the container is not running")
         environment = ["PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", *self._aws]
-        return ["nsenter", f"--target={self._init}", "--all", "env", "-i", *environment, "bash", "-c", command]
+        return ["nsenter", f"--target={self._init}", "--all", "env", "-i", *environment, "bash", "-c"]

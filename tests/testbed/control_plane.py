@@ -1,4 +1,4 @@
-"""Real etcd, kube-apiserver and kube-controller-manager. No scheduler runs, so pods name their node."""
+"""Real etcd, kube-apiserver and kube-controller-manager. Pods name their node, unless `start_scheduler` is called."""
 
 import secrets
 from collections.abc import Mapping, Sequence
@@ -92,6 +92,11 @@ class ControlPlane(Service):
         while self.processes:
             self.processes.popitem()[1].kill()
         run("rm", "-rf", self.dir / "etcd")
+
+    def start_scheduler(self) -> None:
+        self._spawn(
+            "kube-scheduler", f"--kubeconfig={self.admin_kubeconfig}", "--leader-elect=false", "--secure-port=0"
+        )
 
     def start_etcd(self) -> None:
         self._spawn(

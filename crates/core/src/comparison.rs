@@ -1,5 +1,8 @@
 //! What differs between two configs beside the files that they plan, for `plan --from`.
 
+use crate::apply::changes::Changes;
+use crate::apply::upgrade::{Footing, Upgrade, Versions};
+use crate::components::{Component, Switch};
 use crate::config::{Config, layer::leaves};
 use crate::facts::Facts;
 use crate::model::finding::Finding;
@@ -80,6 +83,20 @@ fn settings_outside_files(Planned { config, plan, .. }: &Planned) -> Value {
         "images": {"auth": written["images"]["auth"], "pull": plan.pulls},
         "storage": config.storage,
     })
+}
+
+/// What the change would cost the pods of a node that has joined. `restarts` and `switches` are those of the change.
+pub fn upgrade(old: &Planned, new: &Planned, restarts: &BTreeSet<String>, switches: &[Switch]) -> Upgrade {
+    let footing = |Planned { facts, plan, .. }: &Planned| {
+        let versions = Versions { kubelet: plan.runtime.kubelet_version, containerd: plan.runtime.containerd_version };
+        Footing::of(&plan.laid_over(&facts.files), &facts.host.hostname, versions)
+    };
+    let changes = Changes { restarts: restarts.clone(), ..Changes::default() };
+    let is_registered = true;
+    let mut upgrade = Upgrade::new(&footing(old), &footing(new), &changes, new.config.apply.drain, is_registered);
+    upgrade.switches_program =
+        switches.iter().any(|switch| matches!(switch.name, Component::Kubelet | Component::Containerd));
+    upgrade
 }
 
 /// The notes of the new plan that the old one does not have.

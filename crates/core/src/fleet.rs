@@ -1,8 +1,8 @@
 //! The nodes of a cluster as `nodes` shows them, from what each one's kubelet and agent have put on its Node.
 
-use crate::agent::{diagnosis, report};
+use crate::agent::{diagnosis, report, upgrade_cordon};
 use crate::kube::{Condition, Node};
-use crate::model::{label, text::excerpt};
+use crate::model::{label, paths, text::excerpt, version::Version};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -31,6 +31,8 @@ pub struct Traits {
     pub problem: Option<String>,
     pub ready: bool,
     pub cordoned: bool,
+    /// It is cordoned for an upgrade or another change that needs a drain.
+    pub upgrading: bool,
     /// The reason of the notice that stands.
     pub notice: Option<String>,
     pub lifecycle: Option<String>,
@@ -67,6 +69,7 @@ impl FleetNode {
             problem,
             ready: node.is_ready(),
             cordoned: node.spec.unschedulable,
+            upgrading: node.spec.unschedulable && upgrade_cordon::is_recorded(node),
             notice: standing(report::CONDITION).and_then(|notice| printable(&notice.reason)),
             lifecycle: node.metadata.labels.get(label::LIFECYCLE).and_then(printable),
             kubelet: printable(&node.status.node_info.kubelet_version),
@@ -108,4 +111,16 @@ pub fn group(nodes: Vec<FleetNode>) -> Vec<Group> {
     }
     groups.sort_by_key(|group| (group[0].traits.urgency(), Reverse(group.len())));
     groups
+}
+
+/// How many nodes have each version that `version_of` tells, the newest first. Empty unless the nodes differ.
+pub fn tally(groups: &[Group], version_of: impl Fn(&Traits) -> Option<&String>) -> Vec<(&String, usize)> {
+    let mut counts: BTreeMap<&String, usize> = BTreeMap::new();
+    for version in groups.iter().flatten().filter_map(|node| version_of(&node.traits)) {
+        *counts.entry(version).or_default() += 1;
+    }
+    let mut tally: Vec<_> = counts.into_iter().collect();
+    // A runtime's version follows its name, as in `containerd://2.1.4`.
+    tally.sort_by_key(|(version, _)| Reverse(Version::parse(paths::file_name(version))));
+    if tally.len() > 1 { tally } else { Vec::new() }
 }

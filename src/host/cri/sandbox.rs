@@ -61,11 +61,11 @@ struct Namespaces {
     network: i32,
 }
 
-/// The reply of RunPodSandbox, and the request of StopPodSandbox and RemovePodSandbox.
+/// The reply of RunPodSandbox, an item of ListPodSandbox, and the request of StopPodSandbox and RemovePodSandbox.
 #[derive(Clone, Message)]
-struct SandboxId {
+pub(super) struct SandboxId {
     #[prost(string, tag = "1")]
-    id: String,
+    pub id: String,
 }
 
 impl Cri {
@@ -90,7 +90,7 @@ impl Cri {
         Ok(())
     }
 
-    async fn remove_sandbox(&self, sandbox: SandboxId) -> Result<()> {
+    pub(super) async fn remove_sandbox(&self, sandbox: SandboxId) -> Result<()> {
         self.call::<()>("RuntimeService/StopPodSandbox", sandbox.clone()).await?;
         self.call("RuntimeService/RemovePodSandbox", sandbox).await
     }

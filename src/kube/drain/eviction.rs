@@ -1,7 +1,7 @@
 //! Removes one pod.
 
 use super::{Drain, Removal};
-use crate::kube;
+use crate::kube::{self, Refusal};
 use crate::service::FailureLog;
 use anyhow::Result;
 use jiff::Timestamp;
@@ -25,6 +25,9 @@ impl Drain<'_> {
         let mut was_missing = false;
         loop {
             let result = self.request_removal(&pod).await;
+            if let Some(refusal) = result.as_ref().err().and_then(|error| error.downcast_ref::<Refusal>()) {
+                self.owner.is_refused(pod.full_name(), refusal.cause.as_ref().unwrap_or(&refusal.message));
+            }
             let mut pause = self.pause_after(&result, RETRY_PAUSE);
             if let Some(time_left) = pod.time_to_last_chance(self.deadline, Timestamp::now()) {
                 pause = pause.min(time_left);

@@ -11,7 +11,7 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
 use nodestrap_core::agent::pods::{self, Pod};
 use nodestrap_core::agent::{policy::Deadline, retry, roster::Roster};
-pub use once::empty_node;
+pub use once::{empty_node, evict_all};
 use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 use tokio::time::sleep;
 
@@ -37,6 +37,9 @@ pub trait Owner {
     fn waits_for(&self, pods: Vec<String>);
 
     fn has_removed(&self, how: Removal);
+
+    /// The API server has refused to evict this pod, for the reason given.
+    fn is_refused(&self, _pod: String, _reason: &str) {}
 }
 
 pub struct Drain<'a> {

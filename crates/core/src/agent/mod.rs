@@ -9,3 +9,4 @@ pub mod rehearsal;
 pub mod report;
 pub mod retry;
 pub mod roster;
+pub mod upgrade_cordon;

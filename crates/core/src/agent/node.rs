@@ -1,7 +1,7 @@
 //! How to bring the Node's labels and cordon in line. Annotations record which of them the agent set, so that it never
 //! takes away what an operator did.
 
-use super::policy::Want;
+use super::{policy::Want, upgrade_cordon};
 use crate::kube::Node;
 use crate::model::args::{self, Args};
 use crate::model::{json, label};
@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 /// Lists the keys of the labels that the agent keeps.
 const LABELS_ANNOTATION: &str = "nodestrap/labels";
-/// Lists the sources of the notices for which the agent cordoned the node.
+/// Lists why nodestrap cordoned the node: the sources of the agent's notices, and an upgrade.
 pub const CORDON_ANNOTATION: &str = "nodestrap/cordoned-for";
 const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
@@ -24,6 +24,8 @@ pub struct Goal<'a> {
     pub exclude_from_load_balancers: bool,
     /// The field manager under which the API server records the agent's changes.
     pub manager: &'a str,
+    /// Whether no change is under way, so that a cordon which is recorded for one was left by a run that was killed.
+    pub is_change_over: bool,
 }
 
 /// A part of the goal that can be reached by itself, for when the API server refuses the whole.
@@ -66,7 +68,7 @@ impl NodePatch {
     }
 
     /// The patch for this version of the Node, unless it changes nothing.
-    fn unless_empty(mut self, node: &Node) -> Option<Self> {
+    pub(super) fn unless_empty(mut self, node: &Node) -> Option<Self> {
         if self == Self::default() {
             return None;
         }
@@ -75,7 +77,7 @@ impl NodePatch {
     }
 
     /// Makes an annotation hold these items, with commas between. With no items, the annotation goes.
-    fn set_list_annotation(&mut self, node: &Node, key: &str, items: &[&str]) {
+    pub(super) fn set_list_annotation(&mut self, node: &Node, key: &str, items: &[&str]) {
         let value = if items.is_empty() { None } else { Some(items.join(",")) };
         if node.metadata.annotations.get(key) != value.as_ref() {
             self.annotations.insert(key.to_owned(), value);
@@ -186,20 +188,24 @@ fn needs_exclude_label(node: &Node, goal: &Goal<'_>) -> bool {
         return true;
     }
     // After a restart of the agent, the drain for which it set the label may still be called for.
-    was_set_by_agent && !unconfirmed_cordon_reasons(node, goal.want).is_empty()
+    was_set_by_agent && unconfirmed_cordon_reasons(node, goal).iter().any(|reason| *reason != upgrade_cordon::REASON)
 }
 
 /// Cordons or uncordons the node, and records the reasons.
 fn patch_cordon(patch: &mut NodePatch, node: &Node, goal: &Goal<'_>) {
-    if node.spec.unschedulable && !is_cordoned_by_agent(node, goal.manager) {
+    if node.spec.unschedulable && !is_cordoned_by_nodestrap(node, goal.manager) {
         // The cordon is someone else's, so the agent gives up any claim to lift it.
         patch.set_list_annotation(node, CORDON_ANNOTATION, &[]);
         return;
     }
     let wants_cordon = !goal.want.cordon.is_empty();
-    let unconfirmed = unconfirmed_cordon_reasons(node, goal.want);
+    let unconfirmed = unconfirmed_cordon_reasons(node, goal);
     if !wants_cordon && !unconfirmed.is_empty() {
-        // A notice that caused the cordon may still stand, so nothing changes until its source has answered.
+        // A notice that caused the cordon may still stand, so nothing changes until its source has answered. Those that
+        // are known to have ended are struck off, or an upgrade would leave the cordon in place for them.
+        if unconfirmed.contains(&upgrade_cordon::REASON) {
+            patch.set_list_annotation(node, CORDON_ANNOTATION, &unconfirmed);
+        }
         return;
     }
     let mut reasons: Vec<&str> = goal.want.cordon.iter().map(|source| source.name()).collect();
@@ -210,9 +216,9 @@ fn patch_cordon(patch: &mut NodePatch, node: &Node, goal: &Goal<'_>) {
     }
 }
 
-/// Whether the cordon in force is the agent's. The annotation alone does not tell: an operator may have lifted that
+/// Whether the cordon in force is nodestrap's. The annotation alone does not tell: an operator may have lifted that
 /// cordon and made another, and then the API server names the operator as the field's manager.
-fn is_cordoned_by_agent(node: &Node, manager: &str) -> bool {
+pub(super) fn is_cordoned_by_nodestrap(node: &Node, manager: &str) -> bool {
     let has_other_manager = node.metadata.managed_fields.iter().any(|entry| {
         let manages_cordon = !entry.fields_v1["f:spec"]["f:unschedulable"].is_null();
         manages_cordon && entry.manager != manager
@@ -220,15 +226,17 @@ fn is_cordoned_by_agent(node: &Node, manager: &str) -> bool {
     node.metadata.annotations.contains_key(CORDON_ANNOTATION) && !has_other_manager
 }
 
-/// The recorded reasons for the cordon whose sources have not answered since the agent started.
-fn unconfirmed_cordon_reasons<'a>(node: &'a Node, want: &Want) -> Vec<&'a str> {
+/// The recorded reasons for the cordon that are not known to have ended: sources that have not answered since the agent
+/// started, and an upgrade that is under way.
+fn unconfirmed_cordon_reasons<'a>(node: &'a Node, goal: &Goal<'_>) -> Vec<&'a str> {
     let mut reasons = list_annotation(node, CORDON_ANNOTATION);
-    reasons.retain(|reason| !want.known.iter().any(|source| source.name() == *reason));
+    reasons.retain(|reason| !goal.want.known.iter().any(|source| source.name() == *reason));
+    reasons.retain(|reason| *reason != upgrade_cordon::REASON || !goal.is_change_over);
     reasons
 }
 
 /// The items of an annotation that holds a comma-separated list.
-fn list_annotation<'a>(node: &'a Node, key: &str) -> Vec<&'a str> {
+pub(super) fn list_annotation<'a>(node: &'a Node, key: &str) -> Vec<&'a str> {
     match node.metadata.annotations.get(key) {
         Some(list) => args::items(list).collect(),
         None => Vec::new(),

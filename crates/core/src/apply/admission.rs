@@ -17,8 +17,10 @@ pub struct Invocation {
 
 /// Lets a proposal through, or says why not.
 pub fn admit(proposal: &Proposal, state: &State, invocation: Invocation) -> Result<(), Finding> {
-    // Below `--root` a missing program or unit may yet be installed, but a rival that is enabled there will run.
-    let blocks = |note: &&Finding| note.is_error() && (invocation.is_live || note.code == Code::NodeadmEnabled);
+    // Below `--root` a missing program or unit may yet be installed. But a rival that is enabled there will run, and the
+    // cluster and the containers are those that the node will meet.
+    let holds_anywhere = |code| matches!(code, Code::NodeadmEnabled | Code::VersionSkew | Code::DrainNeeded);
+    let blocks = |note: &&Finding| note.is_error() && (invocation.is_live || holds_anywhere(note.code));
     if let Some(note) = proposal.notes.iter().find(blocks) {
         return Err(note.clone());
     }

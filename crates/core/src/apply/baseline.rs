@@ -1,10 +1,12 @@
 //! What works on a node before a change. The change must leave all of that working.
 
 use super::verdict::Step;
+use crate::components::Component;
 use crate::containerd::Settings;
 use crate::kube::Node;
 use crate::model::finding::{Code, Finding};
-use crate::model::paths;
+use crate::model::{paths, version::Version};
+use crate::plan::Runtime;
 use crate::state::{Generation, Outcome};
 use jiff::Timestamp;
 use std::collections::BTreeSet;
@@ -28,6 +30,19 @@ pub fn standing(node: Option<&Node>, is_kubelet_healthy: bool, boot_id: &str) ->
         return Step::Credentials;
     }
     if node.is_ready() { Step::Ready } else { Step::Registered }
+}
+
+/// Says so if the Node shows another version of kubelet or containerd than the component that `runtime` has for it.
+pub fn other_version_on(node: &Node, runtime: &Runtime) -> Option<String> {
+    let info = &node.status.node_info;
+    let shown_containerd = info.runtime_version.strip_prefix("containerd://").unwrap_or_default();
+    let shown = [(Component::Kubelet, info.kubelet_version.as_str()), (Component::Containerd, shown_containerd)];
+    shown.into_iter().find_map(|(component, text)| {
+        let build = runtime.build_of(component)?;
+        let version = Version::parse(text)?;
+        (Some(version) != build.release())
+            .then(|| format!("the Node shows {component} {version}, not {}", build.version))
+    })
 }
 
 /// Tells a restarted kubelet's report on its Node from the one that the kubelet before it left there.

@@ -91,6 +91,7 @@ pub fn is_worth_retrying(failure: Code) -> bool {
             | Code::StateDamaged
             | Code::StateNewer
             | Code::NodeadmEnabled
+            | Code::DrainFailed
             | Code::HashMismatch
             | Code::ComponentUnusable
     );

@@ -1,10 +1,11 @@
 //! The difference between the files in place and those that are wanted.
 
+use super::upgrade::Upgrade;
 use crate::components::{Build, Component, is_foreign_plugin};
 use crate::model::finding::{Code, Finding};
 use crate::model::paths;
 use crate::plan::Runtime;
-use crate::state::{Entries, Entry, ManagedFile, Pending, State};
+use crate::state::{Entries, Entry, ManagedFile, Pending, RunningBefore, State};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -40,6 +41,10 @@ pub struct Changes {
     pub found: Entries,
     /// kubelet's credentials among `found`. kubelet may make new ones during the change, which must go if it is undone.
     pub credentials: Entries,
+    /// What kubelet's checkpoint files hold now, if they must come back when the change is undone.
+    pub checkpoints: Entries,
+    /// The pods that there are now, if those that start later must go when the change is undone.
+    pub running_before: Option<RunningBefore>,
     /// Paths that this user may not read.
     pub not_compared: BTreeSet<String>,
 }
@@ -109,6 +114,34 @@ impl Changes {
         Ok(changes)
     }
 
+    /// Reads the checkpoint files that the `upgrade` puts at risk, and adds the changes that it makes to them. A later call
+    /// replaces what an earlier one has found, since a running kubelet goes on writing them.
+    pub fn guard_checkpoints(&mut self, upgrade: &Upgrade, read: ReadEntry) -> Result<()> {
+        self.list.retain(|change| !self.checkpoints.contains_key(&change.path));
+        self.checkpoints.clear();
+        for path in &upgrade.checkpoints {
+            let Some(before) = read(path)? else { continue };
+            if let Some(after) = upgrade.checkpoint_writes.get(path).filter(|after| !after.is_met_by(&before)) {
+                self.list.push(Change {
+                    path: path.clone(),
+                    before: before.clone(),
+                    after: after.clone(),
+                    drifted: false,
+                });
+            }
+            self.checkpoints.insert(path.clone(), before);
+        }
+        // A kubelet that has never written one has not run, and is not to be started by undoing the change.
+        let is_written = self.list.iter().any(|change| self.checkpoints.contains_key(&change.path));
+        if !is_written && self.checkpoints.values().all(|entry| *entry == Entry::Absent) {
+            self.checkpoints.clear();
+        }
+        if upgrade.stops_every_pod() {
+            self.restarts.insert(paths::KUBELET.into());
+        }
+        Ok(())
+    }
+
     /// The credentials that these changes remove or replace, as they are now.
     pub fn set_aside(&self) -> Entries {
         let of_credentials = self.list.iter().filter(|change| self.credentials.contains_key(&change.path));
@@ -128,9 +161,11 @@ impl Changes {
     pub fn undo_record(&self, held: bool) -> Pending {
         let mut before: Entries = self.list.iter().map(|change| (change.path.clone(), change.before.clone())).collect();
         before.extend(self.credentials.clone());
+        before.extend(self.checkpoints.clone());
         let mut written = self.writes();
-        written.retain(|path, _| !self.credentials.contains_key(path));
-        Pending { before, written: Some(written), restarts: self.restarts.clone(), held }
+        written.retain(|path, _| !self.credentials.contains_key(path) && !self.checkpoints.contains_key(path));
+        let running_before = self.running_before.clone();
+        Pending { before, written: Some(written), restarts: self.restarts.clone(), held, running_before }
     }
 
     /// Whether a unit file or a setting of systemd itself changes, which systemd sees only after a reload.

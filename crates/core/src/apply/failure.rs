@@ -100,8 +100,13 @@ pub fn record_rollback(state: &mut State, failed: &Generation, rollback: &Rollba
             current.outcome = outcome;
             current.reason = failed.reason.clone();
         }
-        // The credentials that it had set aside are back in place, so it keeps none.
-        _ => state.record(Generation { outcome, set_aside: Entries::new(), ..failed.clone() }),
+        // The credentials and checkpoints that it had saved are back in place, so it keeps none.
+        _ => state.record(Generation {
+            outcome,
+            set_aside: Entries::new(),
+            checkpoints: Entries::new(),
+            ..failed.clone()
+        }),
     }
 }
 

@@ -12,7 +12,9 @@ pub mod proposal;
 pub mod reset;
 pub mod restarts;
 pub mod rollback;
+pub mod skew;
 pub mod units;
+pub mod upgrade;
 pub mod verdict;
 pub mod wanted;
 

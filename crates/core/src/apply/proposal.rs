@@ -2,7 +2,7 @@
 
 use super::changes::{Changes, Locate, ReadEntry};
 use super::credentials::Handover;
-use super::wanted;
+use super::{upgrade::Upgrade, wanted};
 use crate::config::Config;
 use crate::facts::Facts;
 use crate::model::finding::{Code, Finding};
@@ -18,6 +18,8 @@ pub struct Proposal {
     pub changes: Changes,
     /// The plan's notes, and what becomes of kubelet's credentials.
     pub notes: Vec<Finding>,
+    /// What the change costs the running pods. It takes the node's present files, so the caller fills it in.
+    pub upgrade: Upgrade,
 }
 
 /// When a generation is made.
@@ -71,6 +73,7 @@ impl Proposal {
             changed: changes.paths(),
             // Another machine's keys are not kept, so that no rollback can bring them back.
             set_aside: if is_clone { Entries::new() } else { set_aside },
+            checkpoints: Entries::new(),
             runtime: plan.runtime.clone(),
             outcome: Outcome::Written,
             reason: None,
@@ -78,7 +81,7 @@ impl Proposal {
             nodestrap_version: Some(RELEASE.into()),
             config_hash: Some(config.hash()),
         };
-        Ok(Self { generation, changes, notes })
+        Ok(Self { generation, changes, notes, upgrade: Upgrade::default() })
     }
 
     /// Whether its files differ from those in place. If not, the run only checks the current generation again.

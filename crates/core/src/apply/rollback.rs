@@ -55,12 +55,20 @@ pub fn repeat(state: &State, target: &Generation, changes: &Changes, now: Moment
         boot_id: now.boot_id,
         changed: changes.paths(),
         set_aside: changes.set_aside(),
+        checkpoints: changes.checkpoints.clone(),
         outcome: Outcome::Written,
         reason: None,
         restores: Some(target.origin()),
         nodestrap_version: Some(RELEASE.into()),
         ..target.clone()
     }
+}
+
+/// kubelet's checkpoint files as they were when the node last left the kubelet of `target`. Empty if none were saved.
+pub fn checkpoints_for(state: &State, target: &Generation) -> Entries {
+    let since_target = state.generations.iter().rev().take_while(|later| later.origin() != target.origin());
+    let first_saved = since_target.filter(|later| !later.checkpoints.is_empty()).last();
+    first_saved.map(|later| later.checkpoints.clone()).unwrap_or_default()
 }
 
 /// Whether kubelet cannot run on the files of `target` until something else, such as `kubeadm join`, has brought it a

@@ -39,6 +39,9 @@ pub struct Verdict {
     /// Those of containerd and kubelet that the run restarted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub restarted: Vec<String>,
+    /// The run drained the node.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub drained: bool,
     /// The config asks for a change that was made and then taken back, by this run or by `rollback`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub taken_back: bool,

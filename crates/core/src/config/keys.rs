@@ -38,7 +38,7 @@ table! {
         dns: Dns,
         /// Instance-store disks.
         storage: Storage,
-        /// Deadlines and the health rule of `apply`.
+        /// Deadlines, the drain and the health rule of `apply`.
         apply: Apply,
         /// The health proxy.
         proxy: Proxy,
@@ -312,6 +312,15 @@ table! {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Drain {
+    #[default]
+    Auto,
+    Always,
+    Never,
+}
+
 table! {
     Apply {
         /// The deadline for the Node to register or be Ready.
@@ -323,6 +332,12 @@ table! {
         count: u32 = 5,
         /// The time between those checks.
         interval: Span = Span::secs(1),
+        /// When `apply` and `rollback` drain the node first. "auto" does so for another minor version of kubelet, another
+        /// cgroup driver or CPU or memory manager policy, and a containerd that cannot take over the running pods.
+        /// "always" does so for every change of kubelet, containerd, runc or the CNI plugins, or of their settings.
+        drain: Drain,
+        /// How long that drain may take. If pods remain, nothing is changed.
+        drain_timeout: Span = Span::secs(600),
         /// The deadline for finding the CA by its hash.
         discovery_timeout: Span = Span::secs(60),
         /// The deadline for pulling images.

@@ -22,7 +22,7 @@ mod table;
 pub mod user_data;
 
 pub use keys::{
-    Addon, Apply, Bind, Cloud, Containerd, Exec, Images, Login as RegistryLogin, Marks, Mirror, Node, Provider,
+    Addon, Apply, Bind, Cloud, Containerd, Drain, Exec, Images, Login as RegistryLogin, Marks, Mirror, Node, Provider,
     Storage, Strategy,
 };
 pub use origins::Origins;

@@ -25,7 +25,7 @@ pub use checks::{Effect, Problem};
 pub use disk::Disk;
 pub use loader::{Loaded, load, parse};
 pub use observed::Observed;
-pub use release::{NEWEST, Release};
+pub use release::{NEWEST, Release, speaks_to_shim};
 pub use settings::{DEFAULT_CONFIG_PATH, Handler, RUNC, RUNC_TYPE, Settings, runtime_table, with_defaults};
 
 /// The main config file that containerd reads when this unit starts it.

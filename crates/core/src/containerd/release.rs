@@ -107,3 +107,10 @@ impl fmt::Display for Release {
         write!(formatter, "containerd {}.{}", self.0.major, self.0.minor)
     }
 }
+
+/// Whether the daemon of one release can talk to a shim of another. A daemon knows the protocols of older shims, and
+/// the protocol changed with 2.0 and with 2.3.
+pub fn speaks_to_shim(daemon: Version, shim: Version) -> bool {
+    const NEW_PROTOCOLS: [Version; 2] = [Version::new(2, 0, 0), Version::new(2, 3, 0)];
+    NEW_PROTOCOLS.into_iter().all(|since| daemon >= since || shim < since)
+}

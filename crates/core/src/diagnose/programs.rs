@@ -1,9 +1,9 @@
 //! Whether the programs that containerd and the pod network's config name are installed.
 
 use super::container_runtime::cni_directory;
-use crate::containerd::Settings;
+use crate::containerd::{Settings, speaks_to_shim};
 use crate::model::finding::{Code, Finding, Severity};
-use crate::model::{json, paths};
+use crate::model::{json, paths, version::Version};
 use crate::unit::service::Service;
 use serde_json::Value;
 
@@ -131,6 +131,18 @@ pub fn missing_containerd(containerd: &Service, is_program: IsProgram) -> Option
     }
     let summary = format!("{} starts {program}, which is not installed", paths::CONTAINERD);
     Some(Code::ProgramMissing.found(summary).remedy("Install containerd."))
+}
+
+/// Reports a running containerd that would start the shim at `path`, if that is of another minor release.
+pub fn shim_mismatch(daemon: Version, path: &str, shim: Version) -> Option<Finding> {
+    if (daemon.major, daemon.minor) == (shim.major, shim.minor) {
+        return None;
+    }
+    let summary = format!("containerd {daemon} is running, but its shim {path} is {shim}");
+    if speaks_to_shim(daemon, shim) {
+        return Some(Code::ShimMismatch.found(summary).severity(Severity::Warning));
+    }
+    Some(Code::ShimMismatch.found(format!("{summary}, so no new pod starts")))
 }
 
 /// What a plan says of the programs that are missing `after` it. Only one that is not missing `before` is an error that

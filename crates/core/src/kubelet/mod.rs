@@ -17,7 +17,7 @@ mod syntax;
 
 use crate::model::args::Args;
 use crate::unit::service::Files;
-pub use checkpoint::checkpoint_files;
+pub use checkpoint::{all_checkpoint_files, checkpoint_files, is_checkpoint};
 pub use files::{drop_ins, written};
 pub use flags::Word;
 pub use gates::Gates;

@@ -68,6 +68,11 @@ impl Notice {
         Self { id: format!("{REHEARSAL_PREFIX}{run}-{}", self.id), ..self }
     }
 
+    /// Whether the machine goes within minutes. The other notices come hours or days ahead, or may come to nothing.
+    pub fn ends_the_machine(&self) -> bool {
+        matches!(self.source, Source::Spot | Source::AutoScaling)
+    }
+
     pub fn is_rehearsal(&self) -> bool {
         self.id.starts_with(REHEARSAL_PREFIX)
     }

@@ -44,6 +44,8 @@ pub const CNI_PLUGINS: &str = "/opt/cni/bin";
 
 // nodestrap's own files.
 pub const STATE_DIR: &str = "/var/lib/nodestrap";
+/// Exists from before a change cordons the Node until that cordon is lifted.
+pub const CORDONED: &str = "/var/lib/nodestrap/cordoned.json";
 pub const AGENT_MEMORY: &str = "/var/lib/nodestrap/agent.json";
 /// The directory of the services' settings. It is outside `STATE_DIR`, since not every service runs as root.
 pub const APPLIED_SETTINGS: &str = "/etc/nodestrap/applied";

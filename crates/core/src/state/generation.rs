@@ -24,6 +24,9 @@ pub struct Generation {
     pub changed: Vec<String>,
     /// kubelet's credentials that it took away, for a rollback to bring back.
     pub set_aside: Entries,
+    /// kubelet's checkpoint files as they were before it, if it changed what kubelet writes there.
+    #[serde(default, skip_serializing_if = "Entries::is_empty")]
+    pub checkpoints: Entries,
     pub runtime: Runtime,
     pub outcome: Outcome,
     /// Why it failed, if it did.

@@ -57,14 +57,33 @@ pub struct OlderCredentials {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Pending {
-    /// What each path held before the change, be it one that nodestrap writes or a credential that kubelet may make.
+    /// What each path held before the change, be it one that nodestrap writes, or a credential or a checkpoint that
+    /// kubelet may make.
     pub before: Entries,
-    /// What the change writes, but for credentials, so that a later edit can be told from it. Format 1 lacks this.
+    /// What the change writes, but for kubelet's own files, so that a later edit can be told from it. Format 1 lacks this.
     pub written: Option<Entries>,
     pub restarts: BTreeSet<String>,
     /// kubelet was held back before the change, and must be again if it is undone.
     #[serde(default)]
     pub held: bool,
+    /// Set if the programs from before the change could not go on with pods that start after it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub running_before: Option<RunningBefore>,
+}
+
+/// The pods that a containerd had before a change.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunningBefore {
+    pub socket: String,
+    /// The IDs of their sandboxes and containers.
+    pub ids: BTreeSet<String>,
+}
+
+impl Pending {
+    /// Whether kubelet must be stopped while the change is undone, and started afterwards.
+    pub fn stops_kubelet(&self) -> bool {
+        self.running_before.is_some() || self.before.keys().any(|path| crate::kubelet::is_checkpoint(path))
+    }
 }
 
 impl State {

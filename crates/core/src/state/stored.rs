@@ -72,6 +72,7 @@ impl State {
         for generation in &mut self.generations {
             entries.extend(generation.files.values_mut().map(|file| &mut file.entry));
             entries.extend(generation.set_aside.values_mut());
+            entries.extend(generation.checkpoints.values_mut());
         }
         for credentials in &mut self.older_credentials {
             entries.extend(credentials.files.values_mut());

@@ -13,8 +13,10 @@ mod proposal;
 mod reset;
 mod restarts;
 mod rollback;
+mod skew;
 mod stored;
 mod units;
+mod upgrade;
 mod verdict;
 mod wanted;
 
@@ -96,6 +98,7 @@ pub fn generation(number: u64, text: &str, outcome: Outcome) -> Generation {
         files: drop_in(text),
         changed: Vec::new(),
         set_aside: Entries::new(),
+        checkpoints: Entries::new(),
         runtime: Runtime::default(),
         outcome,
         reason: None,
@@ -116,7 +119,7 @@ pub fn state_of(history: &[(&str, Outcome)]) -> State {
 }
 
 fn pending(before: Entries, held: bool) -> Option<Pending> {
-    Some(Pending { before, written: None, restarts: BTreeSet::new(), held })
+    Some(Pending { before, written: None, restarts: BTreeSet::new(), held, running_before: None })
 }
 
 /// What a path holds on a made-up disk.

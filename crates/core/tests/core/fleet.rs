@@ -1,4 +1,4 @@
-use nodestrap_core::fleet::{FleetNode, group};
+use nodestrap_core::fleet::{FleetNode, group, tally};
 use serde_json::{Value, json};
 
 fn node(name: &str, annotations: &Value, conditions: &Value) -> FleetNode {
@@ -59,4 +59,16 @@ fn a_silent_node_shows_only_a_problem_that_was_found_after_its_last_report() {
     };
     assert_eq!(problem_found_at("2030-01-02T11:00:00Z"), "node-silent");
     assert_eq!(problem_found_at("2030-01-02T12:01:00Z"), "swap-on");
+}
+
+#[test]
+fn versions_are_counted_newest_first_while_they_differ() {
+    let count = |versions: &[&str]| {
+        let on = |version| json!({"status": {"nodeInfo": {"containerRuntimeVersion": version}}});
+        let nodes = versions.iter().map(|version| FleetNode::of(&serde_json::from_value(on(version)).unwrap()));
+        json!(tally(&group(nodes.collect()), |traits| traits.runtime.as_ref()))
+    };
+    let (old, new) = ("containerd://2.1.9", "containerd://2.1.10");
+    assert_eq!(count(&[old, new, old]), json!([[new, 1], [old, 2]]));
+    assert_eq!(count(&[new, new]), json!([]));
 }

@@ -153,6 +153,9 @@ codes! {
     ContainerdDown "containerd-down" Error
         "containerd does not answer on its socket."
         "Run `systemctl start containerd`, and see `journalctl -u containerd`.";
+    ShimMismatch "shim-mismatch" Error
+        "The running containerd starts a shim of another release."
+        "Restart containerd if it was upgraded; otherwise remove the shim that belongs to another containerd.";
     WrapperImage "wrapper-image" Error
         "kubelet's own image cannot be fetched."
         "Check kubelet.image.url and tag; rkt needs docker:// and --insecure-options=image for any registry but quay.io.";
@@ -315,6 +318,18 @@ codes! {
     ServiceDown "service-down" Error
         "One of nodestrap's own services has failed, or does not run where it is needed."
         "See `journalctl -b -u` with the unit's name, and start it.";
+    DrainNeeded "drain-needed" Error
+        "The change is not one that running pods survive, and apply.drain forbids a drain."
+        "Set apply.drain = \"auto\". On a node that is drained already, it evicts nothing.";
+    DrainFailed "drain-failed" Error
+        "The node could not be drained for a change, so nothing was changed."
+        "Check those pods and their PodDisruptionBudgets, or raise apply.drain-timeout; apply.drain = \"never\" makes the change without a drain.";
+    UpgradeInterrupted "upgrade-interrupted" Error
+        "The cloud is about to take the machine away, so a change was given up before it began."
+        "Leave the node to the agent.";
+    CordonLeft "cordon-left" Error
+        "The Node was cordoned for a change, and could not be uncordoned."
+        "The agent uncordons it once the API server answers; so do `nodestrap apply` and `kubectl uncordon`.";
     RolledBack "rolled-back" Error
         "The new config broke the node, and the previous one is back."
         "Correct the config and apply again.";

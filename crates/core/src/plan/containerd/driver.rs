@@ -87,7 +87,8 @@ pub fn choose(inputs: &Inputs, base: &Base, kubelet_settings: &Value) -> Result<
     if is_systemd != running {
         let summary =
             format!("SystemdCgroup changes the cgroup driver to {}, which breaks running pods", name(is_systemd));
-        notes.push(Code::PlanNote.found(summary).remedy("Drain the node first, and reboot it afterwards."));
+        let note = Code::DrainNeeded.found(summary).remedy("Drain the node first, and reboot it afterwards.");
+        notes.push(note.severity(Severity::Warning));
     }
     if binding.is_some_and(|binding| binding != is_systemd) {
         notes.push(mismatch(is_systemd));
@@ -102,7 +103,7 @@ fn mismatch(is_systemd: bool) -> Finding {
          breaks running pods",
         name(!is_systemd)
     );
-    let remedy = "Drain the node, and set containerd.manage = true to have containerd follow kubelet.";
+    let remedy = "Set containerd.manage = true to have containerd follow kubelet, for which `apply` drains the node.";
     Code::CgroupDriver.found(summary).remedy(remedy).severity(Severity::Warning)
 }
 

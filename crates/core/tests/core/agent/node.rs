@@ -1,8 +1,9 @@
 //! The patch that keeps the Node's labels and cordon.
 
 use super::at;
-use nodestrap_core::agent::node::{Goal, Part, label_parts, labels_kept_so_far, patch, patch_part, yield_to_kubelet};
+use nodestrap_core::agent::node::{Goal, NodePatch, Part, label_parts, labels_kept_so_far, patch, patch_part, yield_to_kubelet};
 use nodestrap_core::agent::policy::{Deadline, Want};
+use nodestrap_core::agent::upgrade_cordon::{claim, release};
 use nodestrap_core::kube::Node;
 use nodestrap_core::model::json::{drop_nulls, merge};
 use nodestrap_core::model::notice::Source;
@@ -17,7 +18,7 @@ const RESERVED: &str = "node-role.kubernetes.io/worker";
 static NO_LABELS: BTreeMap<String, String> = BTreeMap::new();
 
 fn goal(want: &Want) -> Goal<'_> {
-    Goal { labels: &NO_LABELS, want, exclude_from_load_balancers: true, manager: "nodestrap" }
+    Goal { labels: &NO_LABELS, want, exclude_from_load_balancers: true, manager: "nodestrap", is_change_over: false }
 }
 
 /// Every source has answered, and none has a notice.
@@ -207,4 +208,42 @@ fn the_last_lifecycle_label_on_kubelet_s_command_line_stands() {
     assert_eq!(kept(&["--node-labels=a=b".into()]), json!({LIFECYCLE: "spot"}));
     let words = [format!("--node-labels={LIFECYCLE}=spot"), "--node-labels".into(), format!("a=b,{LIFECYCLE}=normal")];
     assert_eq!(kept(&words), json!({LIFECYCLE: "normal"}));
+}
+
+/// What an upgrade's patch does to the cordon, and to the annotation that gives its reasons.
+fn upgrade_patch(decide: fn(&Node, &str) -> Option<NodePatch>, object: &Value) -> Option<Value> {
+    let body = decide(&serde_json::from_value(object.clone()).unwrap(), "nodestrap")?.to_json();
+    Some(json!([body["spec"]["unschedulable"], body["metadata"]["annotations"][CORDON]]))
+}
+
+#[test]
+fn an_upgrade_lifts_only_a_cordon_that_is_its_own_alone() {
+    assert_eq!(upgrade_patch(claim, &json!({"metadata": {}})), Some(json!([true, "upgrade"])));
+    assert_eq!(upgrade_patch(claim, &cordoned("nodestrap", "upgrade")), None);
+    assert_eq!(upgrade_patch(claim, &cordoned("nodestrap", "spot")), Some(json!([null, "spot,upgrade"])));
+    assert_eq!(upgrade_patch(claim, &json!({"spec": {"unschedulable": true}})), None);
+
+    let released = |manager, reasons| {
+        let node: Node = serde_json::from_value(cordoned(manager, reasons)).unwrap();
+        release(&node, "nodestrap").map(|patch| patch.unschedulable)
+    };
+    assert_eq!(released("nodestrap", "upgrade"), Some(Some(false)));
+    assert_eq!(released("kubectl", "upgrade"), Some(None));
+    assert_eq!(released("nodestrap", "spot"), None);
+    assert_eq!(upgrade_patch(release, &cordoned("nodestrap", "spot,upgrade")), Some(json!([null, "spot"])));
+}
+
+#[test]
+fn the_agent_keeps_an_upgrades_cordon_until_that_is_over() {
+    let calm = calm();
+    assert_eq!(patch_body(&cordoned("nodestrap", "upgrade"), &goal(&calm)), None);
+    let after_notice = patched(&cordoned("nodestrap", "spot,upgrade"), &goal(&calm));
+    assert_eq!(after_notice["metadata"]["annotations"][CORDON], "upgrade");
+    assert_eq!(after_notice["spec"]["unschedulable"], true);
+
+    let after_kill = patched(&cordoned("nodestrap", "upgrade"), &Goal { is_change_over: true, ..goal(&calm) });
+    assert_ne!(after_kill["spec"]["unschedulable"], true);
+    let spot = cordon_for_spot();
+    let with_notice = patched(&cordoned("nodestrap", "upgrade"), &Goal { is_change_over: true, ..goal(&spot) });
+    assert_eq!(with_notice["metadata"]["annotations"][CORDON], "spot");
 }

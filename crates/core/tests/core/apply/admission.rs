@@ -18,7 +18,7 @@ const BELOW_ROOT: Invocation = Invocation { is_live: false, ..BY_HAND };
 fn proposal(text: &str) -> Proposal {
     let generation = generation(9, text, Written);
     let changes = changes_on(&Entries::new(), &State::empty(), &generation.files, &Entries::new());
-    Proposal { generation, changes, notes: Vec::new() }
+    Proposal { generation, changes, notes: Vec::new(), upgrade: Default::default() }
 }
 
 #[test]

@@ -141,6 +141,7 @@ fn every_failure_is_retried_but_those_that_need_a_person() {
         Code::StateDamaged,
         Code::StateNewer,
         Code::NodeadmEnabled,
+        Code::DrainFailed,
         Code::HashMismatch,
         Code::ComponentUnusable,
     ];

@@ -4,7 +4,7 @@ use super::{
     CLIENT_CERT, DROP_IN, OUTCOMES, changes_on, elsewhere, entries, file, generation, here, machine, now, state_of,
 };
 use nodestrap_core::apply::changes::Changes;
-use nodestrap_core::apply::rollback::{awaits_join, choose_target, repeat};
+use nodestrap_core::apply::rollback::{awaits_join, checkpoints_for, choose_target, repeat};
 use nodestrap_core::model::error::is_bad_input;
 use nodestrap_core::model::{args::Args, paths};
 use nodestrap_core::state::Outcome::{Failed, Good, RolledBack, Withdrawn, Written};
@@ -186,4 +186,17 @@ fn a_unit_of_our_own_awaits_a_join_while_it_has_neither_a_cluster_nor_static_pod
     assert!(is_awaited(&target, ""));
     assert!(!is_awaited(&target, "--kubeconfig=/here"));
     assert!(!is_awaited(&target, "--pod-manifest-path=/here"));
+}
+
+#[test]
+fn the_checkpoints_that_come_back_are_those_from_when_the_target_was_left() {
+    let saved = |text| entries([("/var/lib/kubelet/cpu_manager_state", file(text))]);
+    let mut state = state_of(&[("1.32", Good), ("1.32, other labels", Good), ("1.33", Good), ("1.34", Good)]);
+    state.generations[2].checkpoints = saved("of 1.32");
+    state.generations[3].checkpoints = saved("of 1.33");
+    let of = |index: usize| checkpoints_for(&state, &state.generations[index]);
+    assert_eq!([of(0), of(1), of(2), of(3)], [saved("of 1.32"), saved("of 1.32"), saved("of 1.33"), Entries::new()]);
+
+    let reopened = State::parse(&state.to_bytes().unwrap()).unwrap();
+    assert_eq!(reopened.generations[3].checkpoints, saved("of 1.33"));
 }

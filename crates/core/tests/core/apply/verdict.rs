@@ -17,6 +17,7 @@ fn reached(step: Option<Step>) -> Verdict {
         changed: Vec::new(),
         finding: None,
         restarted: Vec::new(),
+        drained: false,
         taken_back: false,
     }
 }

@@ -1,5 +1,5 @@
 use nodestrap_core::containerd::in_force;
-use nodestrap_core::diagnose::programs::{Needs, blame_change, missing_containerd};
+use nodestrap_core::diagnose::programs::{Needs, blame_change, missing_containerd, shim_mismatch};
 use nodestrap_core::model::finding::{Code, Finding, Severity};
 use nodestrap_core::model::{paths, version::Version};
 use nodestrap_core::unit::service::Service;
@@ -116,4 +116,16 @@ fn a_change_is_refused_only_for_a_program_that_was_not_missing_before() {
     let after = vec![Code::CniPluginMissing.found("flannel"), Code::ProgramMissing.found("kata, as the default")];
     let severities: Vec<Severity> = blame_change(&before, after).iter().map(|finding| finding.severity).collect();
     assert_eq!(severities, [Severity::Warning, Severity::Error]);
+}
+
+#[test]
+fn a_shim_that_its_daemon_cannot_talk_to_is_an_error_and_another_minor_version_a_warning() {
+    let severity = |daemon, shim| {
+        let [daemon, shim] = [daemon, shim].map(|text| Version::parse(text).unwrap());
+        shim_mismatch(daemon, SHIM, shim).map(|finding| finding.severity)
+    };
+    assert_eq!(severity("1.7.27", "1.7.3"), None);
+    assert_eq!(severity("1.7.27", "2.0.5"), Some(Severity::Error));
+    assert_eq!(severity("2.2.0", "2.3.0"), Some(Severity::Error));
+    assert_eq!(severity("2.1.4", "1.7.27"), Some(Severity::Warning));
 }
