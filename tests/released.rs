@@ -216,6 +216,7 @@ impl Sandbox {
             .env("PATH", std::env::var_os("PATH").unwrap_or_default())
             .env("AWS_EC2_METADATA_SERVICE_ENDPOINT", NOWHERE)
             .env("AWS_ENDPOINT_URL", NOWHERE)
+            .env("NODESTRAP_METADATA_ENDPOINT", NOWHERE)
             .env("AWS_ACCESS_KEY_ID", "testing")
             .env("AWS_SECRET_ACCESS_KEY", "testing");
         program

@@ -2,6 +2,7 @@
 //! of the program reaches it only through this module.
 
 mod aws;
+mod metadata;
 
 use crate::facts::node_files::Reader;
 use crate::host::files::Root;

@@ -137,6 +137,7 @@ def test_guest_joins_and_comes_back(control_plane, imds):
     }
     with Guest(user_data=USER_DATA, files=files) as guest:
         endpoints = {"AWS_EC2_METADATA_SERVICE_ENDPOINT=http://10.0.2.2:1338", "AWS_ENDPOINT_URL=http://10.0.2.2:5000"}
+        endpoints.add("NODESTRAP_METADATA_ENDPOINT=http://10.0.2.2:1338")
         for command in ("env", "systemd-run --pipe --quiet env", "cat /root/runcmd.env"):
             assert endpoints <= set(guest.out(command).splitlines()), command
         guest.run("curl $AWS_EC2_METADATA_SERVICE_ENDPOINT/latest/user-data; test -x /usr/bin/nodestrap")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .machine import Machine
-from .paths import TESTBED, require, scratch
+from .paths import ENDPOINT_VARIABLES, TESTBED, require, scratch
 from .process import Argument, Process, run, wait_for
 
 # The container gets a cgroup v2 subtree of its own and sees no other hierarchy. A private /run keeps nspawn's state
@@ -31,7 +31,7 @@ class Container(Machine):
         self.share.mkdir()
         self._install = install
         self._cgroup = Path(os.environ["NODESTRAP_CGROUP"], self.dir.name)
-        self._aws = [f"{name}={os.environ[name]}" for name in ("AWS_EC2_METADATA_SERVICE_ENDPOINT", "AWS_ENDPOINT_URL")]
+        self._endpoints = [f"{name}={os.environ[name]}" for name in ENDPOINT_VARIABLES]
         self._process: Process | None = None
         self._init = 0
 
@@ -43,7 +43,7 @@ class Container(Machine):
             *("systemd-nspawn", "--boot", f"--directory={TESTBED}/nspawn/root", "--volatile=overlay"),
             *("--register=no", "--keep-unit", "--link-journal=no", "--resolv-conf=off", "--console=read-only"),
             *("--hostname=node1", f"--bind={self.share}:/share"),
-            *(f"systemd.setenv={variable}" for variable in self._aws),
+            *(f"systemd.setenv={variable}" for variable in self._endpoints),
             log=self.dir / "console.log",
         )
 
@@ -74,5 +74,5 @@ class Container(Machine):
         """The command that runs one more argument as a bash script inside."""
         if not self._init:
             raise RuntimeError("the container is not running")
-        environment = ["PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", *self._aws]
+        environment = ["PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", *self._endpoints]
         return ["nsenter", f"--target={self._init}", "--all", "env", "-i", *environment, "bash", "-c"]

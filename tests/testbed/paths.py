@@ -12,12 +12,14 @@ BUSYBOX_ARCHIVE = TESTBED / "guest/root/opt/busybox.tar"
 KUBELET_ARCHIVE = TESTBED / "guest/root/opt/kubelet.tar"
 BUSYBOX_IMAGE = "testbed.invalid/busybox:1"  # already in the guest's containerd
 HOST_FROM_GUEST = "10.0.2.2"  # our loopback, as the guest sees it
+# These keep nodestrap from the clouds' real addresses. The first also makes it take the machine for one of AWS's.
+ENDPOINT_VARIABLES = ("AWS_EC2_METADATA_SERVICE_ENDPOINT", "AWS_ENDPOINT_URL", "NODESTRAP_METADATA_ENDPOINT")
 
 
 def require_isolation() -> None:
     """Refuse to go on where anything but loopback could be reached."""
     interfaces = [name for _, name in socket.if_nameindex()]
-    endpoints = [os.environ.get(name, "") for name in ("AWS_EC2_METADATA_SERVICE_ENDPOINT", "AWS_ENDPOINT_URL")]
+    endpoints = [os.environ.get(name, "") for name in ENDPOINT_VARIABLES]
     local = all(endpoint.startswith("http://127.0.0.1:") for endpoint in endpoints)
     if interfaces != ["lo"] or not local or "NODESTRAP_CGROUP" not in os.environ:
         raise RuntimeError("not in the test bed's network namespace: use `tests/testbed/run COMMAND`")

@@ -84,6 +84,10 @@ fn exit_statuses() -> String {
 fn environment() -> String {
     entries(&[
         (
+            "NODESTRAP_METADATA_ENDPOINT",
+            "An http:// URL that replaces the metadata address of whichever cloud is in use. It chooses no cloud, and a cloud's own variable wins over it.",
+        ),
+        (
             "AWS_EC2_METADATA_SERVICE_ENDPOINT, AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE, AWS_EC2_METADATA_DISABLED",
             "Where instance metadata is, as in the AWS SDKs. An IPv6-only instance needs the mode IPv6. Metadata is never asked through a proxy.",
         ),

@@ -1,5 +1,6 @@
 //! Where EC2's metadata service is, by the environment variables that the AWS SDKs follow.
 
+use crate::cloud::metadata;
 use anyhow::Result;
 use nodestrap_core::model::error::bad;
 
@@ -16,12 +17,10 @@ pub fn choose(variable: impl Fn(&str) -> Option<String>) -> Result<Option<String
     if variable(DISABLED_VARIABLE).is_some_and(|value| value.eq_ignore_ascii_case("true")) {
         return Ok(None);
     }
-    if let Some(url) = variable(ENDPOINT_VARIABLE) {
-        let is_http = url::Url::parse(&url).is_ok_and(|url| url.scheme() == "http");
-        if !is_http {
-            return Err(bad!("{ENDPOINT_VARIABLE} is {url:?}; set it to an http:// URL"));
+    for name in [ENDPOINT_VARIABLE, metadata::ENDPOINT_VARIABLE] {
+        if let Some(url) = variable(name) {
+            return metadata::parse_endpoint(name, &url).map(Some);
         }
-        return Ok(Some(url.trim_end_matches('/').into()));
     }
     let mode = variable(MODE_VARIABLE).map(|mode| mode.to_lowercase());
     match mode.as_deref() {
@@ -39,6 +38,9 @@ fn the_endpoint_follows_the_sdk_s_variables() {
     assert_eq!(with(&[]).unwrap().unwrap(), "http://169.254.169.254");
     assert_eq!(with(&[("_MODE", "IPv6")]).unwrap().unwrap(), "http://[fd00:ec2::254]");
     assert_eq!(with(&[("_MODE", "IPv6"), ("_ENDPOINT", "http://[::1]:9/")]).unwrap().unwrap(), "http://[::1]:9");
+    let of_any_cloud = ("NODESTRAP_METADATA_ENDPOINT", "http://[::1]:8");
+    assert_eq!(with(&[of_any_cloud, ("_MODE", "IPv6")]).unwrap().unwrap(), "http://[::1]:8");
+    assert_eq!(with(&[of_any_cloud, ("SERVICE_ENDPOINT", "http://[::1]:9")]).unwrap().unwrap(), "http://[::1]:9");
     assert_eq!(with(&[("_DISABLED", "TRUE")]).unwrap(), None);
     assert!(with(&[("_MODE", "v5")]).is_err());
     assert!(with(&[("_ENDPOINT", "localhost:1")]).is_err());

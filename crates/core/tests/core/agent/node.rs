@@ -1,7 +1,9 @@
 //! The patch that keeps the Node's labels and cordon.
 
 use super::at;
-use nodestrap_core::agent::node::{Goal, NodePatch, Part, label_parts, labels_kept_so_far, patch, patch_part, yield_to_kubelet};
+use nodestrap_core::agent::node::{
+    Goal, NodePatch, Part, label_parts, labels_kept_so_far, patch, patch_part, yield_to_kubelet,
+};
 use nodestrap_core::agent::policy::{Deadline, Want};
 use nodestrap_core::agent::upgrade_cordon::{claim, release};
 use nodestrap_core::kube::Node;
