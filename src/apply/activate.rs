@@ -33,6 +33,7 @@ pub struct Activation<'a> {
     pub startup: Option<Startup<'a>>,
 }
 
+#[derive(Clone, Copy)]
 pub struct Startup<'a> {
     pub runtime: &'a Runtime,
     /// The config's `[apply]` table, for its timeouts and its health checks.
@@ -217,6 +218,12 @@ async fn start_kubelet(systemd: &Systemd, job: Job, startup: &Startup<'_>) -> Re
     }
     startup.progress.waiting_for("kubelet to be healthy");
     let Err(error) = run_kubelet(systemd, job, startup).await else { return Ok(()) };
+    retry_without_checkpoints(systemd, startup, error).await
+}
+
+/// Removes kubelet's checkpoint files and starts it again, if `error` is its exit on one and that is allowed. Otherwise
+/// it fails with `error`.
+pub async fn retry_without_checkpoints(systemd: &Systemd, startup: &Startup<'_>, error: anyhow::Error) -> Result<()> {
     let is_about_checkpoint =
         error.downcast_ref().is_some_and(|UnitFailure(cause)| upgrade::is_about_checkpoint(cause));
     if !is_about_checkpoint || startup.expendable_checkpoints.is_empty() {

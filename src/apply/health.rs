@@ -83,6 +83,20 @@ impl<'a> UnitWatch<'a> {
         Ok(watch)
     }
 
+    /// Watches a unit from now on, and runs no job for it.
+    pub async fn of_running(systemd: &'a Systemd, unit: &'static str, limits: &'a Apply) -> Result<Self> {
+        let state = systemd.state(unit).await?;
+        Ok(Self {
+            systemd,
+            unit,
+            limits,
+            since: Some(state.started),
+            restarts_before: state.restarts,
+            was_left_running: true,
+            deadline: Instant::now() + limits.health_timeout.duration,
+        })
+    }
+
     /// The unit's state, or a `UnitFailure` once it is clear that it does not stay up.
     async fn check(&self) -> Result<UnitState> {
         let state = self.systemd.state(self.unit).await?;
@@ -91,6 +105,17 @@ impl<'a> UnitWatch<'a> {
             return Err(self.failure(finding).await);
         }
         Ok(state)
+    }
+
+    /// Returns only once the unit does not stay up, with the cause.
+    pub async fn until_exit(&self) -> Finding {
+        loop {
+            sleep(UNIT_CHECK_EVERY).await;
+            // An error that is not the unit's own, such as a lost answer of systemd, says nothing about the unit.
+            if let Err(Ok(UnitFailure(cause))) = self.check().await.map_err(anyhow::Error::downcast) {
+                return cause;
+            }
+        }
     }
 
     fn is_out_of_time(&self) -> bool {

@@ -1,9 +1,9 @@
 //! Moves the node to a new generation: writes it, starts it, and keeps it or goes back.
 
-use super::activate::{Activation, Startup, activate_and_prove};
+use super::activate::{Activation, Startup, activate_and_prove, retry_without_checkpoints};
 use super::baseline::{Baseline, own_login};
 use super::follow::{Follower, PLUGIN_LIMIT};
-use super::health::UnitFailure;
+use super::health::{UnitFailure, UnitWatch};
 use super::switch_back::FailedChange;
 use super::{Options, drain, pods, progress::Progress, recovery};
 use crate::doctor::api;
@@ -125,7 +125,31 @@ impl Switch<'_> {
         if !starts_kubelet || !self.checks_result() {
             return Ok(());
         }
-        let Err(loss) = before.proof.of_cluster(self.root, runtime, self.progress, limit).await else { return Ok(()) };
+        let Err(error) = self.prove_cluster(systemd, changes, before).await else { return Ok(()) };
+        retry_without_checkpoints(systemd, &startup, error).await?;
+        self.prove_cluster(systemd, changes, before).await
+    }
+
+    /// Requires that kubelet takes the Node as far as it was `before`. kubelet answers health checks before it has read
+    /// its checkpoints and started its managers, so it may still exit meanwhile.
+    async fn prove_cluster(&self, systemd: &Systemd, changes: &Changes, before: &Baseline) -> Result<()> {
+        let limits = &self.config.apply;
+        let proof =
+            before.proof.of_cluster(self.root, &self.plan.runtime, self.progress, limits.health_timeout.duration);
+        let exit = async {
+            match UnitWatch::of_running(systemd, paths::KUBELET, limits).await {
+                Ok(watch) => watch.until_exit().await,
+                Err(_) => std::future::pending().await,
+            }
+        };
+        let loss = tokio::select! {
+            biased;
+            proven = proof => match proven {
+                Ok(()) => return Ok(()),
+                Err(loss) => loss,
+            },
+            cause = exit => cause,
+        };
         let is_excused = self.outage_under_old_config(changes, before).await.is_some();
         if is_excused { Ok(()) } else { Err(UnitFailure(loss).into()) }
     }
