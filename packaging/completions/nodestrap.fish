@@ -136,7 +136,7 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fi
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -f -a "check" -d 'Validate the config, as far as that needs no facts, and report every error with its file and line'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -f -a "show" -d 'Print the merged config as TOML, with each value\'s source and without secrets'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -f -a "schema" -d 'Print a JSON Schema of the config'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -f -a "user-data" -d 'Check a config, and print it as user data for EC2'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -f -a "user-data" -d 'Check a config, and print it as user data for a cloud'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and not __fish_seen_subcommand_from check show schema user-data help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from check" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from check" -l set -d 'Set one key, over all sources; repeats' -r
@@ -179,7 +179,7 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_s
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from help" -f -a "check" -d 'Validate the config, as far as that needs no facts, and report every error with its file and line'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from help" -f -a "show" -d 'Print the merged config as TOML, with each value\'s source and without secrets'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from help" -f -a "schema" -d 'Print a JSON Schema of the config'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from help" -f -a "user-data" -d 'Check a config, and print it as user data for EC2'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from help" -f -a "user-data" -d 'Check a config, and print it as user data for a cloud'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand config; and __fish_seen_subcommand_from help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and not __fish_seen_subcommand_from pin fetch list help" -l config -d 'A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search' -r
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and not __fish_seen_subcommand_from pin fetch list help" -l set -d 'Set one key, over all sources; repeats' -r
@@ -490,7 +490,7 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and not __fish
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from config" -f -a "check" -d 'Validate the config, as far as that needs no facts, and report every error with its file and line'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from config" -f -a "show" -d 'Print the merged config as TOML, with each value\'s source and without secrets'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from config" -f -a "schema" -d 'Print a JSON Schema of the config'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from config" -f -a "user-data" -d 'Check a config, and print it as user data for EC2'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from config" -f -a "user-data" -d 'Check a config, and print it as user data for a cloud'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from components" -f -a "pin" -d 'Print the [components.*] tables with their hashes, from the publishers\' checksum files'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from components" -f -a "fetch" -d 'Download the components into the store and switch nothing, as when baking an image'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from components" -f -a "list" -d 'Show what is wanted, stored and running, and why each stored version is kept'

@@ -9,6 +9,8 @@ use tokio::time::timeout;
 
 const SHORTEST_WAIT_FOR_CORDON: Duration = Duration::from_secs(1);
 const LONGEST_WAIT_FOR_CORDON: Duration = Duration::from_secs(5);
+/// With more time left than this, an agent that is stopped leaves the drain to the one that starts next.
+const LONGEST_DELAY_OF_STOP: Duration = Duration::from_secs(30);
 
 impl Agent<'_> {
     /// Drains while the agent's policy wants a drain, and starts again whenever the deadline changes. It never ends.
@@ -16,7 +18,8 @@ impl Agent<'_> {
         let mut wanted = self.want.subscribe();
         loop {
             let deadline = wanted.borrow_and_update().drain;
-            self.is_drained.set(false);
+            self.is_drained.send_replace(false);
+            self.has_pods_to_evict.send_replace(true);
             self.remaining_pods.replace(None);
             self.metrics.set_pods_remaining(0);
             let drain = async {
@@ -30,6 +33,18 @@ impl Agent<'_> {
                 _ = wanted.wait_for(|want| want.drain != deadline) => {}
             }
         }
+    }
+
+    /// Returns once every pod has been told to go, if the machine is about to. A cloud may shut it down as it gives
+    /// notice, and a pod that was not evicted is replaced only minutes later.
+    pub(super) async fn finish_urgent_evictions(&self) {
+        let Some(deadline) = self.want.borrow().drain.filter(|deadline| deadline.is_hard) else { return };
+        let time_left = Duration::try_from(deadline.at.duration_since(Timestamp::now())).unwrap_or_default();
+        if time_left > LONGEST_DELAY_OF_STOP || self.want.borrow().is_rehearsal {
+            return;
+        }
+        let mut has_pods = self.has_pods_to_evict.subscribe();
+        let _ = timeout(time_left, has_pods.wait_for(|has_pods| !has_pods)).await;
     }
 
     async fn drain(&self, deadline: Deadline) -> Infallible {
@@ -61,12 +76,16 @@ impl Owner for Agent<'_> {
 
     fn waits_for(&self, pods: Vec<String>) {
         self.metrics.set_pods_remaining(pods.len());
-        if pods.is_empty() && !self.is_drained.get() {
-            self.is_drained.set(true);
+        if pods.is_empty() && !*self.is_drained.borrow() {
+            self.is_drained.send_replace(true);
             tracing::info!("drained {}", self.runtime.name);
             self.queue_event(Event::drained());
         }
         self.remaining_pods.replace(Some(pods));
+    }
+
+    fn is_evicting(&self, is_evicting: bool) {
+        self.has_pods_to_evict.send_replace(is_evicting);
     }
 
     fn has_removed(&self, how: Removal) {

@@ -1,4 +1,5 @@
-//! The instance's place in its scaling group: leaving a warm pool, and letting a termination go on after the drain.
+//! What the agent tells the cloud, and the other way round: that an event may go on after the drain, and that the
+//! instance leaves its warm pool.
 
 use super::Agent;
 use crate::cloud::Cloud;
@@ -17,6 +18,7 @@ use tokio::time::sleep;
 const FIRST_ACKNOWLEDGE_PAUSE: Duration = Duration::from_secs(10);
 /// An instance may run in a warm pool for days, where a restarted agent finds the hook already completed.
 const LONGEST_ACKNOWLEDGE_PAUSE: Duration = Duration::from_secs(120);
+const APPROVAL_PAUSE: Duration = Duration::from_secs(2);
 const WARM_POOL_POLL_PAUSE: Duration = Duration::from_secs(2);
 
 impl Agent<'_> {
@@ -61,10 +63,42 @@ impl Agent<'_> {
         }
     }
 
+    /// Tells the cloud that the events for which the node was drained need wait no longer, each time that is so.
+    pub(super) async fn approve_when_drained(&self) {
+        let Some(instance) = self.instance.as_ref().filter(|_| !self.clouds.is_simulated()) else { return };
+        let mut wanted = self.want.subscribe();
+        loop {
+            let notices = wanted.borrow_and_update().drain_for.clone();
+            let approve_once = async {
+                for notice in notices.iter().filter(|notice| !notice.is_rehearsal()) {
+                    self.approve(self.clouds.of(instance), notice).await;
+                }
+                std::future::pending::<()>().await;
+            };
+            tokio::select! {
+                biased;
+                _ = wanted.wait_for(|want| want.drain_for != notices) => {}
+                () = approve_once => {}
+            }
+        }
+    }
+
+    /// Waits for the drain to leave no pod, and approves. It tries until that succeeds.
+    async fn approve(&self, cloud: &dyn Cloud, notice: &Notice) {
+        let failures = FailureLog::default();
+        loop {
+            let _ = self.is_drained.subscribe().wait_for(|is_drained| *is_drained).await;
+            if failures.check("approve the cloud's event", cloud.approve(notice).await).is_some() {
+                return;
+            }
+            sleep(APPROVAL_PAUSE).await;
+        }
+    }
+
     /// Whether a drain is under way and still has time.
     fn is_draining(&self) -> bool {
         let deadline = self.want.borrow().drain;
-        !self.is_drained.get() && deadline.is_some_and(|deadline| Timestamp::now() < deadline.at)
+        !*self.is_drained.borrow() && deadline.is_some_and(|deadline| Timestamp::now() < deadline.at)
     }
 
     /// Has the node join once its instance leaves a warm pool. An instance that was kept running or hibernated enters

@@ -22,7 +22,7 @@ use crate::host::files::Root;
 use crate::kube::{self, Kube};
 use crate::net::http;
 use crate::report::describe;
-use crate::service;
+use crate::service::{self, supervisor};
 use crate::sources::ConfigLoader;
 use anyhow::Result;
 use futures_util::{StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
@@ -34,8 +34,8 @@ use nodestrap_core::cloud::Instance;
 use nodestrap_core::config::Config;
 use nodestrap_core::model::{notice::Notice, paths};
 use nodestrap_core::plan::Runtime;
-use std::cell::{Cell, RefCell};
-use std::{collections::BTreeMap, rc::Rc, time::Duration};
+use std::cell::RefCell;
+use std::{collections::BTreeMap, pin::pin, rc::Rc, time::Duration};
 use tokio::sync::{Notify, watch::Sender};
 
 /// The pause between tries to read the facts that were missing at the start.
@@ -63,7 +63,9 @@ struct Agent<'a> {
     /// Whether the Node was Ready when the agent last read it. `None` while it cannot be read.
     readiness: Sender<Option<bool>>,
     /// Whether the drain that is wanted now has left no pod.
-    is_drained: Cell<bool>,
+    is_drained: Sender<bool>,
+    /// Whether the API server has yet to agree to the removal of a pod that this drain waits for.
+    has_pods_to_evict: Sender<bool>,
     /// The pods that this drain waits for. `None` until it has listed them.
     remaining_pods: RefCell<Option<Vec<String>>>,
     /// The last decisions with which the Node's labels, and its condition, were brought in line.
@@ -79,17 +81,28 @@ struct Agent<'a> {
 
 /// Runs the agent until it is told to stop. On a machine with no config it ends at once.
 pub async fn run(loader: &ConfigLoader, gatherer: &FactGatherer) -> Result<()> {
-    service::run_until_stopped(async {
-        let Some(agent) = Agent::start(loader, gatherer).await? else {
-            tracing::info!("there is no config, so there is nothing to do");
-            return Ok(());
-        };
-        agent.serve_metrics();
-        tracing::info!("looking after the Node {}", agent.runtime.name);
-        agent.run_jobs().await;
-        Ok(())
-    })
-    .await
+    let mut stop = pin!(supervisor::stop_signal()?);
+    supervisor::ready();
+    supervisor::feed_watchdog();
+    let started = tokio::select! {
+        started = Agent::start(loader, gatherer) => started?,
+        () = &mut stop => return Ok(()),
+    };
+    let Some(agent) = started else {
+        tracing::info!("there is no config, so there is nothing to do");
+        return Ok(());
+    };
+    agent.serve_metrics();
+    tracing::info!("looking after the Node {}", agent.runtime.name);
+    let stop_after_evictions = async {
+        stop.await;
+        agent.finish_urgent_evictions().await;
+    };
+    tokio::select! {
+        () = agent.run_jobs() => {}
+        () = stop_after_evictions => {}
+    }
+    Ok(())
 }
 
 impl<'a> Agent<'a> {
@@ -119,7 +132,8 @@ impl<'a> Agent<'a> {
             want: Sender::default(),
             is_cordoned: Sender::default(),
             readiness: Sender::default(),
-            is_drained: Cell::new(false),
+            is_drained: Sender::default(),
+            has_pods_to_evict: Sender::default(),
             remaining_pods: RefCell::default(),
             labels_set_for: RefCell::default(),
             condition_set_for: RefCell::default(),
@@ -141,7 +155,7 @@ impl<'a> Agent<'a> {
     }
 
     async fn run_jobs(&self) {
-        let jobs: [LocalBoxFuture<'_, ()>; 10] = [
+        let jobs: [LocalBoxFuture<'_, ()>; 11] = [
             Box::pin(self.watch_notices()),
             Box::pin(self.keep_node_in_line()),
             Box::pin(self.drain_when_wanted()),
@@ -149,6 +163,7 @@ impl<'a> Agent<'a> {
             Box::pin(self.keep_diagnosis()),
             Box::pin(self.send_events()),
             Box::pin(self.acknowledge_terminations()),
+            Box::pin(self.approve_when_drained()),
             Box::pin(self.leave_warm_pool()),
             Box::pin(self.serve_rehearsals()),
             Box::pin(self.learn_missing_labels()),

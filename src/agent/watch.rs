@@ -9,6 +9,7 @@ use crate::service::supervisor;
 use anyhow::Result;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
+use nodestrap_core::agent::feeds::{self, Feed, Pace};
 use nodestrap_core::agent::policy::{self, Decision, Memory, Observed};
 use nodestrap_core::agent::report::Event;
 use nodestrap_core::config::Action;
@@ -17,32 +18,45 @@ use nodestrap_core::model::{finding::Code, limits, paths};
 use std::{cell::RefCell, time::Duration};
 use tokio::time::{Instant, MissedTickBehavior};
 
-/// Only the spot notice is urgent. The other sources are polled this many times less often.
+/// A slow feed is polled this many times less often than an urgent one.
 const SLOW_POLL_FACTOR: u32 = 10;
+/// Keeps a server that answers every long poll at once from causing a busy loop.
+const SHORTEST_LONG_POLL: Duration = Duration::from_millis(100);
 const MEMORY_FILE_MODE: u32 = 0o600;
 const SERVICE_QUESTION_LIMIT: Duration = Duration::from_secs(1);
 
-/// The policy's inputs, which the pollers of all sources share.
+/// The policy's inputs, which the pollers of all feeds share.
 struct Knowledge {
+    /// The last good answer of each of the cloud's feeds, in their order.
+    answers: Vec<Option<Vec<Notice>>>,
+    /// What those say of each source.
     observed: Observed,
+    /// The feeds that have failed for too long.
+    blind: Vec<&'static Feed>,
     memory: Memory,
 }
 
 impl Agent<'_> {
     /// Polls every source that is not ignored, for ever. Outside a cloud, it decides once and ends.
     pub(super) async fn watch_notices(&self) {
-        let knowledge = RefCell::new(Knowledge { observed: Observed::new(), memory: self.load_memory() });
+        let knowledge = RefCell::new(Knowledge {
+            answers: Vec::new(),
+            observed: Observed::new(),
+            blind: Vec::new(),
+            memory: self.load_memory(),
+        });
         // The recorded notices are cleared, since an earlier run of the agent may have left some that no longer stand.
         self.record(&[], None);
         self.decide(&mut knowledge.borrow_mut());
 
         let Some(instance) = &self.instance else { return };
         let cloud = self.clouds.of(instance);
-        // Each source has a poller of its own, so that one that hangs does not delay the spot notice.
+        knowledge.borrow_mut().answers = vec![None; cloud.feeds().len()];
+        // Each feed has a poller of its own, so that one that hangs does not delay the spot notice.
         let mut pollers = FuturesUnordered::new();
-        for source in Source::ALL {
-            if self.config.agent.action(source) != Action::Ignore {
-                pollers.push(self.poll_source(cloud, source, &knowledge));
+        for (index, feed) in cloud.feeds().iter().enumerate() {
+            if feed.sources.iter().any(|source| self.config.agent.action(*source) != Action::Ignore) {
+                pollers.push(self.poll_feed(cloud, index, &knowledge));
             }
         }
         let poll_all = async { while pollers.next().await.is_some() {} };
@@ -88,49 +102,79 @@ impl Agent<'_> {
         }
     }
 
-    /// Asks one source for its notices again and again, and decides anew after each poll. A source that has failed for
-    /// `agent.blind-after` is reported as blind, once.
-    async fn poll_source(&self, cloud: &dyn Cloud, source: Source, knowledge: &RefCell<Knowledge>) {
-        let blind_after = self.config.agent.blind_after;
-        let name = source.name();
-        let mut ticks = tokio::time::interval(self.poll_interval(source));
+    /// Asks the cloud's feed of this `index` again and again, and decides anew after each poll. A feed that has failed
+    /// for `agent.blind-after` is reported as blind, once.
+    async fn poll_feed(&self, cloud: &dyn Cloud, index: usize, knowledge: &RefCell<Knowledge>) {
+        let feed = &cloud.feeds()[index];
+        let mut ticks = tokio::time::interval(self.poll_interval(feed.pace));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        let mut last_answer = Instant::now();
-        let mut is_blind = false;
+        let mut last_contact = Instant::now();
+        let mut was_answered = false;
         loop {
             ticks.tick().await;
-            self.metrics.count_poll(source);
-            match cloud.notices(source).await {
-                Ok(notices) => {
-                    if is_blind {
-                        tracing::info!("{name} notices can be read again");
-                    }
-                    is_blind = false;
-                    last_answer = Instant::now();
-                    knowledge.borrow_mut().observed.insert(source, notices);
-                }
-                // A failure does not show that a notice was withdrawn, so the source's last answer stands.
-                Err(error) => {
-                    self.metrics.count_poll_error(source);
-                    if !is_blind && last_answer.elapsed() >= blind_after.duration {
-                        is_blind = true;
-                        let message = format!("blind to {name} notices for {blind_after}: {}", describe(&error));
-                        report::log(&Code::NoticesBlind.found(message));
-                    }
-                }
+            feed.sources.iter().for_each(|source| self.metrics.count_poll(*source));
+            let answer = cloud.notices(feed).await;
+            // A long poll that fails may have been open, and so in contact, until this moment.
+            if answer.is_ok() || (was_answered && feed.pace == Pace::LongPoll) {
+                last_contact = Instant::now();
             }
-            self.metrics.set_blind(source, is_blind);
+            was_answered = answer.is_ok();
+            self.note_blindness(feed, answer.as_ref().err(), last_contact, &mut knowledge.borrow_mut());
+            // A failure does not show that a notice was withdrawn, so the feed's last answer stands.
+            if let Ok(notices) = answer {
+                let mut knowledge = knowledge.borrow_mut();
+                knowledge.answers[index] = Some(notices);
+                knowledge.observed = feeds::observed(cloud.feeds(), &knowledge.answers);
+            }
             self.decide(&mut knowledge.borrow_mut());
-            let has_no_notice = knowledge.borrow().observed.get(&source).is_some_and(Vec::is_empty);
-            if source == Source::AutoScaling && has_no_notice {
+
+            let has_no_notice = knowledge.borrow().observed.get(&Source::AutoScaling).is_some_and(Vec::is_empty);
+            if feed.sources.contains(&Source::AutoScaling) && has_no_notice {
                 self.note_service(cloud, knowledge).await;
+            }
+            if !was_answered && feed.pace == Pace::LongPoll {
+                tokio::time::sleep(self.poll_interval(Pace::Urgent)).await;
             }
         }
     }
 
-    fn poll_interval(&self, source: Source) -> Duration {
+    /// Counts the `failure` of a poll, if it failed, and reports when the feed goes blind and when it recovers.
+    fn note_blindness(
+        &self,
+        feed: &'static Feed,
+        failure: Option<&anyhow::Error>,
+        last_contact: Instant,
+        knowledge: &mut Knowledge,
+    ) {
+        let (name, blind_after) = (feed.name, self.config.agent.blind_after);
+        let was_blind = knowledge.blind.contains(&feed);
+        match failure {
+            None if was_blind => {
+                tracing::info!("{name} notices can be read again");
+                knowledge.blind.retain(|other| *other != feed);
+            }
+            Some(error) if !was_blind && last_contact.elapsed() >= blind_after.duration => {
+                let message = format!("blind to {name} notices for {blind_after}: {}", describe(error));
+                report::log(&Code::NoticesBlind.found(message));
+                knowledge.blind.push(feed);
+            }
+            _ => {}
+        }
+        for source in feed.sources {
+            if failure.is_some() {
+                self.metrics.count_poll_error(*source);
+            }
+            self.metrics.set_blind(*source, knowledge.blind.iter().any(|blind| blind.sources.contains(source)));
+        }
+    }
+
+    fn poll_interval(&self, pace: Pace) -> Duration {
         let interval = self.config.agent.poll_interval.duration;
-        if source == Source::Spot { interval } else { interval * SLOW_POLL_FACTOR }
+        match pace {
+            Pace::Urgent => interval,
+            Pace::Slow => interval * SLOW_POLL_FACTOR,
+            Pace::LongPoll => SHORTEST_LONG_POLL,
+        }
     }
 
     /// Runs the policy, announces new notices, and wakes the other jobs if what is wanted has changed.
@@ -162,7 +206,7 @@ impl Agent<'_> {
 
     /// Writes a notice to the journal, with fields that an alert can match.
     fn log_notice(&self, notice: &Notice) {
-        let action = format!("{:?}", self.config.agent.action(notice.source)).to_lowercase();
+        let action = format!("{:?}", self.config.agent.action_on(notice)).to_lowercase();
         tracing::warn!(
             message_id = Code::Notice.message_id(),
             nodestrap_code = "notice",

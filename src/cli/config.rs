@@ -19,7 +19,7 @@ pub enum Command {
     Show(Sources),
     /// Print a JSON Schema of the config
     Schema,
-    /// Check a config, and print it as user data for EC2
+    /// Check a config, and print it as user data for a cloud
     UserData {
         /// The config; by default the files given with --config
         file: Option<String>,

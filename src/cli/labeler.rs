@@ -32,10 +32,8 @@ impl Labeler {
         let scope = Scope::LocalTables(&["labeler", "environment"]);
         let config = service_config::load(context.loader()?, Service::Labeler, scope, &[]).await?;
         let kube = self.api_client(context, &config)?;
-        // The labeler works only with a cloud's record of its instances, so a cloud is assumed if none is detected.
-        let cloud = context.clouds()?.assumed(config.cloud.provider);
-        let inventory = cloud.inventory(&config);
-        let labeler = labeler::Labeler::new(kube, inventory);
+        let inventory = context.clouds()?.inventory(&config);
+        let labeler = labeler::Labeler::new(kube, inventory, config.labeler.trust_lifecycle_label);
         if self.once {
             labeler.run_once().await?;
         } else {

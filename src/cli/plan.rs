@@ -14,7 +14,7 @@ use nodestrap_core::model::finding::{Finding, Severity};
 use serde_json::{Value, json};
 
 /// The objects of the facts' JSON that the text form lists field by field.
-const LISTED_FACTS: [&str; 2] = ["host", "aws"];
+const LISTED_FACTS: [&str; 4] = ["host", "aws", "azure", "gce"];
 
 #[derive(clap::Args)]
 pub struct Plan {

@@ -3,19 +3,22 @@
 use super::output::{self, GREEN, RED};
 use super::{Context, Exit};
 use crate::agent::rehearsal::Connection;
-use crate::cloud::Clouds;
+use crate::cloud::{Cloud, Clouds};
 use anyhow::{Result, bail};
+use futures_util::future::try_join_all;
+use nodestrap_core::agent::feeds::{Feed, Pace};
 use nodestrap_core::agent::rehearsal::{Reply, Request, Step};
 use nodestrap_core::config::Provider;
-use nodestrap_core::model::notice::{Notice, Source};
+use nodestrap_core::model::notice::Notice;
 use nodestrap_core::model::{duration::Span, error::bad};
 use serde_json::json;
 use std::time::Duration;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 /// How long a scenario may take to give its first notice.
 const NOTICE_LIMIT: Span = Span::secs(15);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const LONG_POLL_WAIT: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Rehearse {
@@ -49,16 +52,22 @@ impl Rehearse {
         let cloud = simulation.assumed(Provider::Auto);
         let deadline = Instant::now() + NOTICE_LIMIT.duration;
         while Instant::now() < deadline {
-            let mut notices = Vec::new();
-            for source in Source::ALL {
-                notices.extend(cloud.notices(source).await?);
-            }
+            let answers = try_join_all(cloud.feeds().iter().map(|feed| notices_by_now(cloud, feed))).await?;
+            let notices = answers.concat();
             if !notices.is_empty() {
                 return Ok(notices);
             }
             sleep(POLL_INTERVAL).await;
         }
         Err(bad!("{} gives no notice within {NOTICE_LIMIT}; name a scenario such as spot-interruption", self.scenario))
+    }
+}
+
+/// A long poll that is not answered at once has no news.
+async fn notices_by_now(cloud: &dyn Cloud, feed: &Feed) -> Result<Vec<Notice>> {
+    match feed.pace {
+        Pace::LongPoll => timeout(LONG_POLL_WAIT, cloud.notices(feed)).await.unwrap_or(Ok(Vec::new())),
+        Pace::Urgent | Pace::Slow => cloud.notices(feed).await,
     }
 }
 

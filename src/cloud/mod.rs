@@ -2,30 +2,42 @@
 //! of the program reaches it only through this module.
 
 mod aws;
+mod azure;
+mod gce;
 mod metadata;
+mod simulator;
 
 use crate::facts::node_files::Reader;
 use crate::host::files::Root;
 use anyhow::Result;
 use async_trait::async_trait;
 pub use aws::token::Token;
+use nodestrap_core::agent::feeds::Feed;
 use nodestrap_core::cloud::{Details, Instance, ManagedCluster};
 use nodestrap_core::config::{Config, Provider};
 use nodestrap_core::facts::Facts;
-use nodestrap_core::model::notice::{Notice, Source};
+use nodestrap_core::model::notice::Notice;
 use nodestrap_core::model::{finding::Finding, version::Version};
+pub use simulator::{scenario_names, start as start_simulator};
 use std::collections::BTreeMap;
-use std::{cell::RefCell, net::SocketAddr, rc::Rc, time::Duration};
+use std::{cell::RefCell, rc::Rc};
 use tokio::time::Instant;
 
 /// What nodestrap asks of a cloud, from a machine in it.
 #[async_trait(?Send)]
 pub trait Cloud {
-    /// Whether this machine looks like one of this cloud's. It never uses the network.
-    fn detect(&self, root: &Root) -> bool;
+    /// Whether a variable of this cloud's own names its metadata service, which counts for more than the firmware.
+    fn is_chosen_by_variable(&self) -> bool {
+        false
+    }
+
+    /// Whether the firmware says that this machine is one of this cloud's. It never uses the network.
+    fn has_firmware(&self, root: &Root) -> bool;
 
     /// False if the environment switches the metadata service off.
-    fn is_metadata_enabled(&self) -> bool;
+    fn is_metadata_enabled(&self) -> bool {
+        true
+    }
 
     /// The instance's user data, if it has any.
     async fn user_data(&self, deadline: Instant) -> Result<Option<Vec<u8>>>;
@@ -38,26 +50,37 @@ pub trait Cloud {
     async fn readable_part_of_instance(&self, deadline: Instant) -> Result<Instance>;
 
     /// Adds the facts that cost further requests, as far as this config needs them.
-    async fn complete(&self, instance: &mut Instance, config: &Config) -> Result<()>;
+    async fn complete(&self, _instance: &mut Instance, _config: &Config) -> Result<()> {
+        Ok(())
+    }
 
-    /// Asks once for the notices of one source. A garbled reply is an error: it is neither a notice nor proof that
-    /// there is none.
-    async fn notices(&self, source: Source) -> Result<Vec<Notice>>;
+    fn feeds(&self) -> &'static [Feed];
 
-    /// Holds back the termination that `notice` announces while `is_draining()`, and then lets it go on.
+    /// Asks one of the `feeds` once. A garbled reply is an error: it is neither a notice nor proof that there is none.
+    async fn notices(&self, feed: &Feed) -> Result<Vec<Notice>>;
+
+    /// Holds back the termination that `notice` announces while `is_draining()`, and then lets it go on. It does nothing
+    /// on a cloud whose events cannot be held back.
     async fn acknowledge(
         &self,
-        instance: &Instance,
-        config: &Config,
-        notice: &Notice,
-        is_draining: &dyn Fn() -> bool,
-    ) -> Result<()>;
+        _instance: &Instance,
+        _config: &Config,
+        _notice: &Notice,
+        _is_draining: &dyn Fn() -> bool,
+    ) -> Result<()> {
+        Ok(())
+    }
 
-    /// Whether the instance's scaling group wants it to take work, as opposed to waiting in a warm pool or leaving.
-    async fn is_in_service(&self) -> Result<bool>;
+    /// Lets the event of `notice` start before its time, now that the node is drained, if the cloud allows that.
+    async fn approve(&self, _notice: &Notice) -> Result<()> {
+        Ok(())
+    }
 
-    /// The means to look up other instances of this cloud.
-    fn inventory(&self, config: &Config) -> Box<dyn Inventory>;
+    /// Whether the instance's scaling group wants it to take work, as opposed to waiting in a warm pool or leaving. It is
+    /// false on a cloud that has no warm pools.
+    async fn is_in_service(&self) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// A cloud's own record of its instances, which the labeler trusts in place of what a Node says about itself.
@@ -89,55 +112,69 @@ pub struct Location {
 pub struct Clouds {
     root: Root,
     aws: aws::Aws,
-    is_simulated: bool,
+    azure: azure::Azure,
+    gce: gce::Gce,
+    /// The cloud that the built-in simulator stands for, if it runs.
+    simulated: Option<Provider>,
     /// The outcome of `prefetch_instance`, until `instance` takes it.
     prefetched: RefCell<Option<Result<Instance>>>,
 }
 
 impl Clouds {
-    /// With a scenario, this starts a simulator in the background, which takes the place of the metadata service.
+    /// With a scenario, this starts a simulator in the background, which takes the place of every metadata service.
     pub fn new(root: &Root, simulated_scenario: Option<&str>) -> Result<Rc<Self>> {
-        let aws = match simulated_scenario {
-            Some(scenario) => aws::Aws::simulated(scenario)?,
-            None => aws::Aws::from_environment()?,
+        let simulation = simulated_scenario.map(simulator::start_for_this_process).transpose()?;
+        let (aws, azure, gce) = match &simulation {
+            Some((_, url)) => {
+                (aws::Aws::simulated(url.clone())?, azure::Azure::at(url.clone())?, gce::Gce::at(url.clone())?)
+            }
+            None => (aws::Aws::from_environment()?, azure::Azure::from_environment()?, gce::Gce::from_environment()?),
         };
-        Ok(Rc::new(Self {
-            root: root.clone(),
-            aws,
-            is_simulated: simulated_scenario.is_some(),
-            prefetched: RefCell::default(),
-        }))
+        let simulated = simulation.map(|(provider, _)| provider);
+        Ok(Rc::new(Self { root: root.clone(), aws, azure, gce, simulated, prefetched: RefCell::default() }))
     }
 
     /// Whether the facts and notices come from the built-in simulator.
     pub fn is_simulated(&self) -> bool {
-        self.is_simulated
+        self.simulated.is_some()
     }
 
     /// The cloud that an instance is on.
     pub fn of(&self, instance: &Instance) -> &dyn Cloud {
         match instance.details {
             Details::Aws(_) => &self.aws,
+            Details::Azure(_) => &self.azure,
+            Details::Gce(_) => &self.gce,
         }
     }
 
-    /// The cloud that `cloud.provider` names, or with "auto" the one that is detected. None off any cloud.
+    /// The simulated cloud, or the one that `cloud.provider` names, or with "auto" the one that is detected. None off any
+    /// cloud.
     pub fn chosen(&self, provider: Provider) -> Option<&dyn Cloud> {
-        match provider {
-            Provider::Auto => self.all().into_iter().find(|cloud| cloud.detect(&self.root)),
+        let simulated = self.simulated.filter(|_| provider != Provider::None);
+        match simulated.unwrap_or(provider) {
+            Provider::Auto => self.detected(),
             Provider::Aws => Some(&self.aws),
+            Provider::Azure => Some(&self.azure),
+            Provider::Gce => Some(&self.gce),
             Provider::None => None,
         }
     }
 
-    /// The chosen cloud, else the first of `all`. This is for work that needs a cloud even where none is detected.
-    pub fn assumed(&self, provider: Provider) -> &dyn Cloud {
-        self.chosen(provider).unwrap_or(self.all()[0])
+    fn detected(&self) -> Option<&dyn Cloud> {
+        let all: [&dyn Cloud; 3] = [&self.aws, &self.azure, &self.gce];
+        let by_variable = all.into_iter().find(|cloud| cloud.is_chosen_by_variable());
+        by_variable.or_else(|| all.into_iter().find(|cloud| cloud.has_firmware(&self.root)))
     }
 
-    /// In the order in which they are detected.
-    fn all(&self) -> [&dyn Cloud; 1] {
-        [&self.aws]
+    /// The chosen cloud, else the detected one, else AWS. This is for work that needs a cloud even where none is chosen.
+    pub fn assumed(&self, provider: Provider) -> &dyn Cloud {
+        self.chosen(provider).or_else(|| self.chosen(Provider::Auto)).unwrap_or(&self.aws)
+    }
+
+    /// The means to look up instances. Only AWS's API is asked, wherever this machine itself is.
+    pub fn inventory(&self, config: &Config) -> Box<dyn Inventory> {
+        self.aws.inventory(config)
     }
 
     /// Reads the instance's metadata ahead of the next call of `instance`, which also reports any failure.
@@ -206,21 +243,4 @@ pub fn before_kubelet_starts(root: &Root, config: Option<&Config>) -> Result<()>
         aws::machine::hand_over_interfaces(root)?;
     }
     Ok(())
-}
-
-/// The simulator's built-in scenarios.
-pub fn scenario_names() -> Vec<&'static str> {
-    aws::simulator::SCENARIO_NAMES.to_vec()
-}
-
-/// Serves a simulated metadata service in the background, with every reply held back by `delay`. Returns the line of
-/// shell that points other programs at it.
-pub fn start_simulator(
-    scenario: &str,
-    listen: SocketAddr,
-    user_data: Option<Vec<u8>>,
-    delay: Duration,
-) -> Result<String> {
-    let url = aws::simulator::start(scenario, listen, user_data, delay)?;
-    Ok(format!("export {}={url}\n", aws::ENDPOINT_VARIABLE))
 }

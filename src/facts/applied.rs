@@ -1,15 +1,19 @@
 //! What the generation in place tells the next plan.
 
+use super::host;
 use super::node_files::{Reader, current_kubelet_service};
 use crate::host::files::Root;
 use anyhow::Result;
 use nodestrap_core::facts::{Applied, Facts, Originals};
 use nodestrap_core::model::label::Taint;
-use nodestrap_core::plan::{Runtime, effective_config, taints};
+use nodestrap_core::plan::{effective_config, taints};
+use nodestrap_core::state::Generation;
 
-/// `runtime` is that of the current generation.
-pub fn read(root: &Root, runtime: &Runtime) -> Applied {
-    let mut applied = runtime.as_applied();
+pub fn read(root: &Root, current: &Generation) -> Applied {
+    let mut applied = current.runtime.as_applied();
+    // A generation that came with the machine's image, or from the machine that this was cloned from, gave it no identity.
+    let own_uuid = host::dmi_uuid(root);
+    applied.has_host_identity &= own_uuid.is_some() && own_uuid == current.machine.dmi_uuid;
     // A generation of nodestrap's first release does not record its taints.
     if applied.taints.is_none() {
         applied.taints = taints_on_disk(root).ok();

@@ -74,6 +74,12 @@ fn kernel_value(root: &Root, path: &str) -> String {
     root.value(path).or_else(|| running_machine.value(path)).unwrap_or_default()
 }
 
+/// Whether the running machine can be reached by IPv6 alone.
+pub fn is_ipv6_only() -> bool {
+    let reachable: Vec<IpAddr> = interface_addresses().into_iter().filter(is_reachable).collect();
+    !reachable.is_empty() && reachable.iter().all(IpAddr::is_ipv6)
+}
+
 fn interface_addresses() -> Vec<IpAddr> {
     let interfaces = nix::ifaddrs::getifaddrs().into_iter().flatten();
     interfaces.filter_map(|interface| ip_address(&interface.address?)).collect()

@@ -72,7 +72,7 @@ impl FactGatherer {
         // Facts that were recorded without any file, or written by hand, leave the files to this machine.
         let has_files = !facts.files.is_empty();
         if let Some(current) = state.current() {
-            facts.applied = Some(applied::read(&self.root, &current.runtime));
+            facts.applied = Some(applied::read(&self.root, current));
         }
         let originals = state.originals();
         let mut reader = Reader { root: &self.root, originals: &originals, facts: &mut facts };

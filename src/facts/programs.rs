@@ -58,7 +58,7 @@ fn unless_failed(facts: &mut Facts, name: &str, answer: Result<Option<Version>>)
 /// The programs that need no search, because their path is fixed or is given by the config or by kubelet's unit.
 fn known_paths(config: &Config, kubelet: &Service) -> Vec<String> {
     let mut known: Vec<String> = vec![paths::WRAPPER.into(), paths::NVIDIA_RUNTIME.into()];
-    known.extend(config.credential_provider().map(String::from));
+    known.extend(config.credential_providers().into_iter().map(|(_, program)| program.to_owned()));
     known.extend(config.kubelet.path.clone());
     known.extend(kubelet.program());
     known.extend(kubelet.commands.iter().filter_map(|command| program_of(command)));

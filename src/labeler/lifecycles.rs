@@ -1,6 +1,6 @@
 //! What the cloud has said about the Nodes' instances, and when to ask about the rest.
 
-use super::nodes::Node;
+use super::nodes::{Basis, Node};
 use crate::cloud::Inventory;
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,13 +29,17 @@ struct Postponed {
 impl Lifecycles {
     /// The lifecycle of a Node's instance, such as "spot", once the cloud has told it.
     pub fn of(&self, node: &Node) -> Option<&str> {
-        self.known.get(&node.location.instance_id).map(String::as_str)
+        match &node.basis {
+            Basis::Instance(location) => self.known.get(&location.instance_id).map(String::as_str),
+            Basis::Label { is_spot } => Some(if *is_spot { "spot" } else { "on-demand" }),
+        }
     }
 
     /// Forgets the instances that have no Node any more, and asks the cloud about those that are due. A region that
     /// fails does not keep the others from being asked; the last failure is returned.
     pub async fn update(&mut self, inventory: &dyn Inventory, nodes: &[Node]) -> Result<()> {
-        let current: BTreeSet<&String> = nodes.iter().map(|node| &node.location.instance_id).collect();
+        let current: BTreeSet<&String> =
+            nodes.iter().filter_map(Node::location).map(|location| &location.instance_id).collect();
         self.known.retain(|id, _| current.contains(id));
         self.postponed.retain(|id, _| current.contains(id));
 
@@ -52,12 +56,12 @@ impl Lifecycles {
     /// The IDs of the instances to ask about now. One without a region cannot be asked about, and is postponed.
     fn due_by_region<'a>(&mut self, nodes: &'a [Node]) -> BTreeMap<&'a str, Vec<String>> {
         let mut by_region = BTreeMap::<&str, Vec<String>>::new();
-        for node in nodes {
-            let id = &node.location.instance_id;
+        for location in nodes.iter().filter_map(Node::location) {
+            let id = &location.instance_id;
             if !self.is_due(id) {
                 continue;
             }
-            if let Some(region) = &node.location.region {
+            if let Some(region) = &location.region {
                 by_region.entry(region.as_str()).or_default().push(id.clone());
                 continue;
             }

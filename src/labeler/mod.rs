@@ -1,4 +1,5 @@
-//! Sets the role labels that a node may not give itself. It trusts the cloud's API, never the node's own label.
+//! Sets the role labels that a node may not give itself. It trusts the cloud's API, and the node's own label only on
+//! a cloud whose API it does not ask, and only if it is told to.
 
 mod lifecycles;
 mod nodes;
@@ -27,6 +28,7 @@ const LONGEST_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
 pub struct Labeler {
     kube: Kube,
     inventory: Box<dyn Inventory>,
+    trusts_lifecycle_label: bool,
     nodes: Nodes,
 }
 
@@ -37,8 +39,8 @@ enum Patched {
 }
 
 impl Labeler {
-    pub fn new(kube: Kube, inventory: Box<dyn Inventory>) -> Self {
-        Self { kube, inventory, nodes: Nodes::default() }
+    pub fn new(kube: Kube, inventory: Box<dyn Inventory>, trusts_lifecycle_label: bool) -> Self {
+        Self { kube, inventory, trusts_lifecycle_label, nodes: Nodes::default() }
     }
 
     /// Labels the Nodes that there are now.
@@ -65,7 +67,12 @@ impl Labeler {
     }
 
     fn watcher(&self) -> Watcher<'_> {
-        Watcher { kube: &self.kube, inventory: &*self.inventory, nodes: &self.nodes }
+        Watcher {
+            kube: &self.kube,
+            inventory: &*self.inventory,
+            trusts_lifecycle_label: self.trusts_lifecycle_label,
+            nodes: &self.nodes,
+        }
     }
 
     /// Runs one round after another, more slowly while they fail. It never returns.

@@ -1,4 +1,4 @@
-//! The labeler's copy of the Nodes that are in its cloud. Of each it holds only a few short fields, so that a large
+//! The labeler's copy of the Nodes that it labels. Of each it holds only a few short fields, so that a large
 //! cluster takes little memory.
 
 use crate::cloud::Location;
@@ -9,13 +9,28 @@ use std::{cell::RefCell, collections::BTreeMap};
 pub struct Node {
     pub name: String,
     pub uid: String,
-    pub location: Location,
+    pub basis: Basis,
     /// Makes two copies of a Node unequal whenever the API server has changed it in between.
     pub resource_version: String,
     pub roles: RoleLabels,
 }
 
+/// Where a Node's lifecycle is taken from.
+#[derive(Clone, PartialEq)]
+pub enum Basis {
+    Instance(Location),
+    /// Its own label, which says whether it is a spot node.
+    Label {
+        is_spot: bool,
+    },
+}
+
 impl Node {
+    /// Where to ask the cloud about it, if that is to be done.
+    pub fn location(&self) -> Option<&Location> {
+        if let Basis::Instance(location) = &self.basis { Some(location) } else { None }
+    }
+
     /// Whether the label `role` is "true", and the Node has no other role label.
     pub fn has_only_role(&self, role: Option<&str>) -> bool {
         self.roles == RoleLabels::only(role)

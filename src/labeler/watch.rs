@@ -1,13 +1,14 @@
 //! Keeps the labeler's copy of the Nodes current, by a list and then a watch.
 
-use super::nodes::{Node, Nodes, RoleLabels};
+use super::nodes::{Basis, Node, Nodes, RoleLabels};
 use super::pause_after;
 use crate::cloud::Inventory;
 use crate::kube::Kube;
 use crate::net::jittered;
 use crate::service::FailureLog;
 use anyhow::{Result, bail};
-use nodestrap_core::model::limits;
+use nodestrap_core::cloud::is_without_inventory;
+use nodestrap_core::model::{label, limits};
 use serde::Deserialize;
 use std::{collections::BTreeMap, time::Duration};
 use tokio::time::sleep;
@@ -64,6 +65,7 @@ enum WatchEnd {
 pub struct Watcher<'a> {
     pub kube: &'a Kube,
     pub inventory: &'a dyn Inventory,
+    pub trusts_lifecycle_label: bool,
     pub nodes: &'a Nodes,
 }
 
@@ -146,18 +148,23 @@ impl Watcher<'_> {
     fn apply(&self, event: &Event) {
         match (event.kind.as_str(), self.node_of(&event.object)) {
             ("ADDED" | "MODIFIED", Some(node)) => self.nodes.insert(node),
-            // The Node was deleted, or is not in this cloud. A bookmark has no name, and so removes nothing.
+            // The Node was deleted, or is not one to label. A bookmark has no name, and so removes nothing.
             _ => self.nodes.remove(&event.object.metadata.name),
         }
     }
 
-    /// None for a Node that is not in this cloud, or has no provider ID yet.
+    /// None for a Node whose lifecycle cannot be told, as when it has no provider ID yet.
     fn node_of(&self, object: &Object) -> Option<Node> {
-        let location = self.inventory.locate(&object.spec.provider_id)?;
+        let provider_id = &object.spec.provider_id;
+        let basis = if self.trusts_lifecycle_label && is_without_inventory(provider_id) {
+            Basis::Label { is_spot: object.metadata.labels.get(label::LIFECYCLE)? == "spot" }
+        } else {
+            Basis::Instance(self.inventory.locate(provider_id)?)
+        };
         Some(Node {
             name: object.metadata.name.clone(),
             uid: object.metadata.uid.clone(),
-            location,
+            basis,
             resource_version: object.metadata.resource_version.clone(),
             roles: RoleLabels::among(&object.metadata.labels),
         })

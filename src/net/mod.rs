@@ -19,6 +19,14 @@ pub enum Attempt {
     Final(anyhow::Error),
 }
 
+impl Attempt {
+    /// The error, for a caller that does not try again.
+    pub fn into_error(self) -> anyhow::Error {
+        let (Self::Again(error) | Self::Final(error)) = self;
+        error
+    }
+}
+
 impl From<anyhow::Error> for Attempt {
     fn from(error: anyhow::Error) -> Self {
         Self::Again(error)

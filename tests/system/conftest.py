@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from testbed import Cert, Container, ControlPlane, Guest, Imds, Mirror, Moto, Registry
+from testbed import AzureImds, Cert, Container, ControlPlane, GceMetadata, Guest, Imds, Mirror, Moto, Registry
 from testbed.paths import require_isolation
 
 TOOLS = "docker-registry etcd kube-apiserver kube-controller-manager kubectl moto_server strace strip systemd-nspawn"
@@ -57,3 +57,10 @@ def plane():
 @pytest.fixture
 def ca():
     return Cert.authority()
+
+
+@pytest.fixture(params=[AzureImds, GceMetadata], ids=["azure", "gce"])
+def cloud(request):
+    """The metadata service of each cloud beside AWS."""
+    with request.param() as service:
+        yield service

@@ -7,7 +7,7 @@ import time
 import urllib.request
 from contextlib import contextmanager
 
-from testbed import ControlPlane, spawn_nodestrap
+from testbed import BUSYBOX_IMAGE, ControlPlane, spawn_nodestrap
 
 SPOT, REBALANCE = "spot/instance-action", "events/recommendations/rebalance"
 MAINTENANCE, LIFECYCLE_STATE = "events/maintenance/scheduled", "autoscaling/target-lifecycle-state"
@@ -34,7 +34,22 @@ def maintenance(start, end=7200, state="active"):
     return [{"Code": "system-reboot", "State": state, "EventId": "event-1", "NotBefore": start, "NotAfter": end}]
 
 
+def start_polite_pod(plane, name, node="node1"):
+    """A pod that leaves a file on its node once it listens for SIGTERM, and another when that comes."""
+    script = f"trap 'touch /out/{name}.stopped; exit' TERM; touch /out/{name}.started; sleep 9999 & wait"
+    pod = {"name": "main", "image": BUSYBOX_IMAGE, "command": ["sh", "-c", script]}
+    plane.create_pod(
+        name,
+        node,
+        containers=[pod | {"volumeMounts": [{"name": "out", "mountPath": "/out"}]}],
+        volumes=[{"name": "out", "hostPath": {"path": "/var/out", "type": "DirectoryOrCreate"}}],
+        terminationGracePeriodSeconds=600,
+    )
+
+
 class SpotNode:
+    provider = "aws"
+
     def __init__(self, plane, imds, directory):
         self.plane, self.imds, self.root = plane, imds, directory
         self.name = f"n{next(_numbers)}.example.test"
@@ -59,7 +74,8 @@ class SpotNode:
         config = self.root / "etc/nodestrap/config.toml"
         config.parent.mkdir(parents=True, exist_ok=True)
         config.write_text(
-            f'cloud.provider = "aws"\nkubelet.version = "1.34.3"\n[node]\nname = "{self.name}"\nlabels = {labels}\n'
+            f'cloud.provider = "{self.provider}"\nkubelet.version = "1.34.3"\n'
+            f'[node]\nname = "{self.name}"\nlabels = {labels}\n'
             f'[agent]\npoll-interval = "20ms"\nmetrics-listen = "{METRICS}"\n'
             f"diagnose = {json.dumps(diagnose)}\n{settings}\n"
         )

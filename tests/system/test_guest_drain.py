@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from spot_node import EXCLUDE, PODS, SPOT, spot
+from spot_node import EXCLUDE, PODS, SPOT, spot, start_polite_pod
 
-from testbed import BUSYBOX_IMAGE, Guest, Imds, wait_for
+from testbed import Guest, Imds, wait_for
 
 pytestmark = pytest.mark.guest
 
@@ -38,21 +38,9 @@ def node(plane, metadata):
         yield guest
 
 
-def start_pod(plane, name):
-    """It leaves a file on the node once it listens for SIGTERM, and another when that comes."""
-    script = f"trap 'touch /out/{name}.stopped; exit' TERM; touch /out/{name}.started; sleep 9999 & wait"
-    pod = {"name": "main", "image": BUSYBOX_IMAGE, "command": ["sh", "-c", script]}
-    plane.create_pod(
-        name,
-        containers=[pod | {"volumeMounts": [{"name": "out", "mountPath": "/out"}]}],
-        volumes=[{"name": "out", "hostPath": {"path": "/var/out", "type": "DirectoryOrCreate"}}],
-        terminationGracePeriodSeconds=600,
-    )
-
-
 def test_a_spot_notice_cordons_the_node_and_its_pods_end_on_sigterm(node, plane, metadata):
     for name in ("web", "db"):
-        start_pod(plane, name)
+        start_polite_pod(plane, name)
     plane.wait_pod_ready("web")
     plane.wait_pod_ready("db")
     wait_for("the pods", lambda: node.out("ls /var/out").split() == ["db.started", "web.started"], 240, 1)

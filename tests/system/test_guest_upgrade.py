@@ -232,7 +232,7 @@ def test_the_way_back_to_containerd_1_stops_the_pods_that_containerd_2_has_start
 def test_doctor_names_a_daemon_whose_files_have_been_upgraded_below_it(node):
     shim = "/opt/nodestrap/bin/containerd-shim-runc-v2"
     own = node.out(f"readlink {shim}")
-    node.run(f"mount --bind /opt/nodestrap/store/containerd-2.1.9-*/containerd-shim-runc-v2 {own}")
+    node.run(f"cp /opt/nodestrap/store/containerd-2.1.9-*/containerd-shim-runc-v2 /opt/shim; mount -B /opt/shim {own}")
     try:
         summary = node.findings()["shim-mismatch"]["summary"]
     finally:

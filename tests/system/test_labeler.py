@@ -210,3 +210,21 @@ def test_one_round_ends_on_sigterm_and_says_that_it_is_not_done(plane, aws):
     with spawn_nodestrap("labeler", "--once", "--kubeconfig", plane.dir / "labeler.kubeconfig") as labeler:
         labeler.wait_for("a call to EC2", lambda: aws.calls)
         assert labeler.stop() == 1 and "stopped before" in labeler.output()
+
+
+def test_nodes_on_other_clouds_are_taken_at_their_word_only_if_that_is_asked_for(plane, aws):
+    claim, lifecycle = {"node.kubernetes.io/lifecycle": "spot"}, "node.kubernetes.io/lifecycle"
+    plane.create_node("azure", labels=claim, providerID="azure:///subscriptions/a")
+    plane.create_node("gce", labels=claim, providerID="gce://project/zone/gce")
+    plane.create_node("regular", labels={lifecycle: "on-demand", SPOT: "true"}, providerID="gce://project/zone/b")
+    plane.create_node("nowhere", labels=claim)
+    join(plane, aws, "ec2", None, labels=claim)
+
+    def spot_workers():
+        return {name for name, found in labels(plane).items() if SPOT in found}
+
+    once(plane)
+    assert spot_workers() == {"regular"}
+    # EC2 is still asked about its own, wherever the labeler runs.
+    once(plane, "--set", "labeler.trust-lifecycle-label=true", "--set", "cloud.provider=azure")
+    assert spot_workers() == {"azure", "gce"} and aws.calls

@@ -1,7 +1,9 @@
 """Real components and stand-ins to test nodestrap against. Use them under `tests/testbed/run`."""
 
+from .azure import AzureImds
 from .container import Container
 from .control_plane import ControlPlane
+from .gce import GceMetadata
 from .guest import Guest
 from .imds import Imds, simulate
 from .kube import Kube
@@ -20,9 +22,11 @@ __all__ = [
     "HOST_FROM_GUEST",
     "KUBELET_ARCHIVE",
     "REPOSITORY",
+    "AzureImds",
     "Cert",
     "Container",
     "ControlPlane",
+    "GceMetadata",
     "Guest",
     "Imds",
     "Kube",

@@ -17,6 +17,12 @@ from .process import Argument, Process, run
 CPUS = os.environ.get("GUEST_CPUS", "2")
 IMAGE = TESTBED / "guest"
 SEED = "/var/lib/cloud/seed/nocloud"
+# QEMU's names for the files in /sys/class/dmi/id.
+SMBIOS_FIELDS = {
+    "sys_vendor": "type=1,manufacturer",
+    "product_name": "type=1,product",
+    "chassis_asset_tag": "type=3,asset",
+}
 KERNEL_ARGUMENTS = (
     "rw console=ttyS0 quiet systemd.show_status=1 net.ifnames=0 mitigations=off panic=-1 "
     "no_timer_check cryptomgr.notests init_on_alloc=0 ds=nocloud"
@@ -68,6 +74,7 @@ class Guest(Machine):
         files: Mapping[str, str | bytes | Path] | None = None,
         install: bool = True,
         uuid: str | None = None,
+        dmi: Mapping[str, str] | None = None,
         disks: int = 0,
         forward: Sequence[int] = (),
         memory_mib: int = 2048,
@@ -77,10 +84,10 @@ class Guest(Machine):
 
         `files` (by their path in the guest) are in place before cloud-init starts, and with `install` so are the
         binary and the units. `disks` counts 1 GiB NVMe instance stores. Ports in `forward` appear on our loopback.
-        `baked` is a disk from `bake` or `bare_disk`, to start from.
+        `baked` is a disk from `bake` or `bare_disk`, to start from. `dmi` has values for the files in `SMBIOS_FIELDS`.
         """
         self.dir = scratch("guest")
-        self.uuid = uuid
+        self.uuid, self.dmi = uuid, dmi or {}
         self.disks = [self.dir / f"nvme{index}.raw" for index in range(disks)]
         self._files = {**(product_files() if install else {}), **(files or {})}
         self._cloud_init = user_data is not None
@@ -131,6 +138,8 @@ class Guest(Machine):
         forwards = [(self._port, 22), *((port, port) for port in self._forward)]
         network = "".join(f",hostfwd=tcp:127.0.0.1:{ours}-:{theirs}" for ours, theirs in forwards)
         devices = ["-uuid", self.uuid] if self.uuid else []
+        for name, value in self.dmi.items():
+            devices += ["-smbios", f"{SMBIOS_FIELDS[name]}={value}"]
         for index, disk in enumerate(self.disks):
             devices += ["-drive", f"file={disk},format=raw,if=none,cache=unsafe,id=nvme{index}"]
             devices += ["-device", f"nvme,drive=nvme{index},serial=AWS{index:017}"]

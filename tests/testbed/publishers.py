@@ -27,6 +27,14 @@ LAYOUTS: dict[str, tuple[str, str | None]] = {
         "artifacts.k8s.io/binaries/cloud-provider-aws/v{version}/linux/{arch}/ecr-credential-provider-linux-{arch}",
         None,
     ),
+    "acr-credential-provider": (
+        GITHUB.format(repository="kubernetes-sigs/cloud-provider-azure") + "azure-acr-credential-provider-linux-{arch}",
+        None,
+    ),
+    "gcp-credential-provider": (
+        "artifacts.k8s.io/binaries/cloud-provider-gcp/v{version}/auth-provider-gcp/linux/{arch}/auth-provider-gcp",
+        None,
+    ),
 }
 SIGNED = "-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n{}-----BEGIN PGP SIGNATURE-----\n\niQJEBAEB\n=abcd\n"
 
@@ -59,6 +67,8 @@ def stand_ins(component: str, version: str) -> dict[str, bytes]:
         "cni-plugins": {name: f"CNI {name} plugin v{version}" for name in ("bridge", "loopback", "portmap")},
         "crictl": {"crictl": f"crictl version v{version}"},
         "credential-provider": {"ecr-credential-provider": version},
+        "acr-credential-provider": {"acr-credential-provider": version},
+        "gcp-credential-provider": {"gcp-credential-provider": version},
     }
     return {name: f"#!/bin/sh\necho '{text}'\n".encode() for name, text in outputs[component].items()}
 

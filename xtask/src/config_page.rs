@@ -21,7 +21,7 @@ pub fn render() -> String {
 
 fn description() -> String {
     let sources = format!(
-        "The config is TOML, read in rising priority from {} (the *.toml in each directory, by name); on AWS from user data, as a part of type {} or an EKS NodeConfig; from /etc/eks/nodeadm.d; and from `--set`. `--config` replaces the search. A source may be wrapped in MIME, gzip and base64. The proxy and the labeler read only the files that their user may, and no user data.",
+        "The config is TOML, read in rising priority from {} (the *.toml in each directory, by name); on a cloud from user data, as a part of type {} or an EKS NodeConfig; from /etc/eks/nodeadm.d; and from `--set`. `--config` replaces the search. A source may be wrapped in MIME, gzip and base64. The proxy and the labeler read only the files that their user may, and no user data.",
         SEARCH.join(", "),
         user_data::TOML_TYPE
     );

@@ -91,6 +91,10 @@ fn environment() -> String {
             "AWS_EC2_METADATA_SERVICE_ENDPOINT, AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE, AWS_EC2_METADATA_DISABLED",
             "Where instance metadata is, as in the AWS SDKs. An IPv6-only instance needs the mode IPv6. Metadata is never asked through a proxy.",
         ),
+        (
+            "GCE_METADATA_HOST",
+            "The host and port of Compute Engine's metadata service, without a scheme. It chooses that cloud.",
+        ),
         ("AWS_ENDPOINT_URL, AWS_REGION, and the credential chain", "As in the AWS SDKs."),
         (
             "HTTPS_PROXY, HTTP_PROXY, NO_PROXY",

@@ -8,7 +8,6 @@ pub const ENDPOINT_VARIABLE: &str = "AWS_EC2_METADATA_SERVICE_ENDPOINT";
 const MODE_VARIABLE: &str = "AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE";
 pub const DISABLED_VARIABLE: &str = "AWS_EC2_METADATA_DISABLED";
 
-const IPV4_ENDPOINT: &str = "http://169.254.169.254";
 const IPV6_ENDPOINT: &str = "http://[fd00:ec2::254]";
 
 /// The service's URL without a trailing slash, or none if metadata is switched off. `variable` gives the value of an
@@ -24,7 +23,7 @@ pub fn choose(variable: impl Fn(&str) -> Option<String>) -> Result<Option<String
     }
     let mode = variable(MODE_VARIABLE).map(|mode| mode.to_lowercase());
     match mode.as_deref() {
-        None | Some("ipv4") => Ok(Some(IPV4_ENDPOINT.into())),
+        None | Some("ipv4") => Ok(Some(metadata::LINK_LOCAL_ENDPOINT.into())),
         Some("ipv6") => Ok(Some(IPV6_ENDPOINT.into())),
         Some(other) => Err(bad!("{MODE_VARIABLE} is {other:?}; set it to IPv4 or IPv6")),
     }

@@ -2,6 +2,7 @@
 //! session token.
 
 use super::endpoint::DISABLED_VARIABLE;
+use crate::cloud::metadata::{self, QUOTED_LENGTH, disabled, unreadable_body};
 use crate::net::{Attempt, http, retry};
 use crate::report;
 use anyhow::{Result, anyhow};
@@ -19,8 +20,6 @@ pub const LONGEST_TOKEN_TTL_SECONDS: u32 = 21600;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 const HOP_LIMIT_PROBE_TIMEOUT: Duration = Duration::from_millis(500);
-/// How much of a garbled reply a message quotes.
-const QUOTED_LENGTH: usize = 80;
 
 pub struct Imds {
     client: reqwest::Client,
@@ -56,10 +55,7 @@ impl Imds {
 
     /// Like `get`, but without retries.
     pub async fn get_once(&self, path: &str) -> Result<Option<Vec<u8>>> {
-        match self.attempt(path).await {
-            Ok(body) => Ok(body),
-            Err(Attempt::Again(error) | Attempt::Final(error)) => Err(self.explain(error)),
-        }
+        self.attempt(path).await.map_err(|failure| self.explain(failure.into_error()))
     }
 
     /// The trimmed text of an item below /latest/meta-data.
@@ -78,12 +74,7 @@ impl Imds {
 
     /// Makes an error a finding that names the endpoint, unless it is already a more exact finding.
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        if error.is::<Finding>() {
-            return error;
-        }
-        let endpoint = self.endpoint().unwrap_or_default();
-        let cause = report::describe(&error);
-        Code::MetadataUnreachable.found(format!("cannot read instance metadata at {endpoint}: {cause}")).into()
+        metadata::explain(self.endpoint().unwrap_or_default(), error)
     }
 
     /// Retries until there is a token. Of many concurrent callers with one deadline only the first asks, and the others
@@ -176,16 +167,6 @@ impl Imds {
             }
         }
     }
-}
-
-/// Someone has switched metadata off, so trying again cannot help.
-fn disabled(summary: String) -> Attempt {
-    Attempt::Final(Code::MetadataDisabled.found(summary).into())
-}
-
-/// A reply that was cut off may come whole next time; one past the size limit will not.
-fn unreadable_body(error: anyhow::Error) -> Attempt {
-    if error.is::<reqwest::Error>() { Attempt::Again(error) } else { Attempt::Final(error) }
 }
 
 fn unexpected_status(status: StatusCode, request: &str) -> Attempt {

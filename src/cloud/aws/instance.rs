@@ -76,14 +76,16 @@ pub async fn complete(instance: &mut Instance, config: &Config, imds: &Imds, sdk
         if metadata_lacks_lifecycle {
             instance.lifecycle = described.lifecycle;
         }
-        let Details::Aws(details) = &mut instance.details;
-        details.private_dns_name = described.private_dns_name;
+        if let Details::Aws(details) = &mut instance.details {
+            details.private_dns_name = described.private_dns_name;
+        }
     }
 
     if aws::eks::wants_eni_limits(config) {
         let limits = eni_limits::find(sdk, pacer, instance, limit).await?;
-        let Details::Aws(details) = &mut instance.details;
-        details.eni_limits = limits;
+        if let Details::Aws(details) = &mut instance.details {
+            details.eni_limits = limits;
+        }
     }
     Ok(())
 }

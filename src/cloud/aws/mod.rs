@@ -23,13 +23,12 @@ use async_trait::async_trait;
 pub use endpoint::ENDPOINT_VARIABLE;
 use imds::Imds;
 use inventory::Ec2Inventory;
+use nodestrap_core::agent::feeds::Feed;
 use nodestrap_core::cloud::Instance;
 use nodestrap_core::config::Config;
-use nodestrap_core::model::notice::{Notice, Source};
+use nodestrap_core::model::notice::Notice;
 use pacer::Pacer;
 use sdk::Sdk;
-use std::net::{Ipv4Addr, SocketAddr};
-use std::time::Duration;
 use tokio::time::Instant;
 
 pub struct Aws {
@@ -47,13 +46,16 @@ impl Aws {
         Ok(Self { imds: Imds::new(endpoint)?, is_simulated: false, pacer: Pacer::default() })
     }
 
-    /// Starts a simulator of this scenario in the background, and uses that as the metadata service.
-    pub fn simulated(scenario: &str) -> Result<Self> {
-        let any_free_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
-        let user_data = None;
-        let reply_delay = Duration::ZERO;
-        let endpoint = simulator::start(scenario, any_free_port, user_data, reply_delay)?;
+    /// Uses the built-in simulator at `endpoint` as the metadata service.
+    pub fn simulated(endpoint: String) -> Result<Self> {
         Ok(Self { imds: Imds::new(Some(endpoint))?, is_simulated: true, pacer: Pacer::default() })
+    }
+
+    /// The means to look up other EC2 instances.
+    pub fn inventory(&self, config: &Config) -> Box<dyn Inventory> {
+        let sdk = self.sdk(config);
+        let region = config.labeler.region.clone().or_else(|| sdk.variables.region());
+        Box::new(Ec2Inventory::new(sdk, config.cloud.api_timeout.duration, region))
     }
 
     /// Access to AWS's APIs, by the variables of this process and of the config's `[environment.default]`.
@@ -64,10 +66,12 @@ impl Aws {
 
 #[async_trait(?Send)]
 impl Cloud for Aws {
-    fn detect(&self, root: &Root) -> bool {
-        // Being pointed at an EC2 metadata service counts as being on AWS, whatever the firmware says.
-        let has_chosen_endpoint = self.is_simulated || variable(ENDPOINT_VARIABLE).is_some();
-        has_chosen_endpoint || machine::has_ec2_firmware(root)
+    fn is_chosen_by_variable(&self) -> bool {
+        variable(ENDPOINT_VARIABLE).is_some()
+    }
+
+    fn has_firmware(&self, root: &Root) -> bool {
+        machine::has_ec2_firmware(root)
     }
 
     fn is_metadata_enabled(&self) -> bool {
@@ -90,8 +94,12 @@ impl Cloud for Aws {
         instance::readable_part(&self.imds, deadline).await
     }
 
-    async fn notices(&self, source: Source) -> Result<Vec<Notice>> {
-        notices::read(&self.imds, source).await
+    fn feeds(&self) -> &'static [Feed] {
+        &notices::FEEDS
+    }
+
+    async fn notices(&self, feed: &Feed) -> Result<Vec<Notice>> {
+        notices::read(&self.imds, feed).await
     }
 
     async fn acknowledge(
@@ -110,11 +118,5 @@ impl Cloud for Aws {
 
     async fn is_in_service(&self) -> Result<bool> {
         auto_scaling::is_in_service(&self.imds).await
-    }
-
-    fn inventory(&self, config: &Config) -> Box<dyn Inventory> {
-        let sdk = self.sdk(config);
-        let region = config.labeler.region.clone().or_else(|| sdk.variables.region());
-        Box::new(Ec2Inventory::new(sdk, config.cloud.api_timeout.duration, region))
     }
 }

@@ -70,8 +70,8 @@ fn configured_cluster(config: &Config) -> Result<String> {
 
 async fn instance_region(gatherer: &FactGatherer, config: &Config) -> Result<String> {
     match gatherer.instance(config).await? {
-        Some(instance) => Ok(instance.region),
-        None => Err(bad!("this machine is not on AWS, so give --region")),
+        Some(instance) if instance.details.aws().is_some() => Ok(instance.region),
+        _ => Err(bad!("this machine is not on AWS, so give --region")),
     }
 }
 

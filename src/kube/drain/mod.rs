@@ -36,6 +36,9 @@ pub trait Owner {
     /// A new list shows that the drain waits for these pods, each as `NAMESPACE/NAME`.
     fn waits_for(&self, pods: Vec<String>);
 
+    /// Says after each listing whether the API server has yet to agree to the removal of any pod.
+    fn is_evicting(&self, _is_evicting: bool) {}
+
     fn has_removed(&self, how: Removal);
 
     /// The API server has refused to evict this pod, for the reason given.
@@ -90,6 +93,7 @@ impl Drain<'_> {
             if turn.remaining.is_empty() {
                 pause = LIST_PAUSE_WHEN_DRAINED;
             }
+            self.owner.is_evicting(!evictions.is_empty());
             self.owner.waits_for(turn.remaining);
         }
     }

@@ -1,6 +1,7 @@
 //! The agent's decisions. The program polls for notices and talks to the API server; what it should do is settled here.
 
 pub mod diagnosis;
+pub mod feeds;
 pub mod list;
 pub mod node;
 pub mod pods;

@@ -12,6 +12,9 @@ const DEFAULT_GRACE_SECONDS: i64 = 30;
 const SHORTEST_GRACE_SECONDS: i64 = 1;
 /// Grace periods end this long before a deadline, which leaves kubelet time to act on the last request.
 const MARGIN_SECONDS: i64 = 5;
+/// Of a short notice the margin takes only this part, or it would leave the pods next to nothing.
+const MARGIN_DIVISOR: i64 = 5;
+const SHORTEST_MARGIN_SECONDS: i64 = 2;
 /// The most time that is saved for a pod to stop in while its PodDisruptionBudget forbids the eviction. Without this
 /// bound, a pod with a long grace period would leave the PodDisruptionBudget no time to allow it.
 const LAST_RESORT_SECONDS: i64 = 30;
@@ -128,10 +131,11 @@ impl Pod {
         if !deadline.is_hard {
             return Grace { seconds: own_seconds, is_last_chance: false };
         }
-        let seconds_left = deadline.at.duration_since(now).as_secs() - MARGIN_SECONDS;
-        let longest_that_fits = seconds_left.max(SHORTEST_GRACE_SECONDS);
-        let seconds_to_save = own_seconds.min(LAST_RESORT_SECONDS);
-        Grace { seconds: own_seconds.min(longest_that_fits), is_last_chance: seconds_left <= seconds_to_save }
+        let seconds_left = deadline.at.duration_since(now).as_secs();
+        let margin = (seconds_left / MARGIN_DIVISOR).clamp(SHORTEST_MARGIN_SECONDS, MARGIN_SECONDS);
+        let longest_that_fits = (seconds_left - margin).max(SHORTEST_GRACE_SECONDS);
+        let is_last_chance = seconds_left - MARGIN_SECONDS <= own_seconds.min(LAST_RESORT_SECONDS);
+        Grace { seconds: own_seconds.min(longest_that_fits), is_last_chance }
     }
 
     /// How long it is until `grace` calls it the last chance. None if that never comes, or has come.
@@ -179,6 +183,7 @@ mod tests {
         assert_eq!(grace(30, 120, true), Grace { seconds: 30, is_last_chance: false });
         assert_eq!(grace(600, 120, true), Grace { seconds: 115, is_last_chance: false });
         assert_eq!(grace(600, 35, true), Grace { seconds: 30, is_last_chance: true });
+        assert_eq!(grace(30, 10, true), Grace { seconds: 8, is_last_chance: true });
         assert_eq!(grace(30, -9, true), Grace { seconds: 1, is_last_chance: true });
         assert_eq!(grace(600, 0, false), Grace { seconds: 600, is_last_chance: false });
     }

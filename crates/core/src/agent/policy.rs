@@ -36,6 +36,8 @@ pub struct Want {
     pub cordon: BTreeSet<Source>,
     /// By when the node should be drained, if it should be.
     pub drain: Option<Deadline>,
+    /// The notices that call for that drain.
+    pub drain_for: Vec<Notice>,
     /// The sources that have answered or are ignored. A cordon is lifted only once all of its reasons are known to be
     /// gone.
     pub known: BTreeSet<Source>,
@@ -84,13 +86,14 @@ pub fn decide(settings: &Settings, observed: &Observed, memory: &mut Memory, now
         if !is_action_due(settings, notice, first_seen, now) {
             continue;
         }
-        let action = settings.action(notice.source);
+        let action = settings.action_on(notice);
         if matches!(action, Action::Cordon | Action::Drain) {
             want.cordon.insert(notice.source);
             has_real_reason |= !notice.is_rehearsal();
         }
         if action == Action::Drain {
             deadlines.push(drain_deadline(settings, notice, first_seen));
+            want.drain_for.push(notice.clone());
         }
     }
     want.is_rehearsal = !want.cordon.is_empty() && !has_real_reason;
@@ -137,9 +140,14 @@ fn is_action_due(settings: &Settings, notice: &Notice, first_seen: Timestamp, no
     }
 }
 
-/// The time that the cloud names, or else `agent.drain-timeout` after the notice was first seen.
+/// The time that the cloud names, or else one that is counted from when the notice was first seen.
 fn drain_deadline(settings: &Settings, notice: &Notice, first_seen: Timestamp) -> Deadline {
-    let at = notice.time.unwrap_or(saturating_add(first_seen, settings.drain_timeout.duration));
+    let lead = match notice.lead_seconds {
+        Some(seconds) => Duration::from_secs(seconds.into()),
+        None if notice.source == Source::Spot => settings.spot_lead.duration,
+        None => settings.drain_timeout.duration,
+    };
+    let at = notice.time.unwrap_or(saturating_add(first_seen, lead));
     // Only a rebalance recommendation leaves the machine running. A scaling group terminates it as soon as the agent
     // stops waiting, so there the agent's own timeout is as hard as a time that the cloud names.
     Deadline { at, is_hard: notice.source != Source::Rebalance }
@@ -158,8 +166,7 @@ mod tests {
     }
 
     fn observed(source: Source, time: Option<i64>, until: Option<i64>) -> Observed {
-        [(source, vec![Notice { source, id: "1".into(), event: "e".into(), time: time.map(at), until: until.map(at) }])]
-            .into()
+        [(source, vec![Notice { time: time.map(at), until: until.map(at), ..Notice::new(source, "1", "e") }])].into()
     }
 
     #[test]

@@ -202,11 +202,6 @@ pub fn stock_environment_file(unit: &Service) -> Option<CloudFile> {
     eks::stock_environment_file(unit)
 }
 
-/// The CredentialProviderConfig that tells kubelet for which images to run this program.
-pub fn credential_provider_config(program: &str, minor: u32) -> CloudFile {
-    eks::ecr::provider_config(program, minor)
-}
-
 /// What a 401 means if this kubeconfig signs in to a managed cluster with the machine's own cloud identity.
 pub fn login_not_admitted(kubeconfig: &Kubeconfig) -> Option<Finding> {
     eks::role_not_admitted(kubeconfig)

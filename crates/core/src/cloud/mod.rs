@@ -1,10 +1,17 @@
 //! A cloud's machine, in terms that hold for every cloud. What only one cloud has is in that cloud's own module.
 
 pub mod aws;
+pub mod azure;
+pub mod gce;
 mod managed;
+mod registry_logins;
 
+use crate::model::label;
+use anyhow::{Result, ensure};
 pub use managed::*;
+pub use registry_logins::{Registry, credential_provider_config};
 use std::net::{Ipv4Addr, Ipv6Addr};
+use std::time::Duration;
 
 /// What a cloud says about the machine that nodestrap runs on.
 #[derive(Clone, Debug)]
@@ -31,6 +38,26 @@ pub struct Instance {
 #[derive(Clone, Debug)]
 pub enum Details {
     Aws(aws::Details),
+    Azure(azure::Details),
+    Gce(gce::Details),
+}
+
+impl Details {
+    pub fn aws(&self) -> Option<&aws::Details> {
+        if let Self::Aws(details) = self { Some(details) } else { None }
+    }
+}
+
+/// Whether a provider ID is that of a cloud whose API nodestrap does not ask, so that only the Node tells its lifecycle.
+pub fn is_without_inventory(provider_id: &str) -> bool {
+    provider_id.starts_with("azure://") || provider_id.starts_with("gce://")
+}
+
+/// The `text` of the metadata item `name`. It may end up in a label or an argument, and so must be a valid label value.
+fn label_value(name: &str, text: &str) -> Result<String> {
+    const ANY_KEY: &str = "a";
+    ensure!(!text.is_empty() && label::check_label(ANY_KEY, text).is_ok(), "{name} is empty or garbled");
+    Ok(text.to_owned())
 }
 
 /// Stands for any value that is a single word in `Instance::example`.
@@ -48,31 +75,60 @@ impl Instance {
             "local-hostname" => self.hostname.clone(),
             "local-ipv4" => self.ipv4.map(|address| address.to_string()),
             "ipv6" => self.ipv6.map(|address| address.to_string()),
-            _ => match &self.details {
-                Details::Aws(details) => details.placeholder(name),
-            },
+            _ => self.details.aws()?.placeholder(name),
         }
     }
 
-    /// The Node's provider ID as this cloud's controller manager expects it, with placeholders still to fill in.
-    pub fn provider_id_template(&self) -> &'static str {
-        match self.details {
-            Details::Aws(_) => aws::PROVIDER_ID_TEMPLATE,
+    /// The Node's provider ID as this cloud's controller manager expects it. It may have placeholders still to fill in.
+    pub fn provider_id_template(&self) -> String {
+        match &self.details {
+            Details::Aws(_) => aws::PROVIDER_ID_TEMPLATE.into(),
+            Details::Azure(details) => details.provider_id(),
+            Details::Gce(details) => details.provider_id(&self.zone),
         }
+    }
+
+    /// The Node's name, where this cloud's controller manager expects another than the host name.
+    pub fn node_name(&self) -> Option<&str> {
+        match &self.details {
+            Details::Aws(_) => None,
+            Details::Azure(details) => details.node_name(self.hostname.as_deref()),
+            Details::Gce(details) => Some(&details.name),
+        }
+    }
+
+    /// The labels by which workloads that were written for this cloud's managed Kubernetes know a spot node.
+    pub fn spot_labels(&self) -> &'static [(&'static str, &'static str)] {
+        match self.details {
+            _ if self.lifecycle != "spot" => &[],
+            Details::Aws(_) => &[],
+            Details::Azure(_) => &azure::SPOT_LABELS,
+            Details::Gce(_) => &gce::SPOT_LABELS,
+        }
+    }
+
+    /// How long a shutdown may take before the cloud cuts the power, where it says.
+    pub fn shutdown_limit(&self) -> Option<Duration> {
+        match self.details {
+            Details::Gce(_) if self.lifecycle == "spot" => Some(gce::SPOT_SHUTDOWN),
+            Details::Gce(_) => Some(gce::STANDARD_SHUTDOWN),
+            Details::Aws(_) | Details::Azure(_) => None,
+        }
+    }
+
+    /// Whether nodestrap's first release took this cloud's machines to be on no cloud.
+    pub fn was_unknown_to_first_release(&self) -> bool {
+        self.details.aws().is_none()
     }
 
     /// Whether the machine is only being prepared for later use, so that it must not join the cluster yet.
     pub fn is_in_warm_pool(&self) -> bool {
-        match &self.details {
-            Details::Aws(details) => details.is_in_warm_pool(),
-        }
+        self.details.aws().is_some_and(aws::Details::is_in_warm_pool)
     }
 
-    /// Whether the machine belongs to a group that starts and ends machines by itself.
+    /// Whether the machine belongs to a group that may keep it in a warm pool.
     pub fn is_in_scaling_group(&self) -> bool {
-        match &self.details {
-            Details::Aws(details) => details.target_lifecycle_state.is_some(),
-        }
+        self.details.aws().is_some_and(|details| details.target_lifecycle_state.is_some())
     }
 
     /// A made-up instance that has a value for every placeholder, for checking a config where no facts are at hand.

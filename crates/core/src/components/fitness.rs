@@ -39,7 +39,8 @@ pub fn trials<'a>(component: Component, has: impl IntoIterator<Item = &'a str>) 
 /// Refuses a build whose `program` cannot work on this machine, whose architecture is `arch`.
 pub fn judge(build: &Build, program: &str, trial: &Trial, arch: &str) -> Result<(), Finding> {
     let refusal = |why: String| Code::ComponentUnusable.found(format!("{build} does not run here: {why}"));
-    let tells_version = !matches!(build.component, Component::CniPlugins | Component::CredentialProvider);
+    let tells_version =
+        matches!(build.component, Component::Kubelet | Component::Containerd | Component::Runc | Component::Crictl);
     match trial {
         Trial::Forbidden => Err(noexec(build)),
         Trial::UnknownFormat { built_for: Some(other) } if *other != arch => {

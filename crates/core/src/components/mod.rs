@@ -21,7 +21,7 @@ pub const ARCHITECTURES: [&str; 2] = ["amd64", "arm64"];
 pub const HASH_DIGITS: usize = 64;
 
 pub const SHIM: &str = "containerd-shim-runc-v2";
-pub const ECR_PROVIDER: &str = "ecr-credential-provider";
+const ECR_PROVIDER: &str = "ecr-credential-provider";
 
 /// The plugins in the publisher's archive. A plan shows these until the archive itself is in the store.
 const USUAL_CNI_PLUGINS: &str = "bandwidth bridge dhcp dummy firewall host-device host-local ipvlan loopback macvlan \
@@ -35,12 +35,23 @@ pub enum Component {
     Runc,
     CniPlugins,
     Crictl,
+    /// The one for ECR.
     CredentialProvider,
+    AcrCredentialProvider,
+    GcpCredentialProvider,
 }
 
 impl Component {
-    pub const ALL: [Self; 6] =
-        [Self::Kubelet, Self::Containerd, Self::Runc, Self::CniPlugins, Self::Crictl, Self::CredentialProvider];
+    pub const ALL: [Self; 8] = [
+        Self::Kubelet,
+        Self::Containerd,
+        Self::Runc,
+        Self::CniPlugins,
+        Self::Crictl,
+        Self::CredentialProvider,
+        Self::AcrCredentialProvider,
+        Self::GcpCredentialProvider,
+    ];
 
     /// The name of its table below `[components]`.
     pub fn name(self) -> &'static str {
@@ -51,6 +62,8 @@ impl Component {
             Self::CniPlugins => "cni-plugins",
             Self::Crictl => "crictl",
             Self::CredentialProvider => "credential-provider",
+            Self::AcrCredentialProvider => "acr-credential-provider",
+            Self::GcpCredentialProvider => "gcp-credential-provider",
         }
     }
 
@@ -76,6 +89,12 @@ impl Component {
             Self::CredentialProvider => format!(
                 "https://artifacts.k8s.io/binaries/cloud-provider-aws/v{{version}}/linux/{{arch}}/{ECR_PROVIDER}-linux-{{arch}}"
             ),
+            Self::AcrCredentialProvider => {
+                on_github("kubernetes-sigs/cloud-provider-azure", "azure-acr-credential-provider-linux-{arch}")
+            }
+            Self::GcpCredentialProvider => {
+                "https://artifacts.k8s.io/binaries/cloud-provider-gcp/v{version}/auth-provider-gcp/linux/{arch}/auth-provider-gcp".into()
+            }
         }
     }
 
@@ -84,7 +103,7 @@ impl Component {
         match self {
             Self::Containerd => Some("bin"),
             Self::CniPlugins | Self::Crictl => Some(""),
-            Self::Kubelet | Self::Runc | Self::CredentialProvider => None,
+            _ => None,
         }
     }
 
@@ -102,6 +121,8 @@ impl Component {
             Self::CniPlugins => &[],
             Self::Crictl => &["crictl"],
             Self::CredentialProvider => &[ECR_PROVIDER],
+            Self::AcrCredentialProvider => &["acr-credential-provider"],
+            Self::GcpCredentialProvider => &["gcp-credential-provider"],
         }
     }
 

@@ -27,8 +27,12 @@ table! {
         cni_plugins: Option<Component>,
         /// crictl.
         crictl: Option<Component>,
-        /// The image credential provider of the machine's cloud.
+        /// The image credential provider for Amazon ECR.
         credential_provider: Option<Component>,
+        /// The image credential provider for Azure Container Registry.
+        acr_credential_provider: Option<Component>,
+        /// The image credential provider for Google's registries.
+        gcp_credential_provider: Option<Component>,
     }
 }
 

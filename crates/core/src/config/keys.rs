@@ -107,12 +107,15 @@ pub enum Provider {
     #[default]
     Auto,
     Aws,
+    Azure,
+    Gce,
     None,
 }
 
 table! {
     Cloud {
-        /// "auto" means AWS only if DMI or the hypervisor says EC2, or a metadata endpoint is set. It never probes.
+        /// "auto" takes the cloud whose own variable names a metadata service, or else the one that the firmware names.
+        /// It never probes.
         provider: Provider,
         /// Whether the default search ends with the instance's user data.
         user_data: bool = true,
@@ -125,11 +128,12 @@ table! {
 
 table! {
     Node {
-        /// The Node's name, lower-cased. Default: {hostname}, or {private-dns-name} on EKS.
+        /// The Node's name, lower-cased. Default: {private-dns-name} on EKS; on Azure and Compute Engine with a
+        /// bootstrap token, the name that the cloud's controller manager expects; else {hostname}.
         name: Option<String>,
-        /// kubelet's --node-ip. Default on AWS with [cluster]: the primary address, in the service range's family.
+        /// kubelet's --node-ip. Default on a cloud with [cluster]: the primary address, in the service range's family.
         ip: Option<String>,
-        /// The provider ID. Default on AWS with [cluster]: aws:///{zone}/{instance-id}.
+        /// The provider ID. Default on a cloud with [cluster]: aws:///{zone}/{instance-id}.
         provider_id: Option<String>,
         /// Labels.
         labels: BTreeMap<String, String>,
@@ -183,6 +187,10 @@ table! {
         max_pods_expression: Option<String>,
         /// The ECR credential provider's program, or "" for none. Default on EKS: the one in /etc/eks.
         ecr_credential_provider: Option<String>,
+        /// The program of the credential provider for Azure Container Registry. It reads /etc/kubernetes/azure.json.
+        acr_credential_provider: Option<String>,
+        /// The program of the credential provider for Google's registries. All providers must lie in one directory.
+        gcp_credential_provider: Option<String>,
     }
 }
 

@@ -52,14 +52,17 @@ table! {
     Agent {
         /// Default: the kubelet's own.
         kubeconfig: Option<String>,
-        /// What to do on a spot terminate, stop or hibernate notice.
+        /// What to do when the cloud takes a spot instance back.
         spot: Action = Action::Drain,
         /// What to do on a rebalance recommendation.
         rebalance: Action = Action::Report,
-        /// What to do before scheduled maintenance.
+        /// What to do before scheduled maintenance. A pause or a live migration is at most reported.
         maintenance: Action = Action::Drain,
-        /// What to do when Auto Scaling terminates the instance, or returns it to a warm pool.
+        /// What to do when Auto Scaling terminates the instance or returns it to a warm pool, when an Azure scale set
+        /// deletes it, and when Compute Engine shuts it down gracefully.
         auto_scaling: Action = Action::Drain,
+        /// The time from a spot notice until the machine goes, where the notice names none, as on Compute Engine.
+        spot_lead: Span = Span::secs(30),
         /// How long a cordon for a rebalance recommendation lasts if nothing follows.
         rebalance_hold: Span = Span::secs(1200),
         /// How long before maintenance starts the action is taken.
@@ -72,7 +75,7 @@ table! {
         exclude_from_load_balancers: bool = true,
         /// The lifecycle hook to complete. Default: the group's only termination hook.
         lifecycle_hook: Option<String>,
-        /// The time between polls for the spot notice. The other notices are asked for at every tenth poll.
+        /// The time between polls for the spot notice. On AWS the other notices are asked for at every tenth poll.
         poll_interval: Span = Span::from(Duration::from_millis(700)),
         /// How long metadata may fail before that is reported.
         blind_after: Span = Span::secs(30),
@@ -104,5 +107,8 @@ table! {
         kubeconfig: Option<String>,
         /// The region to ask. Default: AWS_REGION, else the one of each Node's zone.
         region: Option<String>,
+        /// Also label Nodes on Azure and Compute Engine, by their label node.kubernetes.io/lifecycle. That label is the
+        /// node's own word.
+        trust_lifecycle_label: bool,
     }
 }

@@ -19,4 +19,7 @@ pub struct Applied {
     pub prepares_join: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub components: Vec<Build>,
+    /// Whether this very machine was made a node without the facts of any cloud.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_host_identity: bool,
 }

@@ -56,6 +56,11 @@ impl Credentials {
         }
         None
     }
+
+    pub fn has_certificate_for(&self, node_name: &str) -> bool {
+        let certificate = self.certificate.as_deref().and_then(|pem| Cert::first(pem).ok());
+        certificate.is_some_and(|certificate| certificate.common_name.strip_prefix("system:node:") == Some(node_name))
+    }
 }
 
 /// Whether any of the `authorities` may have signed any certificate of the chain.

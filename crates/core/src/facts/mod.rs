@@ -3,8 +3,8 @@
 //! `nodestrap facts --output json` prints these types and `--facts` reads them back, so their JSON is a stored format.
 
 mod applied;
-mod aws_object;
 mod credentials;
+mod instance_objects;
 
 use crate::cloud::{Instance, ManagedFacts};
 use crate::components::{self, Component};
@@ -28,7 +28,7 @@ pub type Originals = BTreeMap<String, Option<Vec<u8>>>;
 pub struct Facts {
     pub host: Host,
     /// None on a machine that is in no cloud.
-    #[serde(rename = "aws", with = "aws_object")]
+    #[serde(flatten, with = "instance_objects")]
     pub instance: Option<Instance>,
     /// Units, environment files and the files that the config names, as they are without nodestrap's changes.
     pub files: Files,
@@ -95,6 +95,17 @@ impl Facts {
     /// Whether the machine is in a warm pool, where it is prepared but must not join the cluster yet.
     pub fn is_warming(&self) -> bool {
         self.instance.as_ref().is_some_and(Instance::is_in_warm_pool)
+    }
+
+    /// Whether the node keeps the name, address and provider ID that it got without regard to its cloud.
+    pub fn keeps_host_identity(&self) -> bool {
+        let was_unknown = self.instance.as_ref().is_some_and(Instance::was_unknown_to_first_release);
+        let has_host_identity = match &self.applied {
+            Some(applied) => applied.has_host_identity,
+            // Another tool has joined the machine under its host name.
+            None => self.credentials.has_certificate_for(&self.host.hostname.trim().to_lowercase()),
+        };
+        was_unknown && has_host_identity
     }
 
     /// Whether the current generation has a build of this component.

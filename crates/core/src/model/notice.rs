@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// Where notices come from. Each source is asked, and can fail, by itself.
+/// Where notices come from. Each source has its own action in `[agent]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Source {
@@ -13,7 +13,7 @@ pub enum Source {
     Rebalance,
     /// The cloud has scheduled a reboot, a stop or a retirement.
     Maintenance,
-    /// The instance's scaling group is removing it.
+    /// The instance's scaling group is removing it, or its owner is stopping it and the cloud waits for the node.
     AutoScaling,
 }
 
@@ -60,9 +60,45 @@ pub struct Notice {
     pub time: Option<Timestamp>,
     /// When a maintenance window closes.
     pub until: Option<Timestamp>,
+    /// How long after its first sighting it happens, where the cloud names no time but keeps to one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lead_seconds: Option<u32>,
+    #[serde(default, skip_serializing_if = "Impact::stops")]
+    pub impact: Impact,
+}
+
+/// What an event does to the machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Impact {
+    #[default]
+    Stops,
+    /// A restart has begun, and may have ended too. No pod should come to the node, but none should be made to leave.
+    MayBeOver,
+    /// The machine is at most paused, as for a live migration.
+    RunsOn,
+}
+
+impl Impact {
+    fn stops(&self) -> bool {
+        *self == Self::Stops
+    }
 }
 
 impl Notice {
+    /// A notice that the machine will stop, at a time that is not known.
+    pub fn new(source: Source, id: &str, event: &str) -> Self {
+        Self {
+            source,
+            id: id.into(),
+            event: event.into(),
+            time: None,
+            until: None,
+            lead_seconds: None,
+            impact: Impact::Stops,
+        }
+    }
+
     /// This notice as part of a rehearsal. `run` tells one rehearsal from the next, so that hooks run in each.
     pub fn rehearsed(self, run: u32) -> Self {
         Self { id: format!("{REHEARSAL_PREFIX}{run}-{}", self.id), ..self }

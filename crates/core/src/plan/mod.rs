@@ -26,6 +26,7 @@ pub mod labels;
 mod launcher;
 mod mirrors;
 pub mod node;
+mod node_defaults;
 mod outlook;
 pub mod runtime;
 mod services;

@@ -1,6 +1,6 @@
 //! Who the node is: its name, address, provider ID, labels and taints. kubelet, the agent and doctor all ask here.
 
-use super::taints;
+use super::{node_defaults, taints};
 use crate::cloud::Instance;
 use crate::config::{Config, Marks, layer};
 use crate::facts::{Facts, Host};
@@ -85,6 +85,9 @@ pub fn describe(config: &Config, facts: &Facts, minor: Option<u32>) -> Result<No
 
     let Some(lifecycle) = lifecycle else { return Ok(node) };
     node.add_automatic_label(label::LIFECYCLE, lifecycle);
+    for (key, value) in facts.instance.iter().flat_map(Instance::spot_labels) {
+        node.add_automatic_label(key, value);
+    }
     // From 1.16, kubelet exits if it is given a role label; `nodestrap labeler` sets that label instead.
     if minor.is_some_and(|minor| minor < STRICT_LABELS)
         && let Some(role) = label::role_of(lifecycle)
@@ -97,18 +100,11 @@ pub fn describe(config: &Config, facts: &Facts, minor: Option<u32>) -> Result<No
 /// A node with its name, address and provider ID, and as yet no labels or taints. A value that is wrong is left out,
 /// and added to `faults`.
 fn identity(config: &Config, facts: &Facts, faults: &mut Faults) -> Node {
-    let mut ip_template = config.node.ip.as_deref();
-    let mut provider_id_template = config.node.provider_id.as_deref();
-    // Only a cloud instance that nodestrap itself joins to a cluster has a default address and provider ID.
-    if let Some(cluster) = &config.cluster
-        && let Some(instance) = &facts.instance
-    {
-        let is_ipv6 = cluster.service_range.is_some_and(|range| range.addr().is_ipv6());
-        ip_template = ip_template.or(Some(if is_ipv6 { "{ipv6}" } else { "{ip}" }));
-        provider_id_template = provider_id_template.or(Some(instance.provider_id_template()));
-    }
+    let defaults = node_defaults::of(config, facts);
+    let ip_template = config.node.ip.as_deref().or(defaults.ip);
+    let provider_id_template = config.node.provider_id.as_deref().or(defaults.provider_id.as_deref());
     Node {
-        name: config.name_template().and_then(|template| faults.check(parse_name(config, facts, template))),
+        name: defaults.name.and_then(|template| faults.check(parse_name(config, facts, &template))),
         ip: ip_template.and_then(|template| faults.check(parse_ip(config, facts, template))),
         provider_id: provider_id_template.and_then(|template| faults.check(parse_provider_id(config, facts, template))),
         ..Node::default()
@@ -174,7 +170,7 @@ pub fn expand(config: &Config, facts: &Facts, key: &str, template: &str) -> Resu
         let Some(value) = placeholder_value(name, config, facts) else {
             let why = match facts.instance {
                 Some(_) => "this instance has no such value",
-                None => "it needs EC2's metadata, and this machine is not on AWS",
+                None => "it needs a cloud's metadata, and this machine is not on AWS, Azure or Compute Engine",
             };
             return Err(config.wrong(key, format!("{{{name}}} cannot be filled in: {why}; use another value")));
         };
@@ -195,6 +191,7 @@ fn placeholder_value(name: &str, config: &Config, facts: &Facts) -> Option<Strin
             let arch_as_images_name_it = image::architecture(written_arch);
             arch_as_images_name_it.map(String::from)
         }
+        "ip" if facts.keeps_host_identity() => facts.host.address.map(|address| address.to_string()),
         "ip" => {
             let ipv4 = instance.and_then(|instance| instance.ipv4).map(IpAddr::V4);
             let ipv6 = instance.and_then(|instance| instance.ipv6).map(IpAddr::V6);

@@ -2,7 +2,7 @@
 
 use super::flags::{self, Word};
 use super::node::Node;
-use super::{Fragment, Inputs, Runtime, access, address, command_line, kubeadm, labels, runtime, taints};
+use super::{Fragment, Inputs, Runtime, access, address, command_line, kubeadm, labels, runtime, shutdown, taints};
 use crate::config::Cluster;
 use crate::model::args::Args;
 use crate::model::finding::Finding;
@@ -54,6 +54,7 @@ impl Outlook {
         runtime.containerd_version = inputs.containerd_version;
         runtime.prepares_join = inputs.prepares_join();
         runtime.lifecycle = facts.instance.as_ref().map(|instance| instance.lifecycle.clone());
+        runtime.keeps_host_identity = facts.keeps_host_identity();
         if config.storage.strategy.is_some() {
             runtime.storage = Some(config.storage.clone());
         }
@@ -72,6 +73,8 @@ impl Outlook {
         findings.extend(proxy_warning(inputs, planned));
         if let Some(instance) = &inputs.facts.instance {
             findings.extend(labels::lifecycle_note(node, &instance.lifecycle));
+            // Before a join, kubelet's settings are not final.
+            findings.extend(shutdown::misfit(instance, settings).filter(|_| !self.awaits_join && !self.has_no_work));
         }
         if self.has_no_work {
             findings.push(access::no_work_warning());

@@ -55,6 +55,9 @@ pub struct Runtime {
     /// The stored builds that the generation's links lead to.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub components: Vec<Build>,
+    /// Whether the node is on a cloud, but keeps the identity that it got without regard to that.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_host_identity: bool,
 }
 
 impl Runtime {
@@ -75,6 +78,7 @@ impl Runtime {
             taints: self.taints.clone(),
             prepares_join: self.prepares_join,
             components: self.components.clone(),
+            has_host_identity: self.lifecycle.is_none() || self.keeps_host_identity,
         }
     }
 

@@ -2,8 +2,10 @@
 
 use super::Fragment;
 use super::fragment::{PUBLIC, with_header};
+use crate::cloud::Instance;
 use crate::config::Config;
 use crate::kubelet;
+use crate::model::finding::{Code, Finding};
 use crate::model::{json, paths};
 use serde_json::Value;
 
@@ -26,6 +28,27 @@ pub fn plan(config: &Config, settings: &Value) -> Fragment {
         fragment.add_file(LOGIND_FILE, with_header(&text), PUBLIC, &[paths::LOGIND]);
     }
     fragment
+}
+
+/// A warning if the cloud will cut the power before kubelet has stopped its pods.
+pub fn misfit(instance: &Instance, settings: &Value) -> Option<Finding> {
+    let limit = instance.shutdown_limit()?.as_secs();
+    let summary = match longest_delay(settings) {
+        0 if instance.lifecycle == "spot" => {
+            format!("this cloud shuts a spot machine down as it gives notice, and kubelet has no {TOTAL} to delay that")
+        }
+        delay if delay > limit => {
+            format!(
+                "kubelet may take {delay}s to stop its pods, but this cloud cuts the power {limit}s into a shutdown"
+            )
+        }
+        _ => return None,
+    };
+    Some(
+        Code::PlanNote
+            .found(summary)
+            .remedy(format!("Set kubelet.config.{TOTAL} to a few seconds less than {limit}s.")),
+    )
 }
 
 /// The seconds for which kubelet may delay a shutdown.

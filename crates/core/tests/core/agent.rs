@@ -19,7 +19,7 @@ fn at(second: i64) -> Timestamp {
 
 /// A notice that names no time.
 fn notice(source: Source) -> Notice {
-    Notice { source, id: "1".into(), event: "terminate".into(), time: None, until: None }
+    Notice::new(source, "1", "terminate")
 }
 
 /// A notice of something that happens at `second`.

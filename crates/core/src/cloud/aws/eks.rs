@@ -128,7 +128,7 @@ pub fn plan_machine(config: &Config, facts: &Facts, containerd_socket: &str) -> 
 
 /// The `exec` section of a kubeconfig that signs in with the instance's IAM role, through `nodestrap token`.
 pub fn exec_section(cluster_name: &str, config: &Config, facts: &Facts) -> Result<Value> {
-    let Some(instance) = &facts.instance else {
+    let Some(instance) = facts.instance.as_ref().filter(|instance| instance.details.aws().is_some()) else {
         let why = "an EKS node must be an EC2 instance, and this machine is not on AWS";
         return Err(config.wrong("cluster.eks-name", why));
     };

@@ -32,7 +32,7 @@ fn spot_interruption(text: &str) -> Option<Notice> {
         return None;
     }
     let time: Timestamp = reply["time"].as_str()?.parse().ok()?;
-    Some(Notice { source: Source::Spot, id: action.into(), event: action.into(), time: Some(time), until: None })
+    Some(Notice { time: Some(time), ..Notice::new(Source::Spot, action, action) })
 }
 
 /// Reads `{"noticeTime": "2030-01-02T03:04:05Z"}`. That is when the recommendation was made, not when anything will
@@ -40,13 +40,7 @@ fn spot_interruption(text: &str) -> Option<Notice> {
 fn rebalance_recommendation(text: &str) -> Option<Notice> {
     let reply: Value = serde_json::from_str(text).ok()?;
     let made_at: Timestamp = reply["noticeTime"].as_str()?.parse().ok()?;
-    Some(Notice {
-        source: Source::Rebalance,
-        id: made_at.to_string(),
-        event: "rebalance".into(),
-        time: None,
-        until: None,
-    })
+    Some(Notice::new(Source::Rebalance, &made_at.to_string(), "rebalance"))
 }
 
 /// Reads a JSON list of events, and gives a notice for each one that has not finished. An event that cannot be read
@@ -71,13 +65,8 @@ fn maintenance_event(event: &Value) -> Option<Notice> {
         Some(id) => id.to_owned(),
         None => start.to_string(),
     };
-    Some(Notice {
-        source: Source::Maintenance,
-        id,
-        event: event["Code"].as_str()?.into(),
-        time: Some(start),
-        until: maintenance_time(&event["NotAfter"]),
-    })
+    let notice = Notice::new(Source::Maintenance, &id, event["Code"].as_str()?);
+    Some(Notice { time: Some(start), until: maintenance_time(&event["NotAfter"]), ..notice })
 }
 
 /// Reads a time such as `2 Jan 2030 03:04:05 GMT`.
@@ -97,7 +86,7 @@ fn auto_scaling_termination(state: &str) -> Option<Vec<Notice>> {
         // An unknown state counts as a garbled reply.
         _ => return None,
     };
-    Some(vec![Notice { source: Source::AutoScaling, id: state.into(), event: event.into(), time: None, until: None }])
+    Some(vec![Notice::new(Source::AutoScaling, state, event)])
 }
 
 #[cfg(test)]

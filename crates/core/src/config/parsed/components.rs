@@ -99,8 +99,16 @@ impl Components {
             faults.add(origins.wrong("components.stall-timeout", "it must be longer than 0s"));
         }
 
-        let tables =
-            [&raw.kubelet, &raw.containerd, &raw.runc, &raw.cni_plugins, &raw.crictl, &raw.credential_provider];
+        let tables = [
+            &raw.kubelet,
+            &raw.containerd,
+            &raw.runc,
+            &raw.cni_plugins,
+            &raw.crictl,
+            &raw.credential_provider,
+            &raw.acr_credential_provider,
+            &raw.gcp_credential_provider,
+        ];
         for (component, table) in Component::ALL.into_iter().zip(tables) {
             let Some(table) = table else { continue };
             if let Some(choice) = faults.check(Choice::parse(component, table, origins)) {
@@ -131,6 +139,16 @@ impl Components {
                 Component::CredentialProvider,
                 "kubelet.ecr-credential-provider",
                 kubelet.ecr_credential_provider.is_some(),
+            ),
+            (
+                Component::AcrCredentialProvider,
+                "kubelet.acr-credential-provider",
+                kubelet.acr_credential_provider.is_some(),
+            ),
+            (
+                Component::GcpCredentialProvider,
+                "kubelet.gcp-credential-provider",
+                kubelet.gcp_credential_provider.is_some(),
             ),
         ];
         let mut faults = Faults::default();

@@ -18,6 +18,8 @@ pub struct Kubelet {
     pub eni_max_pods: Option<bool>,
     pub max_pods_expression: Option<String>,
     pub ecr_credential_provider: Option<String>,
+    pub acr_credential_provider: Option<String>,
+    pub gcp_credential_provider: Option<String>,
 }
 
 /// What kubelet's unit runs.
@@ -103,9 +105,14 @@ impl Kubelet {
         faults.check(check_arguments(raw, origins));
         let launcher = faults.check(Launcher::parse(raw, origins)).unwrap_or_default();
         faults.check(check_path("kubelet.path", raw.path.as_deref(), origins));
-        // An empty path is how a config turns the credential provider off.
-        let provider = raw.ecr_credential_provider.as_deref().filter(|path| !path.is_empty());
-        faults.check(check_path("kubelet.ecr-credential-provider", provider, origins));
+        for (key, path) in [
+            ("kubelet.ecr-credential-provider", &raw.ecr_credential_provider),
+            ("kubelet.acr-credential-provider", &raw.acr_credential_provider),
+            ("kubelet.gcp-credential-provider", &raw.gcp_credential_provider),
+        ] {
+            // An empty path is how a config turns a credential provider off.
+            faults.check(check_path(key, path.as_deref().filter(|path| !path.is_empty()), origins));
+        }
 
         Self {
             version: raw.version,
@@ -117,6 +124,8 @@ impl Kubelet {
             eni_max_pods: raw.eni_max_pods,
             max_pods_expression: raw.max_pods_expression.clone(),
             ecr_credential_provider: raw.ecr_credential_provider.clone(),
+            acr_credential_provider: raw.acr_credential_provider.clone(),
+            gcp_credential_provider: raw.gcp_credential_provider.clone(),
         }
     }
 }

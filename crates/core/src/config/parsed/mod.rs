@@ -13,10 +13,11 @@ pub mod values;
 
 use super::services::Labeler;
 use super::{Origins, key_path, keys};
-use crate::cloud::ManagedCluster;
-use crate::components::{Component, ECR_PROVIDER};
+use crate::cloud::{ManagedCluster, Registry};
+use crate::components::Component;
 use crate::image::Resolver;
 use crate::model::fault::Faults;
+use crate::model::paths;
 use crate::model::proxy_env::Environment;
 use crate::model::secret::{MASK, Secrets};
 use crate::model::version::Version;
@@ -96,6 +97,7 @@ impl Config {
             origins: raw.origins,
         };
         config.take_over_from_components();
+        faults.check(config.check_credential_providers());
         (config, faults)
     }
 
@@ -108,9 +110,28 @@ impl Config {
         if let Some(version) = self.components.version_of(Component::Containerd) {
             self.containerd.version = Some(version);
         }
-        if self.components.has(Component::CredentialProvider) {
-            self.kubelet.ecr_credential_provider = Some(Component::CredentialProvider.link(ECR_PROVIDER));
+        for (component, path) in [
+            (Component::CredentialProvider, &mut self.kubelet.ecr_credential_provider),
+            (Component::AcrCredentialProvider, &mut self.kubelet.acr_credential_provider),
+            (Component::GcpCredentialProvider, &mut self.kubelet.gcp_credential_provider),
+        ] {
+            if let (true, [program]) = (self.components.has(component), component.required_programs()) {
+                *path = Some(component.link(program));
+            }
         }
+    }
+
+    /// kubelet takes one directory for all its credential providers.
+    fn check_credential_providers(&self) -> Result<()> {
+        let programs = self.credential_providers();
+        let Some(((_, first), others)) = programs.split_first() else { return Ok(()) };
+        let Some((_, other)) = others.iter().find(|(_, other)| paths::parent(other) != paths::parent(first)) else {
+            return Ok(());
+        };
+        let why = format!(
+            "the credential providers {first} and {other} must lie in one directory; link one beside the other"
+        );
+        Err(self.wrong("kubelet", why))
     }
 
     /// Where a key was set, and the key: the start of a message about it.
@@ -175,13 +196,18 @@ impl Config {
         templates.to_string().contains(&format!("{{{placeholder}}}"))
     }
 
-    /// The program that gives kubelet its logins for the cloud's registry. An empty path turns the default one off.
-    pub fn credential_provider(&self) -> Option<&str> {
-        match self.kubelet.ecr_credential_provider.as_deref() {
-            Some("") => None,
-            Some(path) => Some(path),
-            None => self.managed_cluster()?.default_credential_provider(),
-        }
+    /// The programs that give kubelet its logins for the clouds' registries. An empty path turns a default one off.
+    pub fn credential_providers(&self) -> Vec<(Registry, &str)> {
+        let by_default = self.managed_cluster().and_then(ManagedCluster::default_credential_provider);
+        let paths = [
+            (Registry::Ecr, self.kubelet.ecr_credential_provider.as_deref().or(by_default)),
+            (Registry::Acr, self.kubelet.acr_credential_provider.as_deref()),
+            (Registry::Google, self.kubelet.gcp_credential_provider.as_deref()),
+        ];
+        paths
+            .into_iter()
+            .filter_map(|(registry, path)| Some((registry, path.filter(|path| !path.is_empty())?)))
+            .collect()
     }
 
     /// The image resolver for a machine of this architecture, unless the config names another architecture.

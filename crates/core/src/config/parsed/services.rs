@@ -3,7 +3,12 @@
 use super::values::{AsWritten, api_server_url, listen_address};
 use crate::config::services::{self as service_keys, Action};
 use crate::config::{Origins, keys};
-use crate::model::{duration::Span, fault::Faults, notice::Source, secret::Secret};
+use crate::model::{
+    duration::Span,
+    fault::Faults,
+    notice::{Impact, Notice, Source},
+    secret::Secret,
+};
 use anyhow::Result;
 use std::net::SocketAddr;
 use url::Url;
@@ -40,6 +45,7 @@ pub struct Agent {
     pub rebalance: Action,
     pub maintenance: Action,
     pub auto_scaling: Action,
+    pub spot_lead: Span,
     pub rebalance_hold: Span,
     pub maintenance_lead: Span,
     pub drain_timeout: Span,
@@ -81,6 +87,16 @@ impl Agent {
             Source::Maintenance => self.maintenance,
             Source::AutoScaling => self.auto_scaling,
         }
+    }
+
+    /// The same, but no more than this notice is worth.
+    pub fn action_on(&self, notice: &Notice) -> Action {
+        let most = match notice.impact {
+            Impact::Stops => Action::Drain,
+            Impact::MayBeOver => Action::Cordon,
+            Impact::RunsOn => Action::Report,
+        };
+        self.action(notice.source).min(most)
     }
 }
 
@@ -142,6 +158,7 @@ impl Services {
             rebalance: agent.rebalance,
             maintenance: agent.maintenance,
             auto_scaling: agent.auto_scaling,
+            spot_lead: agent.spot_lead,
             rebalance_hold: agent.rebalance_hold,
             maintenance_lead: agent.maintenance_lead,
             drain_timeout: agent.drain_timeout,

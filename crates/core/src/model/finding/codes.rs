@@ -38,13 +38,13 @@ codes! {
         "Run `systemctl disable nodeadm-config.service nodeadm-run.service`, best when building the image.";
     MetadataDisabled "metadata-disabled" Error
         "The instance metadata service is switched off."
-        "Enable it (`aws ec2 modify-instance-metadata-options --http-endpoint enabled`) and unset AWS_EC2_METADATA_DISABLED, or set cloud.provider = \"none\".";
+        "Enable it (on EC2, run `aws ec2 modify-instance-metadata-options --http-endpoint enabled` and unset AWS_EC2_METADATA_DISABLED), or set cloud.provider = \"none\".";
     MetadataHopLimit "metadata-hop-limit" Error
         "The metadata service takes requests, but its token never arrives."
         "Run nodestrap in the host's network, or raise the instance's --http-put-response-hop-limit to 2.";
     MetadataUnreachable "metadata-unreachable" Error
         "The instance metadata service gives no usable answer."
-        "Check the network and firewall; off EC2, set cloud.provider = \"none\".";
+        "Check the network and firewall; to do without a cloud, set cloud.provider = \"none\".";
     Ec2ApiFailed "ec2-api-failed" Error
         "A call to the EC2 or Auto Scaling API failed."
         "Give the instance a role that allows the call, and a route to the API.";

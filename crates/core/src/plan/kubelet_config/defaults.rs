@@ -1,6 +1,7 @@
 //! The KubeletConfiguration fields that the user's are laid over.
 
 use super::{KubeletConfig, setting};
+use crate::cloud::Instance;
 use crate::config::{Cluster, Config, Login};
 use crate::model::duration::Span;
 use crate::model::{args, json, paths};
@@ -19,6 +20,8 @@ const DNS_OFFSET: u8 = 10;
 const STATIC_POD_PATH: &str = "/etc/kubernetes/manifests";
 /// The first kubelet that has graceful node shutdown switched on.
 const GRACEFUL_SHUTDOWN_SINCE: u32 = 21;
+const SHUTDOWN_SECONDS: u64 = 30;
+const REST_OF_SHUTDOWN_SECONDS: u64 = 5;
 /// The first kubelet that takes its runtime's endpoint from the config file.
 const ENDPOINT_FIELD_SINCE: u32 = 27;
 
@@ -74,7 +77,7 @@ pub fn for_cluster(inputs: &Inputs, cluster: &Cluster, node: &Node) -> Result<Ku
                 fragment.add_flag(name, value);
             }
         }
-        None => json::merge(&mut settings, &self_managed_fields(cluster, minor)),
+        None => json::merge(&mut settings, &self_managed_fields(cluster, facts.instance.as_ref(), minor)),
     }
     if is_graceful_shutdown_off(inputs) || clashes_with_default_shutdown(config, &settings) {
         json::merge(&mut settings, &json!({"shutdownGracePeriod": null, "shutdownGracePeriodCriticalPods": null}));
@@ -128,12 +131,16 @@ fn cluster_dns(cluster: &Cluster) -> IpAddr {
 }
 
 /// The further defaults for a cluster that no cloud manages.
-fn self_managed_fields(cluster: &Cluster, minor: u32) -> Value {
+fn self_managed_fields(cluster: &Cluster, instance: Option<&Instance>, minor: u32) -> Value {
     // Only a kubelet that joins with a bootstrap token has a client certificate of its own to rotate.
     let joins_with_token = matches!(cluster.login(), Some(Login::Token(_) | Login::TokenFile(_)));
     let mut fields = json!({"rotateCertificates": joins_with_token});
     if minor >= GRACEFUL_SHUTDOWN_SINCE {
-        fields["shutdownGracePeriod"] = "30s".into();
+        // The rest of the shutdown needs a few seconds too before a cloud cuts the power.
+        let cloud_limit =
+            instance.and_then(Instance::shutdown_limit).map(|limit| limit.as_secs() - REST_OF_SHUTDOWN_SECONDS);
+        let seconds = cloud_limit.map_or(SHUTDOWN_SECONDS, |limit| limit.min(SHUTDOWN_SECONDS));
+        fields["shutdownGracePeriod"] = format!("{seconds}s").into();
         fields["shutdownGracePeriodCriticalPods"] = "10s".into();
     }
     fields

@@ -58,9 +58,9 @@ fn a_stopping_pod_is_evicted_again_only_if_it_would_outlast_a_hard_deadline() {
 }
 
 #[test]
-fn a_grace_period_ends_five_seconds_before_a_hard_deadline_but_is_never_cut_to_zero() {
+fn a_grace_period_ends_two_to_five_seconds_before_a_hard_deadline_but_is_never_cut_to_zero() {
     let seconds = |deadline| grace(60, hard(deadline)).seconds;
-    assert_eq!([66, 65, 64, 7, 6, 5, -9].map(seconds), [60, 60, 59, 2, 1, 1, 1]);
+    assert_eq!([66, 65, 64, 7, 6, 5, -9].map(seconds), [60, 60, 59, 5, 4, 3, 1]);
     assert_eq!(grace(0, hard(120)).seconds, 0);
 }
 

@@ -1,9 +1,10 @@
 //! From notices to what the node should be.
 
 use super::{at, notice, notice_for};
+use nodestrap_core::agent::feeds::{self, Feed, Pace};
 use nodestrap_core::agent::policy::{Deadline, Memory, Observed, Want, decide};
 use nodestrap_core::config::{Action, Agent};
-use nodestrap_core::model::notice::{Notice, Source, WARM_POOL_EVENT};
+use nodestrap_core::model::notice::{Impact, Notice, Source, WARM_POOL_EVENT};
 use serde_json::json;
 use std::collections::BTreeSet;
 
@@ -33,7 +34,7 @@ fn each_action_adds_to_the_one_before() {
     let ignored = Want { known: [Source::Spot].into(), ..Want::default() };
     let reported = Want { notices: notices.to_vec(), ..ignored.clone() };
     let cordoned = Want { cordon: [Source::Spot].into(), ..reported.clone() };
-    let drained = Want { drain: hard(120), ..cordoned.clone() };
+    let drained = Want { drain: hard(120), drain_for: notices.to_vec(), ..cordoned.clone() };
     assert_eq!(with(Action::Ignore), ignored);
     assert_eq!(with(Action::Report), reported);
     assert_eq!(with(Action::Cordon), cordoned);
@@ -139,4 +140,31 @@ fn the_earliest_hard_deadline_rules_even_over_an_earlier_soft_one() {
     let settings = Agent { rebalance: Action::Drain, ..Agent::default() };
     let notices = [notice_for(Source::Spot, 800), notice(Source::Rebalance), notice_for(Source::Maintenance, 700)];
     assert_eq!(want(&settings, &notices, 0).drain, hard(700));
+}
+
+#[test]
+fn a_notice_is_acted_on_no_further_than_its_impact() {
+    let acts = |impact| {
+        let want = want(&Agent::default(), &[Notice { impact, ..notice(Source::Maintenance) }], 0);
+        (want.notices.len(), want.cordon.len(), want.drain_for.len())
+    };
+    assert_eq!([Impact::RunsOn, Impact::MayBeOver, Impact::Stops].map(acts), [(1, 0, 0), (1, 1, 0), (1, 1, 1)]);
+}
+
+#[test]
+fn a_notice_without_a_time_counts_its_lead_from_the_first_sighting() {
+    assert_eq!(want(&Agent::default(), &[notice(Source::Spot)], 7).drain, hard(30));
+    let within_an_hour = Notice { lead_seconds: Some(3600), ..notice(Source::Maintenance) };
+    assert_eq!(want(&Agent::default(), &[within_an_hour], 7).drain, hard(3600));
+}
+
+#[test]
+fn a_source_is_clear_only_once_all_its_feeds_have_answered() {
+    let feeds = [Feed { name: "either", sources: &[Source::Maintenance], pace: Pace::Slow }; 2];
+    let count =
+        |answers: &[Option<Vec<Notice>>]| feeds::observed(&feeds, answers).get(&Source::Maintenance).map(Vec::len);
+    assert_eq!(count(&[Some(Vec::new()), None]), None);
+    assert_eq!(count(&[Some(vec![notice(Source::Maintenance)]), None]), Some(1));
+    assert_eq!(count(&[Some(Vec::new()), Some(Vec::new())]), Some(0));
+    assert!(feeds::observed(&feeds, &[None, None]).contains_key(&Source::Rebalance));
 }

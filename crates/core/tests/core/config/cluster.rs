@@ -211,14 +211,14 @@ fn an_eks_name_brings_the_defaults_of_a_managed_cluster() {
     let config = accepted(&eks);
     assert!(matches!(config.managed_cluster(), Some(ManagedCluster::Eks { name, outpost_id: None }) if name == "demo"));
     assert_eq!(config.name_template(), Some("{private-dns-name}"));
-    assert_eq!(config.credential_provider(), Some("/etc/eks/image-credential-provider/ecr-credential-provider"));
+    assert_eq!(config.credential_providers()[0].1, "/etc/eks/image-credential-provider/ecr-credential-provider");
 
     let with_provider = |path: &str| accepted(format!("{eks}[kubelet]\necr-credential-provider = '{path}'"));
-    assert_eq!(with_provider("").credential_provider(), None);
-    assert_eq!(with_provider("/opt/ecr").credential_provider(), Some("/opt/ecr"));
+    assert_eq!(with_provider("").credential_providers(), []);
+    assert_eq!(with_provider("/opt/ecr").credential_providers()[0].1, "/opt/ecr");
 
     let unmanaged = accepted(cluster_toml());
-    assert!(unmanaged.managed_cluster().is_none() && unmanaged.credential_provider().is_none());
+    assert!(unmanaged.managed_cluster().is_none() && unmanaged.credential_providers().is_empty());
     for name in ["", "-demo", "my demo"] {
         assert_refused(eks.replace("demo", name), "cluster.eks-name: give the cluster's name");
     }

@@ -139,7 +139,7 @@ fn node_names_roles_and_taints() {
 
 #[test]
 fn a_notice_names_its_source_event_and_time() {
-    let mut notice = Notice { source: Source::Spot, id: "1".into(), event: "stop".into(), time: None, until: None };
+    let mut notice = Notice::new(Source::Spot, "1", "stop");
     assert_eq!(notice.to_string(), "spot notice: stop");
     notice.time = Some("2030-01-02T03:04:05.6Z".parse().unwrap());
     assert_eq!(notice.to_string(), "spot notice: stop at 2030-01-02T03:04:05Z");

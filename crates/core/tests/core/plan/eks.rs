@@ -8,7 +8,7 @@ const PROVIDER_CONFIG: &str = "/etc/eks/image-credential-provider/config.json";
 
 fn with_limits(limits: Option<EniLimits>) -> Machine {
     Machine::new(34).with(|facts| {
-        let Details::Aws(details) = &mut facts.instance.as_mut().unwrap().details;
+        let Details::Aws(details) = &mut facts.instance.as_mut().unwrap().details else { panic!("not on AWS") };
         details.eni_limits = limits;
     })
 }

@@ -1,12 +1,10 @@
 //! kubelet's logins for ECR, which it gets by running a credential provider.
 
-use crate::cloud::CloudFile;
-use crate::model::{json, paths};
-use serde_json::json;
+use crate::cloud::registry_logins::Provider;
 
 /// Where the EKS machine image has the provider.
 pub const PROVIDER_PROGRAM: &str = "/etc/eks/image-credential-provider/ecr-credential-provider";
-const PROVIDER_CONFIG: &str = "/etc/eks/image-credential-provider/config.json";
+pub const PROVIDER_CONFIG: &str = "/etc/eks/image-credential-provider/config.json";
 
 /// ECR's hosts in every partition of AWS.
 const REGISTRIES: [&str; 12] = [
@@ -25,26 +23,13 @@ const REGISTRIES: [&str; 12] = [
 ];
 const DUAL_STACK_PUBLIC_REGISTRY: &str = "ecr-public.aws.com";
 
-/// The minor versions of kubelet at which nodeadm changes what it writes.
-const V1_API_SINCE: u32 = 27;
+/// The minor version of kubelet from which nodeadm lists that host.
 const DUAL_STACK_PUBLIC_REGISTRY_SINCE: u32 = 32;
 
-/// The CredentialProviderConfig that makes this minor version of kubelet run `program` for images in ECR.
-pub fn provider_config(program: &str, minor: u32) -> CloudFile {
-    let mut registries = REGISTRIES.to_vec();
+pub(in crate::cloud) fn provider(minor: u32) -> Provider {
+    let mut registries = Vec::from(REGISTRIES.map(String::from));
     if minor >= DUAL_STACK_PUBLIC_REGISTRY_SINCE {
-        registries.push(DUAL_STACK_PUBLIC_REGISTRY);
+        registries.push(DUAL_STACK_PUBLIC_REGISTRY.into());
     }
-    let api_version = if minor >= V1_API_SINCE { "v1" } else { "v1alpha1" };
-    let document = json!({
-        "apiVersion": format!("kubelet.config.k8s.io/{api_version}"),
-        "kind": "CredentialProviderConfig",
-        "providers": [{
-            "name": paths::file_name(program),
-            "apiVersion": format!("credentialprovider.kubelet.k8s.io/{api_version}"),
-            "defaultCacheDuration": "12h",
-            "matchImages": registries,
-        }],
-    });
-    CloudFile { path: PROVIDER_CONFIG, contents: json::pretty(&document) }
+    Provider { registries, cache: "12h", args: &[] }
 }

@@ -1,8 +1,8 @@
 //! How many pods an instance type can hold when each takes an address of a network interface (ENI), and what is
 //! reserved for kubelet beside them. Karpenter schedules by these figures, so they follow nodeadm's to the digit.
 
+use crate::cloud::ManagedCluster;
 use crate::cloud::aws::EniLimits;
-use crate::cloud::{Details, ManagedCluster};
 use crate::config::Config;
 use crate::facts::Facts;
 use crate::model::limits;
@@ -59,8 +59,7 @@ pub fn check_expression(config: &Config) -> Result<()> {
 }
 
 fn eni_limits(facts: &Facts) -> Option<&EniLimits> {
-    let Details::Aws(details) = &facts.instance.as_ref()?.details;
-    details.eni_limits.as_ref()
+    facts.instance.as_ref()?.details.aws()?.eni_limits.as_ref()
 }
 
 /// The pod limit by the user's expression, or else by the standard formula. It is 0 if the expression gives no number.
