@@ -77,7 +77,7 @@ def main() -> None:
     peak = max(cost.mib for cost in (costs[OURS], *of_large.values()))
     print(f"Installing {' + '.join(f'{size:.0f}' for size in megabytes)} MB: {hardware()}\n")
     print(table(["", "Median", "Peak"], ([name, *cost.cells()] for name, cost in (costs | again | of_large).items())))
-    rows = [
+    rows: list[list[object]] = [
         [
             "Twice as fast as one after another",
             f"{costs[IN_TURN].seconds / ours:.2f}",

@@ -12,6 +12,9 @@
   max_fail_percentage: 0
   vars:
     components_path: /etc/nodestrap/config.d/components.toml
+    verdict: "{{ applied.stdout | default('{}', true) | from_json }}"
+    # A change can be in place although the run has failed, as when the cordon could not be lifted.
+    is_in_place: "{{ verdict.changed | default([]) | length > 0 and not verdict['taken-back'] | default(false) }}"
 
   tasks:
     - name: Write the new versions into the config
@@ -27,7 +30,7 @@
       ansible.builtin.command: nodestrap apply --wait ready --output json
       register: applied
       failed_when: false
-      changed_when: applied.rc == 0 and (applied.stdout | from_json).changed | length > 0
+      changed_when: is_in_place
 
     # Otherwise the node would try the change again at its next boot, when nobody watches.
     - name: Put the earlier config back after a failure
@@ -36,13 +39,13 @@
         dest: "{{ components_path }}"
         mode: "0600"
         remote_src: true
-      when: applied.rc != 0 and written.backup_file is defined
+      when: applied.rc != 0 and not is_in_place and written.backup_file is defined
 
     - name: Remove the config after a failure, if there was none before
       ansible.builtin.file:
         path: "{{ components_path }}"
         state: absent
-      when: applied.rc != 0 and written.changed and written.backup_file is not defined
+      when: applied.rc != 0 and not is_in_place and written.changed and written.backup_file is not defined
 
     - name: Remove the copy of the earlier config
       ansible.builtin.file:
@@ -53,6 +56,4 @@
     - name: Stop at a failure
       ansible.builtin.fail:
         msg: "{{ verdict.finding.summary | default(applied.stderr) }}"
-      vars:
-        verdict: "{{ applied.stdout | default('{}', true) | from_json }}"
       when: applied.rc != 0

@@ -86,7 +86,7 @@ impl Agent<'_> {
 
     /// None while the node is being drained or changed, since a diagnosis would only compete with that.
     async fn one_round(&self) -> Result<Option<Diagnosis>> {
-        let is_draining = self.want.borrow().drain.is_some() && !*self.is_drained.borrow();
+        let is_draining = self.want.borrow().drain.is_some() && !self.is_drained.get();
         if is_draining {
             return Ok(None);
         }

@@ -18,7 +18,7 @@ impl Agent<'_> {
         let mut wanted = self.want.subscribe();
         loop {
             let deadline = wanted.borrow_and_update().drain;
-            self.is_drained.send_replace(false);
+            self.is_drained.set(false);
             self.has_pods_to_evict.send_replace(true);
             self.remaining_pods.replace(None);
             self.metrics.set_pods_remaining(0);
@@ -76,8 +76,8 @@ impl Owner for Agent<'_> {
 
     fn waits_for(&self, pods: Vec<String>) {
         self.metrics.set_pods_remaining(pods.len());
-        if pods.is_empty() && !*self.is_drained.borrow() {
-            self.is_drained.send_replace(true);
+        if pods.is_empty() && !self.is_drained.get() {
+            self.is_drained.set(true);
             tracing::info!("drained {}", self.runtime.name);
             self.queue_event(Event::drained());
         }

@@ -18,6 +18,7 @@ use tokio::time::sleep;
 const FIRST_ACKNOWLEDGE_PAUSE: Duration = Duration::from_secs(10);
 /// An instance may run in a warm pool for days, where a restarted agent finds the hook already completed.
 const LONGEST_ACKNOWLEDGE_PAUSE: Duration = Duration::from_secs(120);
+const DRAIN_CHECK_PAUSE: Duration = Duration::from_millis(200);
 const APPROVAL_PAUSE: Duration = Duration::from_secs(2);
 const WARM_POOL_POLL_PAUSE: Duration = Duration::from_secs(2);
 
@@ -87,7 +88,9 @@ impl Agent<'_> {
     async fn approve(&self, cloud: &dyn Cloud, notice: &Notice) {
         let failures = FailureLog::default();
         loop {
-            let _ = self.is_drained.subscribe().wait_for(|is_drained| *is_drained).await;
+            while !self.is_empty_and_cordoned() {
+                sleep(DRAIN_CHECK_PAUSE).await;
+            }
             if failures.check("approve the cloud's event", cloud.approve(notice).await).is_some() {
                 return;
             }
@@ -95,10 +98,14 @@ impl Agent<'_> {
         }
     }
 
+    fn is_empty_and_cordoned(&self) -> bool {
+        *self.is_cordoned.borrow() && self.remaining_pods.borrow().as_ref().is_some_and(Vec::is_empty)
+    }
+
     /// Whether a drain is under way and still has time.
     fn is_draining(&self) -> bool {
         let deadline = self.want.borrow().drain;
-        !*self.is_drained.borrow() && deadline.is_some_and(|deadline| Timestamp::now() < deadline.at)
+        !self.is_drained.get() && deadline.is_some_and(|deadline| Timestamp::now() < deadline.at)
     }
 
     /// Has the node join once its instance leaves a warm pool. An instance that was kept running or hibernated enters

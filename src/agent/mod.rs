@@ -34,7 +34,7 @@ use nodestrap_core::cloud::Instance;
 use nodestrap_core::config::Config;
 use nodestrap_core::model::{notice::Notice, paths};
 use nodestrap_core::plan::Runtime;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::{collections::BTreeMap, pin::pin, rc::Rc, time::Duration};
 use tokio::sync::{Notify, watch::Sender};
 
@@ -63,7 +63,7 @@ struct Agent<'a> {
     /// Whether the Node was Ready when the agent last read it. `None` while it cannot be read.
     readiness: Sender<Option<bool>>,
     /// Whether the drain that is wanted now has left no pod.
-    is_drained: Sender<bool>,
+    is_drained: Cell<bool>,
     /// Whether the API server has yet to agree to the removal of a pod that this drain waits for.
     has_pods_to_evict: Sender<bool>,
     /// The pods that this drain waits for. `None` until it has listed them.
@@ -132,7 +132,7 @@ impl<'a> Agent<'a> {
             want: Sender::default(),
             is_cordoned: Sender::default(),
             readiness: Sender::default(),
-            is_drained: Sender::default(),
+            is_drained: Cell::new(false),
             has_pods_to_evict: Sender::default(),
             remaining_pods: RefCell::default(),
             labels_set_for: RefCell::default(),

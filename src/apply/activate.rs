@@ -2,7 +2,7 @@
 //! so the same change restarts the same units whichever of them made it.
 
 use super::health::{self, UnitFailure, UnitWatch};
-use super::{pods, progress::Progress};
+use super::{follow::Follower, pods, progress::Progress};
 use crate::fetch::pull;
 use crate::host::files::Root;
 use crate::host::systemd::{Job, Systemd};
@@ -12,13 +12,16 @@ use crate::state::tree;
 use anyhow::Result;
 use jiff::Timestamp;
 use nodestrap_core::apply::units::{self, Notification};
-use nodestrap_core::apply::{upgrade, verdict::Step};
+use nodestrap_core::apply::upgrade::{self, Upgrade};
+use nodestrap_core::apply::verdict::Step;
 use nodestrap_core::config::{Apply, Config};
 use nodestrap_core::model::{finding::Code, paths};
 use nodestrap_core::plan::{Plan, Runtime};
 use nodestrap_core::state::Entry;
 use std::{collections::BTreeSet, time::Duration};
 
+/// A kubelet that has run for this long is past its start, whether or not its Node is Ready.
+const LONGEST_KUBELET_START: Duration = Duration::from_secs(60);
 /// How long to wait for the unit that loads kernel modules, the only notified unit that is waited for.
 const MODULES_TIMEOUT: Duration = Duration::from_secs(60);
 /// kubelet can do much without the sandbox image, so its start waits no longer than this for that pull.
@@ -33,7 +36,6 @@ pub struct Activation<'a> {
     pub startup: Option<Startup<'a>>,
 }
 
-#[derive(Clone, Copy)]
 pub struct Startup<'a> {
     pub runtime: &'a Runtime,
     /// The config's `[apply]` table, for its timeouts and its health checks.
@@ -45,8 +47,8 @@ pub struct Startup<'a> {
     pub waits: bool,
     /// The config and plan whose images are pulled. A rollback has none: its images were there when it last ran.
     pub images: Option<(&'a Config, &'a Plan)>,
-    /// kubelet's checkpoint files, if they may be removed should it exit on one. The pending change has saved them.
-    pub expendable_checkpoints: &'a [String],
+    /// The pending change has saved the checkpoint files that this puts at risk.
+    pub upgrade: &'a Upgrade,
 }
 
 impl<'a> Activation<'a> {
@@ -218,21 +220,15 @@ async fn start_kubelet(systemd: &Systemd, job: Job, startup: &Startup<'_>) -> Re
     }
     startup.progress.waiting_for("kubelet to be healthy");
     let Err(error) = run_kubelet(systemd, job, startup).await else { return Ok(()) };
-    retry_without_checkpoints(systemd, startup, error).await
-}
-
-/// Removes kubelet's checkpoint files and starts it again, if `error` is its exit on one and that is allowed. Otherwise
-/// it fails with `error`.
-pub async fn retry_without_checkpoints(systemd: &Systemd, startup: &Startup<'_>, error: anyhow::Error) -> Result<()> {
     let is_about_checkpoint =
         error.downcast_ref().is_some_and(|UnitFailure(cause)| upgrade::is_about_checkpoint(cause));
-    if !is_about_checkpoint || startup.expendable_checkpoints.is_empty() {
+    if !is_about_checkpoint || startup.upgrade.expendable_checkpoints().is_empty() {
         return Err(error);
     }
 
     tracing::warn!("kubelet's checkpoint files are set aside, since it exits on one: {}", report::describe(&error));
     pods::stop_kubelet(systemd).await?;
-    let removals = startup.expendable_checkpoints.iter().map(|path| (path.clone(), Entry::Absent));
+    let removals = startup.upgrade.expendable_checkpoints().iter().map(|path| (path.clone(), Entry::Absent));
     tree::write(&Root::default(), &removals.collect())?;
     run_kubelet(systemd, Job::Start, startup).await
 }
@@ -242,7 +238,23 @@ async fn run_kubelet(systemd: &Systemd, job: Job, startup: &Startup<'_>) -> Resu
     // `apply.count = 0` turns the health check off.
     if startup.waits && startup.limits.count > 0 {
         health::await_kubelet(&watch, startup.runtime.healthz.as_deref()).await?;
+        if startup.upgrade.switches_program || !startup.upgrade.checkpoints.is_empty() {
+            outlast_start(&watch, startup).await?;
+        }
         startup.progress.reach(Step::Kubelet);
     }
     Ok(())
+}
+
+/// Watches a new kubelet until its Node is Ready, and fails only if it exits meanwhile. kubelet answers health checks
+/// before it has read its checkpoints, and a node that was not Ready before the change, as at boot, has no other proof.
+async fn outlast_start(watch: &UnitWatch<'_>, startup: &Startup<'_>) -> Result<()> {
+    let root = Root::default();
+    let own_progress = Progress::logged();
+    own_progress.kubelet_started_at.set(startup.progress.kubelet_started_at.get());
+    let Some(follower) = Follower::new(&root, startup.runtime, &own_progress) else { return Ok(()) };
+    tokio::select! {
+        () = follower.linger_until_ready(startup.limits.health_timeout.duration.min(LONGEST_KUBELET_START)) => Ok(()),
+        cause = watch.until_exit() => Err(UnitFailure(cause).into()),
+    }
 }

@@ -9,7 +9,7 @@ use crate::host::systemd::Systemd;
 use crate::kube::{self, Kube, MANAGER, Source, drain};
 use crate::net::{Attempt, retry};
 use crate::service::supervisor;
-use crate::state::{store::Store, tree::write_failure};
+use crate::state::{self, store::Store, tree::write_failure};
 use crate::{doctor, report};
 use anyhow::{Context, Result};
 use nodestrap_core::agent::{node::NodePatch, upgrade_cordon};
@@ -101,7 +101,9 @@ pub async fn uncordon(root: &Root) -> Result<()> {
             Ok(Some(false)) => tracing::info!("uncordoned {name}"),
             Ok(_) => tracing::info!("the cordon of {name}, if it has one, is not this change's to lift"),
             // The change has made this machine another Node, or its Node has been deleted.
-            Err(error) if is_final(&error) => tracing::warn!("cannot uncordon {name}: {}", report::describe(&error)),
+            Err(error) if kube::status_of(&error) == Some(NOT_FOUND) || is_renamed(root, name) => {
+                tracing::warn!("cannot uncordon {name}: {}", report::describe(&error))
+            }
             Err(error) => {
                 let summary = format!("the Node {name} is still cordoned: {}", report::describe(&error));
                 return Err(Code::CordonLeft.found(summary).into());
@@ -124,6 +126,10 @@ pub async fn uncordon_after_failure(root: &Root) {
     {
         tracing::warn!("{}", report::finding_in(&error, Code::CordonLeft).line());
     }
+}
+
+fn is_renamed(root: &Root, old_name: &str) -> bool {
+    state::load(root).is_ok_and(|state| state.current().is_some_and(|current| current.runtime.name != old_name))
 }
 
 fn remember_cordon(root: &Root, runtime: &Runtime) -> Result<()> {

@@ -102,6 +102,23 @@ impl<'a> Follower<'a> {
         self.observe(GLANCE_LIMIT).await;
     }
 
+    /// Waits up to `limit` for the Node to be Ready. It returns at once unless a kubelet has reported on the Node before.
+    pub async fn linger_until_ready(&self, limit: Duration) {
+        let _ = within(PLUGIN_LIMIT, self.client.sign_in()).await;
+        let node = within(GLANCE_LIMIT, self.client.node(&self.runtime.name)).await;
+        if !node.is_ok_and(|node| !node.status.node_info.boot_id.is_empty()) {
+            return;
+        }
+        let started = Instant::now();
+        while started.elapsed() < limit {
+            self.observe(GLANCE_LIMIT).await;
+            if self.progress.has_reached(Step::Ready) {
+                return;
+            }
+            sleep(poll_pause(started.elapsed())).await;
+        }
+    }
+
     /// Asks for the Node once, and notes the steps that an answer within `limit` proves.
     async fn observe(&self, limit: Duration) {
         // Signing in has a deadline of its own, since the request's short one would cut a slow plugin off every time.

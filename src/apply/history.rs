@@ -191,15 +191,7 @@ pub(super) async fn return_to(
         }
         let idle_outcome = outcome_without_kubelet(&root, &store.state, target);
         let starts_kubelet = idle_outcome.is_none();
-        restarted = restart_units(
-            systemd,
-            &target.runtime,
-            limits,
-            &changes.restarts,
-            starts_kubelet,
-            upgrade.expendable_checkpoints(),
-        )
-        .await;
+        restarted = restart_units(systemd, &target.runtime, limits, &changes.restarts, starts_kubelet, &upgrade).await;
         (generation.outcome, generation.reason) = match &restarted {
             Ok(()) => match idle_outcome {
                 Some(outcome) => (outcome, None),
@@ -263,8 +255,7 @@ pub(super) async fn restart(
     restarts: &BTreeSet<String>,
 ) -> Result<()> {
     let starts_kubelet = true;
-    let expendable_checkpoints = &[];
-    restart_units(systemd, runtime, limits, restarts, starts_kubelet, expendable_checkpoints).await
+    restart_units(systemd, runtime, limits, restarts, starts_kubelet, &Upgrade::default()).await
 }
 
 /// As `restart`, but kubelet is left alone unless `starts_kubelet`.
@@ -274,18 +265,10 @@ async fn restart_units(
     limits: &Apply,
     restarts: &BTreeSet<String>,
     starts_kubelet: bool,
-    expendable_checkpoints: &[String],
+    upgrade: &Upgrade,
 ) -> Result<()> {
     let progress = Progress::logged();
-    let startup = Startup {
-        runtime,
-        limits,
-        progress: &progress,
-        starts_kubelet,
-        waits: true,
-        images: None,
-        expendable_checkpoints,
-    };
+    let startup = Startup { runtime, limits, progress: &progress, starts_kubelet, waits: true, images: None, upgrade };
     activate(systemd, &Activation { restarts, reload: true, startup: Some(startup) }).await?;
     Ok(())
 }

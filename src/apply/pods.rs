@@ -1,7 +1,9 @@
 //! Stops kubelet and pods around a change, where the programs after it could not go on with what they would find.
 
+use crate::facts::containerd_files;
 use crate::host::cri::{Cri, Pod};
 use crate::host::systemd::{Job, Systemd};
+use crate::host::{files::Root, tasks};
 use crate::report;
 use crate::state::store::Store;
 use anyhow::{Context, Result, ensure};
@@ -45,15 +47,21 @@ pub async fn restore_files(store: &Store, systemd: &Systemd) -> Result<()> {
         // It would write its checkpoints over the restored ones, and start the pods anew.
         stop_kubelet(systemd).await?;
         // The node needs its files back even if the new containerd does not answer.
-        if let Err(error) = remove_new_pods(systemd, pending).await {
+        if let Err(error) = remove_new_pods(&store.root, systemd, pending).await {
             tracing::warn!("pods that have started since the change may be left behind: {}", report::describe(&error));
         }
     }
     store.restore_files()
 }
 
-async fn remove_new_pods(systemd: &Systemd, pending: &Pending) -> Result<()> {
+async fn remove_new_pods(root: &Root, systemd: &Systemd, pending: &Pending) -> Result<()> {
     let Some(RunningBefore { socket, ids }) = &pending.running_before else { return Ok(()) };
+    if !systemd.state(paths::CONTAINERD).await?.is_active() {
+        for directory in containerd_files::state_directories(root) {
+            let has_new_task = tasks::list(root, &directory)?.iter().any(|task| !ids.iter().any(|id| id == task.id()));
+            ensure!(!has_new_task, "containerd is down and cannot stop them; reboot the node to be rid of them");
+        }
+    }
     let mut pods = list(systemd, socket).await?;
     pods.retain(|pod| pod.ids().any(|id| !ids.contains(id)));
     remove(socket, &pods).await

@@ -1,6 +1,6 @@
 //! Moves the node to a new generation: writes it, starts it, and keeps it or goes back.
 
-use super::activate::{Activation, Startup, activate_and_prove, retry_without_checkpoints};
+use super::activate::{Activation, Startup, activate_and_prove};
 use super::baseline::{Baseline, own_login};
 use super::follow::{Follower, PLUGIN_LIMIT};
 use super::health::{UnitFailure, UnitWatch};
@@ -112,7 +112,7 @@ impl Switch<'_> {
             starts_kubelet,
             waits: self.options.wait > Wait::None,
             images: Some((self.config, self.plan)),
-            expendable_checkpoints: upgrade.expendable_checkpoints(),
+            upgrade,
         };
         let activation =
             Activation { restarts: &changes.restarts, reload: changes.needs_systemd_reload(), startup: Some(startup) };
@@ -125,8 +125,6 @@ impl Switch<'_> {
         if !starts_kubelet || !self.checks_result() {
             return Ok(());
         }
-        let Err(error) = self.prove_cluster(systemd, changes, before).await else { return Ok(()) };
-        retry_without_checkpoints(systemd, &startup, error).await?;
         self.prove_cluster(systemd, changes, before).await
     }
 
@@ -148,7 +146,8 @@ impl Switch<'_> {
                 Ok(()) => return Ok(()),
                 Err(loss) => loss,
             },
-            cause = exit => cause,
+            // No outage of the API server excuses a kubelet that exits.
+            cause = exit => return Err(UnitFailure(cause).into()),
         };
         let is_excused = self.outage_under_old_config(changes, before).await.is_some();
         if is_excused { Ok(()) } else { Err(UnitFailure(loss).into()) }
@@ -248,6 +247,9 @@ impl Switch<'_> {
             recovery::commit_or_undo(store, generation, changes).await.inspect_err(|_| self.take_back(changes))?;
         } else {
             store.update_current(generation)?;
+            if store.state.pending.is_some() {
+                store.end_pending()?;
+            }
         }
 
         let Some(systemd) = self.systemd else { return Ok(()) };

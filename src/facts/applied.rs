@@ -1,19 +1,21 @@
 //! What the generation in place tells the next plan.
 
-use super::host;
 use super::node_files::{Reader, current_kubelet_service};
 use crate::host::files::Root;
 use anyhow::Result;
-use nodestrap_core::facts::{Applied, Facts, Originals};
+use nodestrap_core::facts::{Applied, AppliedIdentity, Facts, Originals};
 use nodestrap_core::model::label::Taint;
 use nodestrap_core::plan::{effective_config, taints};
-use nodestrap_core::state::Generation;
+use nodestrap_core::state::{Generation, Machine};
 
 pub fn read(root: &Root, current: &Generation) -> Applied {
     let mut applied = current.runtime.as_applied();
-    // A generation that came with the machine's image, or from the machine that this was cloned from, gave it no identity.
-    let own_uuid = host::dmi_uuid(root);
-    applied.has_host_identity &= own_uuid.is_some() && own_uuid == current.machine.dmi_uuid;
+    let Generation { runtime, machine, .. } = current;
+    let is_from_host = runtime.lifecycle.is_none() || runtime.keeps_host_identity;
+    if is_from_host || runtime.provider_id.is_none() {
+        let Machine { instance_id, dmi_uuid } = machine.clone();
+        applied.identity = Some(AppliedIdentity { instance_id, dmi_uuid, is_from_host });
+    }
     // A generation of nodestrap's first release does not record its taints.
     if applied.taints.is_none() {
         applied.taints = taints_on_disk(root).ok();

@@ -74,10 +74,12 @@ fn kernel_value(root: &Root, path: &str) -> String {
     root.value(path).or_else(|| running_machine.value(path)).unwrap_or_default()
 }
 
-/// Whether the running machine can be reached by IPv6 alone.
+/// Whether the running machine has IPv6 and no default route for IPv4. A container bridge may give it an IPv4 address all
+/// the same.
 pub fn is_ipv6_only() -> bool {
-    let reachable: Vec<IpAddr> = interface_addresses().into_iter().filter(is_reachable).collect();
-    !reachable.is_empty() && reachable.iter().all(IpAddr::is_ipv6)
+    let routes = Root::default().value("/proc/net/route").unwrap_or_default();
+    let has_default_route = routes.lines().any(|route| route.split_whitespace().nth(1) == Some("00000000"));
+    !has_default_route && interface_addresses().iter().any(|address| address.is_ipv6() && is_reachable(address))
 }
 
 fn interface_addresses() -> Vec<IpAddr> {

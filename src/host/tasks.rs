@@ -2,6 +2,7 @@
 
 use super::files::Root;
 use anyhow::Result;
+use nodestrap_core::model::paths;
 
 /// The plugins that keep a bundle for each shim's task, at `PLUGIN/NAMESPACE/ID`.
 const PLUGINS: [&str; 2] = ["io.containerd.runtime.v2.task", "io.containerd.sandbox.controller.v1.shim"];
@@ -13,6 +14,10 @@ pub struct Task {
 }
 
 impl Task {
+    pub fn id(&self) -> &str {
+        paths::file_name(&self.bundle)
+    }
+
     /// The shim that containerd will look for at its next start.
     pub fn shim(&self, root: &Root) -> Result<Option<String>> {
         Ok(root.text(&format!("{}/shim-binary-path", self.bundle))?.map(|path| path.trim().to_owned()))

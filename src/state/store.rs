@@ -51,7 +51,9 @@ impl Store {
         if let Some(path) = changes.not_compared.first() {
             return Err(Code::WriteFailed.found(format!("cannot read {path}: permission denied")).into());
         }
-        if changes.list.is_empty() {
+        // A program that a package has replaced changes no file, but kubelet may be stopped for it and must start again.
+        let may_stop_kubelet = changes.running_before.is_some() || !changes.checkpoints.is_empty();
+        if changes.list.is_empty() && !may_stop_kubelet {
             return Ok(());
         }
         for change in changes.list.iter().filter(|change| change.drifted) {

@@ -1,6 +1,7 @@
 """Stands in for kubelet or containerd, whichever it is installed as. Its arguments or config can ask it to fail."""
 
 import os
+import signal
 import socket
 import sys
 
@@ -9,6 +10,8 @@ def kubelet():
     arguments = " ".join(sys.argv)
     if "=exits" in arguments or os.path.exists("/run/kubelet-cannot-run"):
         sys.exit('E0101 00:00:00.000000 1 run.go:72] "command failed" err="the stand-in was told to exit"')
+    if "=late" in arguments:
+        signal.alarm(3)
     port = arguments.partition("--healthz-port=")[2].partition(" ")[0] or 10248
     server = socket.create_server(("127.0.0.1", int(port)))
     while True:

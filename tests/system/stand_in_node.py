@@ -23,10 +23,10 @@ components = {{ mirrors = ["{mirror.url}"], upstream = false }}
 """
 
 
-def kubelet_table(mirror, version, *, exits=False):
-    """Publishes a stand-in of this version, and returns its table for a config."""
+def kubelet_table(mirror, version, *, fault=None):
+    """Publishes a stand-in of this version, and returns its table. It `exits` at once, or `late`, if told to."""
     head = f"#!/usr/bin/python3 -IS\nimport sys\nif '--version' in sys.argv: sys.exit(print('Kubernetes v{version}'))\n"
-    program = head + ("sys.argv.append('=exits')\n" if exits else "") + DAEMON
+    program = head + (f"sys.argv.append('={fault}')\n" if fault else "") + DAEMON
     return Publishers(mirror.dir).table("kubelet", version, program.encode())
 
 

@@ -11,7 +11,7 @@ from bootstrap import CLUSTER, KUBELET_CONFIG, TOML_TYPE, mime
 from other_clouds import DMI_DIRECTORY, LIFECYCLE, CloudNode
 from scratch_node import CLIENT_CERT, DMI, KUBECONFIG, STATE, authority, cluster
 
-from testbed import AzureImds, GceMetadata, kubeconfig, nodestrap, spawn_nodestrap
+from testbed import REPOSITORY, AzureImds, GceMetadata, kubeconfig, nodestrap, spawn_nodestrap
 from testbed.azure import GROUP, GROUP_IN_PROVIDER_ID
 from testbed.gce import FLAVOR
 from testbed.metadata import BY_FIRMWARE, Reply, Stall
@@ -103,6 +103,26 @@ def test_a_node_that_was_set_up_before_its_cloud_was_known_keeps_its_identity(no
     node.put(DMI, "22222222-2222-2222-2222-222222222222\n")
     node.call("apply", config=cluster("a"))
     assert identity(node)[:2] == (cloud.node_name, cloud.provider_id)
+
+
+def test_the_first_releases_own_state_keeps_its_identity(node):
+    shutil.copytree(REPOSITORY / "tests/state/format-1/root", node.root, symlinks=True, dirs_exist_ok=True)
+    before = identity(node)
+    node.call("apply", config=cluster("a"))
+    assert (identity(node), node.labels()[LIFECYCLE]) == (before, "spot")
+
+
+def test_a_node_that_kubeadm_has_joined_keeps_its_name_when_nodestrap_takes_the_join_over(node):
+    node.call("apply", config="node.labels.team = 'web'")
+    certificate = join(node, "node1")
+    node.call("apply", config=cluster("a"))
+    assert (identity(node)[0], node.read(CLIENT_CERT)) == ("node1", certificate)
+
+
+def test_a_config_for_a_mixed_fleet_that_the_first_release_took_is_still_taken(node):
+    only_aws = 'node.spot = { labels.ami = "{ami-id}", taints = ["zone={zone-id}:NoSchedule"] }\n'
+    node.call("apply", config=f'{only_aws}kubelet.config.shutdownGracePeriodCriticalPods = "30s"\n{CLUSTER}')
+    assert "ami" not in node.labels() and "register-with-taints" not in node.flags()
 
 
 def test_an_image_that_was_baked_away_from_the_cloud_takes_the_clouds_identity(node, cloud):
@@ -246,8 +266,9 @@ def test_gce_user_data_may_be_base64(node, cloud):
 @on_gce
 def test_gce_is_asked_again_after_a_stall_a_503_and_on_a_new_connection_after_a_403(node, cloud):
     cloud.faults |= {"/id": [Stall(600)], "/zone": [Reply(503)] * 2, "/name": [Reply(403)]}
+    cloud.faults["/ip"] = [Reply(200, "", FLAVOR)]
     assert node.instance()["name"] == cloud.node_name
-    refused, again = cloud.asked("/name")
+    refused, again, _ = cloud.asked("/name")
     assert refused.client_port != again.client_port
     cloud.faults["/name"] = [Reply(403)] * 2
     assert "[metadata-disabled]" in node.refusal(config=CLUSTER, status=1)

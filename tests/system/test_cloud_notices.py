@@ -7,7 +7,7 @@ import time
 
 import pytest
 from other_clouds import LIFECYCLE, WatchedNode
-from spot_node import after, light_control_plane
+from spot_node import EXCLUDE, after, light_control_plane
 
 from testbed import AzureImds, GceMetadata, nodestrap
 from testbed.gce import FLAVOR
@@ -151,7 +151,7 @@ def test_azure_events_are_approved_after_the_drain_and_not_before(node, cloud, k
     node.finish(pod)
     node.wait("the approval", lambda: cloud.approved)
     await_polls(node, cloud)
-    assert cloud.approved == [event["EventId"]] and node.cordoned()
+    assert cloud.approved == [event["EventId"]] and node.cordoned() and EXCLUDE in node.labels()
     cloud.withdraw()
     node.wait_cordon(False)
 

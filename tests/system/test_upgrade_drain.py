@@ -91,8 +91,17 @@ def test_a_budget_is_named_and_never_passed_over(node, plane):
 
 
 def test_an_upgrade_that_is_rolled_back_lifts_its_cordon(node):
-    node.apply("1.34.9", exits=True, status=1)
+    node.apply("1.34.9", fault="exits", status=1)
     assert (node.version(), node.last_verdict(), node.cordon()) == (OLD, "rolled-back", IN_SERVICE)
+
+
+def test_a_kubelet_that_exits_after_its_health_checks_is_rolled_back_on_a_node_that_was_not_ready(node, plane):
+    plane.admin.patch(f"{node.path}/status", {"status": {"nodeInfo": {"bootID": "an earlier boot"}}})
+    try:
+        node.apply("1.33.8", "--set apply.health-timeout=40s", fault="late", status=1)
+    finally:
+        plane.admin.patch(f"{node.path}/status", {"status": {"nodeInfo": {"bootID": ""}}})
+    assert (node.version(), node.last_verdict()) == (OLD, "rolled-back")
 
 
 def test_an_operators_cordon_stays(node, plane):

@@ -49,7 +49,7 @@ def play(fleet, directory, table, status):
 def test_it_stops_at_a_rollback_on_the_first_host(fleet, tmp_path):
     first, second = fleet
     config = first.read(COMPONENTS)
-    output = play(fleet, tmp_path, kubelet_table(first.mirror, "1.34.9", exits=True), status=2)
+    output = play(fleet, tmp_path, kubelet_table(first.mirror, "1.34.9", fault="exits"), status=2)
     assert "the stand-in was told to exit" in output and "[second]" not in output
     assert (first.version(), first.last_verdict(), first.cordon()) == (OLD, "rolled-back", (False, None))
     assert (first.read(COMPONENTS), second.read(COMPONENTS)) == (config, config)

@@ -84,8 +84,12 @@ impl Cloud for Azure {
     }
 
     async fn user_data(&self, deadline: Instant) -> Result<Option<Vec<u8>>> {
-        // In a partial document, empty user data does not show that there is none.
-        self.read(deadline, |document| document.readable_part().and(document.user_data())).await
+        let user_data = |document: &Document| match document.user_data()? {
+            // Only a whole document shows that there is none.
+            None => document.instance().map(|_| None),
+            found => Ok(found),
+        };
+        self.read(deadline, user_data).await
     }
 
     async fn instance(&self, deadline: Instant) -> Result<Instance> {

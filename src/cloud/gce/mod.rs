@@ -6,6 +6,7 @@ pub mod simulator;
 
 use super::{Cloud, metadata};
 use crate::host::{files::Root, variable};
+use crate::net::{Attempt, retry};
 use anyhow::Result;
 use async_trait::async_trait;
 use futures_util::future::{join_all, try_join_all};
@@ -77,9 +78,13 @@ impl Cloud for Gce {
     }
 
     async fn instance(&self, deadline: Instant) -> Result<Instance> {
-        let requests = keys::IDENTITY.into_iter().chain(keys::FURTHER).map(|key| self.entry(key, deadline));
-        let values = Values(try_join_all(requests).await?.into_iter().flatten().collect());
-        values.instance().map_err(|error| self.server.explain(error))
+        // Early in a boot a key may be missing or empty.
+        let attempt = || async {
+            let requests = keys::IDENTITY.into_iter().chain(keys::FURTHER).map(|key| self.entry(key, deadline));
+            let entries = try_join_all(requests).await.map_err(Attempt::Final)?;
+            Ok(Values(entries.into_iter().flatten().collect()).instance()?)
+        };
+        retry(deadline, attempt).await.map_err(|error| self.server.explain(error))
     }
 
     async fn readable_part_of_instance(&self, deadline: Instant) -> Result<Instance> {

@@ -4,7 +4,7 @@
 use super::{policy::Want, upgrade_cordon};
 use crate::kube::Node;
 use crate::model::args::{self, Args};
-use crate::model::{json, label};
+use crate::model::{json, label, notice::Impact};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
@@ -185,6 +185,10 @@ fn needs_exclude_label(node: &Node, goal: &Goal<'_>) -> bool {
         return false;
     }
     if goal.exclude_from_load_balancers && goal.want.drain.is_some() {
+        return true;
+    }
+    // The drain for a restart ends as that begins, which is no time to take traffic again.
+    if was_set_by_agent && goal.want.notices.iter().any(|notice| notice.impact == Impact::MayBeOver) {
         return true;
     }
     // After a restart of the agent, the drain for which it set the label may still be called for.

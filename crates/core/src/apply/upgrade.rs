@@ -154,6 +154,17 @@ impl Upgrade {
             policy,
             ..Self::default()
         };
+        // The first release recorded no version of containerd, which a rollback to one of its generations brings back.
+        if let (Some(old), None) = (from.versions.containerd, to.versions.containerd)
+            && old.major >= 2
+            && changes.switches(Component::Containerd)
+        {
+            upgrade.reasons.push(Reason {
+                kind: Kind::Containerd,
+                from: old.to_string(),
+                to: "of an unknown version".into(),
+            });
+        }
         upgrade.drains = is_registered
             && match policy {
                 Drain::Auto => !upgrade.reasons.is_empty(),

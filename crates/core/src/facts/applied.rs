@@ -1,5 +1,7 @@
 //! What the generation in place was planned with.
 
+use super::Host;
+use crate::cloud::Instance;
 use crate::components::Build;
 use crate::model::label::Taint;
 use crate::model::version::Version;
@@ -19,7 +21,26 @@ pub struct Applied {
     pub prepares_join: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub components: Vec<Build>,
-    /// Whether this very machine was made a node without the facts of any cloud.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub has_host_identity: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<AppliedIdentity>,
+}
+
+/// The machine that a generation without a provider ID from any cloud was made on, and how it named its Node.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct AppliedIdentity {
+    pub instance_id: Option<String>,
+    pub dmi_uuid: Option<String>,
+    /// Whether it is settled that the cloud has no say in the Node's identity.
+    pub is_from_host: bool,
+}
+
+impl AppliedIdentity {
+    /// False for a generation that came with the machine's image, or from the machine that this one was cloned from.
+    pub(super) fn is_of(&self, instance: &Instance, host: &Host) -> bool {
+        match &self.instance_id {
+            Some(id) => *id == instance.id,
+            None => self.dmi_uuid.is_some() && self.dmi_uuid == host.dmi_uuid,
+        }
+    }
 }

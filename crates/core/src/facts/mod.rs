@@ -13,7 +13,7 @@ use crate::model::secret::{MASK, Secrets};
 use crate::model::version::Version;
 use crate::unit::service::Files;
 use anyhow::Result;
-pub use applied::Applied;
+pub use applied::{Applied, AppliedIdentity};
 pub use credentials::Credentials;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -99,13 +99,13 @@ impl Facts {
 
     /// Whether the node keeps the name, address and provider ID that it got without regard to its cloud.
     pub fn keeps_host_identity(&self) -> bool {
-        let was_unknown = self.instance.as_ref().is_some_and(Instance::was_unknown_to_first_release);
-        let has_host_identity = match &self.applied {
-            Some(applied) => applied.has_host_identity,
-            // Another tool has joined the machine under its host name.
-            None => self.credentials.has_certificate_for(&self.host.hostname.trim().to_lowercase()),
+        let Some(instance) = self.instance.as_ref().filter(|instance| instance.was_unknown_to_first_release()) else {
+            return false;
         };
-        was_unknown && has_host_identity
+        let has_joined_as_host = self.credentials.has_certificate_for(&self.host.hostname.trim().to_lowercase());
+        let Some(applied) = &self.applied else { return has_joined_as_host };
+        let own = applied.identity.as_ref().filter(|identity| identity.is_of(instance, &self.host));
+        own.is_some_and(|identity| identity.is_from_host || has_joined_as_host)
     }
 
     /// Whether the current generation has a build of this component.

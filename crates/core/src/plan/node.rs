@@ -72,11 +72,12 @@ pub fn describe(config: &Config, facts: &Facts, minor: Option<u32>) -> Result<No
     }
     let mut all_taints = Vec::new();
     for (table, marks) in tables {
-        for (name, value) in &marks.labels {
+        let applies = |template: &str| table == "node" || !is_for_another_cloud(template, config, facts);
+        for (name, value) in marks.labels.iter().filter(|(name, value)| applies(name) && applies(value)) {
             let key = layer::join(&format!("{table}.labels"), name);
             node.labels.extend(faults.check(parse_label(config, facts, &key, (name.as_str(), value.as_str()), minor)));
         }
-        for (index, template) in marks.taints.iter().enumerate() {
+        for (index, template) in marks.taints.iter().enumerate().filter(|(_, template)| applies(template)) {
             all_taints.extend(faults.check(parse_taint(config, facts, &format!("{table}.taints[{index}]"), template)));
         }
     }
@@ -95,6 +96,14 @@ pub fn describe(config: &Config, facts: &Facts, minor: Option<u32>) -> Result<No
         node.add_automatic_label(role, "true");
     }
     Ok(node)
+}
+
+/// Whether a template in `[node.spot]` or `[node.on-demand]` needs a fact that this machine lacks, on a cloud where the
+/// first release passed over those tables. A config for several clouds must go on working there.
+fn is_for_another_cloud(template: &str, config: &Config, facts: &Facts) -> bool {
+    let is_lacking =
+        |name: &&str| template.contains(&format!("{{{name}}}")) && placeholder_value(name, config, facts).is_none();
+    facts.instance.as_ref().is_some_and(Instance::was_unknown_to_first_release) && PLACEHOLDERS.iter().any(is_lacking)
 }
 
 /// A node with its name, address and provider ID, and as yet no labels or taints. A value that is wrong is left out,

@@ -78,7 +78,7 @@ impl Runtime {
             taints: self.taints.clone(),
             prepares_join: self.prepares_join,
             components: self.components.clone(),
-            has_host_identity: self.lifecycle.is_none() || self.keeps_host_identity,
+            identity: None,
         }
     }
 

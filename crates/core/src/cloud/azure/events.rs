@@ -55,10 +55,11 @@ fn notice_of(event: &Value) -> Option<Notice> {
         _ => (Source::Maintenance, Impact::RunsOn),
     };
     let mut notice = Notice { impact, ..Notice::new(source, event["EventId"].as_str()?, &kind) };
-    match event["NotBefore"].as_str()? {
-        _ if source == Source::Rebalance => {}
-        "" if has_started => notice.lead_seconds = Some(0),
-        date => notice.time = Some(DateTimeParser::new().relaxed_weekday(true).parse_timestamp(date).ok()?),
+    let date = event["NotBefore"].as_str().filter(|_| source != Source::Rebalance);
+    notice.time = date.and_then(|date| DateTimeParser::new().relaxed_weekday(true).parse_timestamp(date).ok());
+    // A restart may be days away, so without its time it is no reason to act. Any other event is one all the same.
+    if notice.time.is_none() && source == Source::Maintenance && impact == Impact::Stops {
+        return None;
     }
     Some(notice)
 }

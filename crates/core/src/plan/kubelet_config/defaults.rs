@@ -77,7 +77,7 @@ pub fn for_cluster(inputs: &Inputs, cluster: &Cluster, node: &Node) -> Result<Ku
                 fragment.add_flag(name, value);
             }
         }
-        None => json::merge(&mut settings, &self_managed_fields(cluster, facts.instance.as_ref(), minor)),
+        None => json::merge(&mut settings, &self_managed_fields(cluster, shutdown_seconds(inputs), minor)),
     }
     if is_graceful_shutdown_off(inputs) || clashes_with_default_shutdown(config, &settings) {
         json::merge(&mut settings, &json!({"shutdownGracePeriod": null, "shutdownGracePeriodCriticalPods": null}));
@@ -131,19 +131,25 @@ fn cluster_dns(cluster: &Cluster) -> IpAddr {
 }
 
 /// The further defaults for a cluster that no cloud manages.
-fn self_managed_fields(cluster: &Cluster, instance: Option<&Instance>, minor: u32) -> Value {
+fn self_managed_fields(cluster: &Cluster, shutdown_seconds: u64, minor: u32) -> Value {
     // Only a kubelet that joins with a bootstrap token has a client certificate of its own to rotate.
     let joins_with_token = matches!(cluster.login(), Some(Login::Token(_) | Login::TokenFile(_)));
     let mut fields = json!({"rotateCertificates": joins_with_token});
     if minor >= GRACEFUL_SHUTDOWN_SINCE {
-        // The rest of the shutdown needs a few seconds too before a cloud cuts the power.
-        let cloud_limit =
-            instance.and_then(Instance::shutdown_limit).map(|limit| limit.as_secs() - REST_OF_SHUTDOWN_SECONDS);
-        let seconds = cloud_limit.map_or(SHUTDOWN_SECONDS, |limit| limit.min(SHUTDOWN_SECONDS));
-        fields["shutdownGracePeriod"] = format!("{seconds}s").into();
+        fields["shutdownGracePeriod"] = format!("{shutdown_seconds}s").into();
         fields["shutdownGracePeriodCriticalPods"] = "10s".into();
     }
     fields
+}
+
+/// The default time for pods to stop in at a shutdown. The rest of that needs a few seconds too before a cloud cuts the power.
+fn shutdown_seconds(inputs: &Inputs) -> u64 {
+    // A share that the user has given to critical pods might not fit into a shorter total.
+    let has_own_share = !given_fields(inputs)["shutdownGracePeriodCriticalPods"].is_null();
+    match inputs.facts.instance.as_ref().and_then(Instance::shutdown_limit) {
+        Some(limit) if !has_own_share => (limit.as_secs() - REST_OF_SHUTDOWN_SECONDS).min(SHUTDOWN_SECONDS),
+        _ => SHUTDOWN_SECONDS,
+    }
 }
 
 /// Whether the user's shutdown fields rule out the default ones. The default share for critical pods would be fatal

@@ -1,8 +1,9 @@
 //! Which changes need a drain, and what becomes of the other pods and of kubelet's checkpoint files.
 
-use super::{entries, entry_on, file};
-use nodestrap_core::apply::changes::Changes;
+use super::{entries, entry_on, file, link};
+use nodestrap_core::apply::changes::{Change, Changes};
 use nodestrap_core::apply::upgrade::{Footing, Kind, Upgrade, Versions, is_about_checkpoint};
+use nodestrap_core::components::Component;
 use nodestrap_core::config::Drain;
 use nodestrap_core::model::finding::{Code, Severity};
 use nodestrap_core::model::{paths, version::Version};
@@ -170,4 +171,14 @@ fn only_an_exit_on_a_checkpoint_has_them_set_aside() {
     assert!(is_about_checkpoint(&Code::CheckpointStale.found("kubelet exits")));
     assert!(is_about_checkpoint(&Code::UnitFatal.found("kubelet exits: could not load the DRA checkpoint")));
     assert!(!is_about_checkpoint(&Code::UnitFatal.found("kubelet exits: no such file")));
+}
+
+#[test]
+fn leaving_containerd_2_for_one_of_unknown_version_stops_every_pod() {
+    let path = Component::Containerd.link("containerd");
+    let target = format!("{}/containerd-2.1.4-{}/containerd", paths::STORE, "a".repeat(64));
+    let removal = Change { path, before: link(&target), after: Entry::Absent, drifted: false };
+    let changes = Changes { list: vec![removal], ..Changes::default() };
+    let unknown = footing(Setup { containerd: "not known", ..OLD });
+    assert!(Upgrade::new(&footing(CONTAINERD_2), &unknown, &changes, Drain::Auto, true).stops_every_pod());
 }

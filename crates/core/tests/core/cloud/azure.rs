@@ -80,12 +80,14 @@ fn each_kind_of_event_has_its_source_and_impact() {
 }
 
 #[test]
-fn an_eviction_that_has_started_leaves_no_time() {
-    let mut started = event("Preempt", &["vm"]);
-    started["NotBefore"] = json!("");
-    assert_eq!(events::parse(&reply(&[started.clone()]), "vm"), None);
-    started["EventStatus"] = json!("Started");
-    assert_eq!(events::parse(&reply(&[started]), "vm").unwrap()[0].lead_seconds, Some(0));
+fn an_eviction_counts_without_its_time_but_a_restart_does_not() {
+    let without_time = |kind| {
+        let mut event = event(kind, &["vm"]);
+        event["NotBefore"] = json!("");
+        events::parse(&reply(&[event]), "vm")
+    };
+    assert_eq!(without_time("Preempt").unwrap()[0].to_string(), "spot notice: preempt");
+    assert_eq!(without_time("Reboot"), None);
 }
 
 #[test]
