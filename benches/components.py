@@ -10,7 +10,7 @@ from timing import compare
 
 from testbed import BINARY, Cert, Mirror, run
 from testbed.paths import scratch
-from testbed.publishers import LAYOUTS, REAL, Publishers, real
+from testbed.publishers import LAYOUTS, REAL, Publishers, real_for_host
 
 ROUNDS = 7
 DELAY_SECONDS = 0.05
@@ -51,7 +51,7 @@ def main() -> None:
     with Mirror(delay=DELAY_SECONDS, rate=BYTES_PER_SECOND) as mirror:
         publishers = Publishers(mirror.dir, level=6)
         head = CONFIG.format(ca=Cert.authority().pem, mirror=mirror)
-        config.write_text(head + "".join(publishers.table(*each, real(*each)) for each in REAL.items()))
+        config.write_text(head + "".join(publishers.table(*each, real_for_host(*each)) for each in REAL.items()))
         megabytes = [publishers.path(*each).stat().st_size / 1e6 for each in REAL.items()]
         steps = [script_step(publishers, mirror, *each) for each in REAL.items()]
         in_background = "".join(f"({step}) & jobs+=($!)\n" for step in steps)

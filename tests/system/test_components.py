@@ -13,7 +13,7 @@ from scratch_node import CONTAINERD_CONFIG, DROP_IN, STATE
 
 from testbed import BINARY, REPOSITORY, Mirror, run
 from testbed.paths import TESTBED
-from testbed.publishers import real, stand_ins
+from testbed.publishers import real_for_host, stand_ins
 
 KUBELET = f"{PROGRAMS}/kubelet"
 
@@ -49,7 +49,7 @@ def test_plan_downloads_nothing_and_apply_installs_each_component(node, mirror):
 def test_the_real_programs_stay_out_of_the_state_and_a_second_apply_does_not_read_them(tmp_path, mirror):
     node = BareNode(tmp_path, mirror, [])
     for component, version in {"containerd": "1.6.20", "runc": "1.1.5", "kubelet": "1.34.3"}.items():
-        node.choose(component, version, real(component, version))
+        node.choose(component, version, real_for_host(component, version))
     node.call("apply")
     assert node.path(STATE).stat().st_size < 64 * 1024
     for link in node.path(PROGRAMS).iterdir():

@@ -88,6 +88,13 @@ def real(component: str, version: str) -> dict[str, bytes]:
     return {path.name: require(path, "tests/testbed/install guest").read_bytes() for path in paths[component, version]}
 
 
+def real_for_host(component: str, version: str) -> dict[str, bytes]:
+    """The same outside a guest, where kubelet must not run. A script in front of its bytes tells its version."""
+    if component != "kubelet":
+        return real(component, version)
+    return {"kubelet": stand_ins(component, version)["kubelet"] + b"exit\n" + real(component, version)["kubelet"]}
+
+
 REAL = {"kubelet": "1.34.3", "containerd": "2.1.9", "runc": "1.1.5", "cni-plugins": "1.1.1"}
 
 
