@@ -39,9 +39,9 @@ pub fn other_version_on(node: &Node, runtime: &Runtime) -> Option<String> {
     let shown = [(Component::Kubelet, info.kubelet_version.as_str()), (Component::Containerd, shown_containerd)];
     shown.into_iter().find_map(|(component, text)| {
         let build = runtime.build_of(component)?;
-        let version = Version::parse(text)?;
-        (Some(version) != build.release())
-            .then(|| format!("the Node shows {component} {version}, not {}", build.version))
+        // kubelet reports the version `Unknown` while containerd does not answer it.
+        let is_other = !text.is_empty() && Version::parse(text) != build.release();
+        is_other.then(|| format!("the Node shows {component} {}, not {}", text.trim_start_matches('v'), build.version))
     })
 }
 

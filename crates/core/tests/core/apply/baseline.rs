@@ -1,12 +1,16 @@
 //! What counts as working before a change, and as lost after it.
 
 use jiff::Timestamp;
-use nodestrap_core::apply::baseline::{Freshness, handlers_at_risk, may_cause_outage, new_fault, standing};
+use nodestrap_core::apply::baseline::{
+    Freshness, handlers_at_risk, may_cause_outage, new_fault, other_version_on, standing,
+};
 use nodestrap_core::apply::verdict::Step;
+use nodestrap_core::components::Build;
 use nodestrap_core::containerd::{Settings, in_force};
 use nodestrap_core::kube::Node;
 use nodestrap_core::model::finding::{Code, Severity};
 use nodestrap_core::model::{paths, version::Version};
+use nodestrap_core::plan::Runtime;
 use serde_json::json;
 use std::collections::BTreeSet;
 
@@ -106,4 +110,19 @@ fn an_outage_is_no_excuse_if_the_change_may_have_caused_it() {
         let restarts = BTreeSet::from([unit.to_owned()]);
         assert_eq!(may_cause_outage(&restarts, server, own_address), expected, "{unit} {server}");
     }
+}
+
+#[test]
+fn the_node_must_show_the_version_of_each_component() {
+    let builds =
+        ["kubelet-1.34.3", "containerd-2.1.9"].map(|name| Build::parse(&format!("{name}-{}", "a".repeat(64))).unwrap());
+    let runtime = Runtime { components: builds.into(), ..Runtime::default() };
+    let complaint = |kubelet: &str, containerd: &str| {
+        let info = json!({"kubeletVersion": kubelet, "containerRuntimeVersion": containerd});
+        other_version_on(&serde_json::from_value(json!({"status": {"nodeInfo": info}})).unwrap(), &runtime)
+    };
+    assert_eq!(complaint("v1.34.3", "containerd://2.1.9+ds1"), None);
+    assert_eq!(complaint("v1.34.3", "cri-o://1.34.0"), None);
+    assert_eq!(complaint("v1.34.0", "containerd://2.1.9").unwrap(), "the Node shows kubelet 1.34.0, not 1.34.3");
+    assert!(complaint("v1.34.3", "containerd://Unknown").is_some());
 }
