@@ -35,8 +35,8 @@ impl Agent<'_> {
         }
     }
 
-    /// Returns once every pod has been told to go, if the machine is about to. A cloud may shut it down as it gives
-    /// notice, and a pod that was not evicted is replaced only minutes later.
+    /// If the machine is about to go, waits until every pod has been evicted. A cloud may shut the machine down as it
+    /// gives notice, and a pod that was not evicted is replaced only minutes later.
     pub(super) async fn finish_urgent_evictions(&self) {
         let Some(deadline) = self.want.borrow().drain.filter(|deadline| deadline.is_hard) else { return };
         let time_left = Duration::try_from(deadline.at.duration_since(Timestamp::now())).unwrap_or_default();

@@ -1,5 +1,5 @@
-//! What the agent tells the cloud, and the other way round: that an event may go on after the drain, and that the
-//! instance leaves its warm pool.
+//! Tells the cloud that an event may go on once the node is drained, and has the node join when its instance leaves a
+//! warm pool.
 
 use super::Agent;
 use crate::cloud::Cloud;
@@ -64,7 +64,7 @@ impl Agent<'_> {
         }
     }
 
-    /// Tells the cloud that the events for which the node was drained need wait no longer, each time that is so.
+    /// After each drain, tells the cloud that the events which called for it may start.
     pub(super) async fn approve_when_drained(&self) {
         let Some(instance) = self.instance.as_ref().filter(|_| !self.clouds.is_simulated()) else { return };
         let mut wanted = self.want.subscribe();

@@ -47,7 +47,8 @@ pub struct Startup<'a> {
     pub waits: bool,
     /// The config and plan whose images are pulled. A rollback has none: its images were there when it last ran.
     pub images: Option<(&'a Config, &'a Plan)>,
-    /// The pending change has saved the checkpoint files that this puts at risk.
+    /// Says whether kubelet or containerd is another program now, and which checkpoint files may be removed if kubelet
+    /// exits on one. The pending change has saved those files.
     pub upgrade: &'a Upgrade,
 }
 
@@ -250,11 +251,13 @@ async fn run_kubelet(systemd: &Systemd, job: Job, startup: &Startup<'_>) -> Resu
 /// before it has read its checkpoints, and a node that was not Ready before the change, as at boot, has no other proof.
 async fn outlast_start(watch: &UnitWatch<'_>, startup: &Startup<'_>) -> Result<()> {
     let root = Root::default();
+    // The run's own progress must not pass the later steps before kubelet's start has been judged.
     let own_progress = Progress::logged();
     own_progress.kubelet_started_at.set(startup.progress.kubelet_started_at.get());
     let Some(follower) = Follower::new(&root, startup.runtime, &own_progress) else { return Ok(()) };
+    let limit = startup.limits.health_timeout.duration.min(LONGEST_KUBELET_START);
     tokio::select! {
-        () = follower.linger_until_ready(startup.limits.health_timeout.duration.min(LONGEST_KUBELET_START)) => Ok(()),
+        () = follower.linger_until_ready(limit) => Ok(()),
         cause = watch.until_exit() => Err(UnitFailure(cause).into()),
     }
 }

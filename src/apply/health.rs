@@ -111,8 +111,9 @@ impl<'a> UnitWatch<'a> {
     pub async fn until_exit(&self) -> Finding {
         loop {
             sleep(UNIT_CHECK_EVERY).await;
+            let Err(error) = self.check().await else { continue };
             // An error that is not the unit's own, such as a lost answer of systemd, says nothing about the unit.
-            if let Err(Ok(UnitFailure(cause))) = self.check().await.map_err(anyhow::Error::downcast) {
+            if let Ok(UnitFailure(cause)) = error.downcast() {
                 return cause;
             }
         }

@@ -47,11 +47,10 @@ pub async fn check(root: &Root, kubelet: &KubeletSetup, patience: Patience) -> V
         let systemd = shared_systemd().await?;
         let limit = patience.check / 2;
         let of_shim = async {
-            let pid = if containerd_socket.is_some() {
-                systemd.state(paths::CONTAINERD).await?.pid
-            } else {
+            if containerd_socket.is_none() {
                 return Ok(None);
-            };
+            }
+            let pid = systemd.state(paths::CONTAINERD).await?.pid;
             Ok(shim::check(pid, limit).await)
         };
         let (replaced, of_shim) = tokio::try_join!(replaced::find(systemd, limit), of_shim)?;

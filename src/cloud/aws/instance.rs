@@ -7,10 +7,10 @@ use super::{eni_limits, imds::Imds, sdk::Sdk};
 use crate::report;
 use anyhow::{Result, anyhow};
 use nodestrap_core::cloud::aws::backoff::Setback;
-use nodestrap_core::cloud::{Details, Instance, aws};
+use nodestrap_core::cloud::{Details, Instance, aws, is_label_value};
 use nodestrap_core::config::Config;
 use nodestrap_core::image;
-use nodestrap_core::model::{finding::Code, label::check_label};
+use nodestrap_core::model::finding::Code;
 use serde_json::Value;
 use std::{str::FromStr, time::Duration};
 use tokio::time::Instant;
@@ -126,9 +126,8 @@ struct ItemReader<'a> {
 impl ItemReader<'_> {
     /// An item that may end up in a label or an argument, and so must be a valid label value.
     async fn word(&self, name: &str) -> Result<Option<String>> {
-        const ANY_LABEL_KEY: &str = "a";
         let Some(text) = self.imds.item(name, self.deadline).await? else { return Ok(None) };
-        if text.is_empty() || check_label(ANY_LABEL_KEY, &text).is_err() {
+        if !is_label_value(&text) {
             return Err(self.imds.garbled(name, &text));
         }
         Ok(Some(text))

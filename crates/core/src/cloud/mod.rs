@@ -53,10 +53,16 @@ pub fn is_without_inventory(provider_id: &str) -> bool {
     provider_id.starts_with("azure://") || provider_id.starts_with("gce://")
 }
 
-/// The `text` of the metadata item `name`. It may end up in a label or an argument, and so must be a valid label value.
-fn label_value(name: &str, text: &str) -> Result<String> {
+/// Whether a metadata item's text is a label value that is not empty. It must be, as it may end up in a label or an
+/// argument.
+pub fn is_label_value(text: &str) -> bool {
     const ANY_KEY: &str = "a";
-    ensure!(!text.is_empty() && label::check_label(ANY_KEY, text).is_ok(), "{name} is empty or garbled");
+    !text.is_empty() && label::check_label(ANY_KEY, text).is_ok()
+}
+
+/// The `text` of the metadata item `name`, if it passes [`is_label_value`].
+fn label_value(name: &str, text: &str) -> Result<String> {
+    ensure!(is_label_value(text), "{name} is empty or garbled");
     Ok(text.to_owned())
 }
 
@@ -99,8 +105,10 @@ impl Instance {
 
     /// The labels by which workloads that were written for this cloud's managed Kubernetes know a spot node.
     pub fn spot_labels(&self) -> &'static [(&'static str, &'static str)] {
+        if self.lifecycle != "spot" {
+            return &[];
+        }
         match self.details {
-            _ if self.lifecycle != "spot" => &[],
             Details::Aws(_) => &[],
             Details::Azure(_) => &azure::SPOT_LABELS,
             Details::Gce(_) => &gce::SPOT_LABELS,

@@ -25,13 +25,14 @@ pub struct Applied {
     pub identity: Option<AppliedIdentity>,
 }
 
-/// The machine that a generation without a provider ID from any cloud was made on, and how it named its Node.
+/// The machine on which a generation was made. It is gathered only for a generation that may have named its Node
+/// without the cloud's help.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct AppliedIdentity {
     pub instance_id: Option<String>,
     pub dmi_uuid: Option<String>,
-    /// Whether it is settled that the cloud has no say in the Node's identity.
+    /// The generation was planned without any cloud's facts, or has kept the identity of one that was.
     pub is_from_host: bool,
 }
 
