@@ -5,12 +5,13 @@ use super::health::{self, UnitFailure, UnitWatch};
 use super::{follow::Follower, pods, progress::Progress};
 use crate::fetch::pull;
 use crate::host::files::Root;
-use crate::host::systemd::{Job, Systemd};
+use crate::host::systemd::{self, Job, Systemd};
 use crate::report;
 use crate::service::supervisor;
 use crate::state::tree;
 use anyhow::Result;
 use jiff::Timestamp;
+use nodestrap_core::apply::reload::Reload;
 use nodestrap_core::apply::units::{self, Notification};
 use nodestrap_core::apply::upgrade::{self, Upgrade};
 use nodestrap_core::apply::verdict::Step;
@@ -24,14 +25,13 @@ use std::{collections::BTreeSet, time::Duration};
 const LONGEST_KUBELET_START: Duration = Duration::from_secs(60);
 /// How long to wait for the unit that loads kernel modules, the only notified unit that is waited for.
 const MODULES_TIMEOUT: Duration = Duration::from_secs(60);
-/// kubelet can do much without the sandbox image, so its start waits no longer than this for that pull.
+/// kubelet can do much without the sandbox image, so a run waits no longer than this for that pull.
 const SANDBOX_PULL_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Activation<'a> {
     /// The units whose files have changed.
     pub restarts: &'a BTreeSet<String>,
-    /// Whether systemd must read its unit files again.
-    pub reload: bool,
+    pub reload: Reload,
     /// How to start containerd and kubelet. With none, they are restarted only if they run, and nothing waits for them.
     pub startup: Option<Startup<'a>>,
 }
@@ -55,7 +55,7 @@ pub struct Startup<'a> {
 impl<'a> Activation<'a> {
     /// For files that were put back, where nothing should start that was not running.
     pub fn refresh(restarts: &'a BTreeSet<String>) -> Self {
-        Self { restarts, reload: true, startup: None }
+        Self { restarts, reload: Reload::BeforeStart, startup: None }
     }
 }
 
@@ -79,20 +79,49 @@ pub async fn activate_and_prove(
     activation: &Activation<'_>,
     runtime_proof: impl Future<Output = Result<()>>,
 ) -> Result<Vec<&'static str>> {
-    if activation.reload {
+    let Activation { restarts, reload, startup } = activation;
+    let reloads_later = match reload {
+        Reload::AfterStartOf(new_units) => is_systemd_up_to_date(systemd, new_units).await?,
+        Reload::BeforeStart | Reload::Unneeded => false,
+    };
+    if *reload != Reload::Unneeded && !reloads_later {
         systemd.reload().await?;
     }
-    for unit in activation.restarts.iter().filter(|unit| units::is_notified(unit)) {
+    let activated = match startup {
+        Some(startup) => start(systemd, restarts, startup, runtime_proof).await,
+        None => refresh(systemd, restarts).await.map(|()| Vec::new()),
+    };
+    // The files may stay in place after a failed start too. Nothing that runs depends on this reload, and a boot reads
+    // every unit anyway, so its failure is no reason to undo a change.
+    if reloads_later && let Err(error) = systemd.reload().await {
+        tracing::warn!("{}", report::describe(&error));
+    }
+    activated
+}
+
+/// Has systemd load these new units, and returns whether containerd and kubelet would start just as after a reload.
+///
+/// They would not if systemd was asked for a new unit while its files were being written, or is older than version 246 and
+/// has missed the unit before. Nor would they if someone else, such as cloud-init, has added a drop-in or a setting of
+/// systemd's own, and left the reload to nodestrap.
+async fn is_systemd_up_to_date(systemd: &Systemd, new_units: &[&str]) -> Result<bool> {
+    for unit in [paths::CONTAINERD, paths::KUBELET] {
+        let state = systemd.state(unit).await?;
+        let is_missed = new_units.contains(&unit) && !state.is_loaded();
+        if is_missed || state.is_outdated {
+            return Ok(false);
+        }
+    }
+    Ok(!systemd::may_have_new_settings())
+}
+
+/// Has the kernel, and every unit but containerd and kubelet, take up the changed files.
+async fn prepare_host(systemd: &Systemd, restarts: &BTreeSet<String>) -> Result<()> {
+    for unit in restarts.iter().filter(|unit| units::is_notified(unit)) {
         notify(systemd, unit).await?;
     }
     set_sysctls();
-    match &activation.startup {
-        Some(startup) => start(systemd, activation.restarts, startup, runtime_proof).await,
-        None => {
-            restart_if_running(systemd, activation.restarts).await?;
-            Ok(Vec::new())
-        }
-    }
+    Ok(())
 }
 
 /// Tells a unit other than containerd and kubelet that its files have changed.
@@ -123,7 +152,9 @@ fn set_sysctls() {
     }
 }
 
-async fn restart_if_running(systemd: &Systemd, restarts: &BTreeSet<String>) -> Result<()> {
+/// Has all that runs take up the changed files, and starts nothing.
+async fn refresh(systemd: &Systemd, restarts: &BTreeSet<String>) -> Result<()> {
+    prepare_host(systemd, restarts).await?;
     for unit in [paths::CONTAINERD, paths::KUBELET] {
         if !restarts.contains(unit) {
             continue;
@@ -149,19 +180,44 @@ async fn start(
     if !kubelet.is_active() {
         startup.progress.kubelet_started_at.set(Some(Timestamp::now()));
     }
-    // Both units are ordered after nodestrap.service, so their jobs do not run until it has said that it is ready.
-    supervisor::ready();
 
     let containerd_job = units::start_job(&containerd, restarts.contains(paths::CONTAINERD));
-    start_containerd(systemd, containerd_job, startup).await?;
-    if startup.waits
-        && let Some((config, plan)) = startup.images
-    {
-        pull_startup_images(config, plan).await;
+    let starting_containerd = async {
+        // Both units are ordered after nodestrap.service, so their jobs do not run until it has said that it is ready.
+        supervisor::ready();
+        start_containerd(systemd, containerd_job, startup).await
+    };
+    // Only kubelet needs the host prepared. Where it waits for this run to start it, containerd need not wait too.
+    if kubelet.is_at_rest() && startup.starts_kubelet {
+        let (prepared, started) = tokio::join!(prepare_host(systemd, restarts), starting_containerd);
+        prepared?;
+        started?;
+    } else {
+        prepare_host(systemd, restarts).await?;
+        starting_containerd.await?;
     }
+
+    let pulls = startup.images.filter(|_| startup.waits);
+    // A kubelet that is not running yet loses nothing by starting during the pull: containerd makes its first pod wait
+    // for the same download. That fails only for an image that needs a login, which containerd does not have.
+    let pulls_meanwhile = pulls.filter(|(config, _)| kubelet.is_inactive() && !pull::has_logins(config));
+    if let Some((config, plan)) = pulls {
+        if pulls_meanwhile.is_none() {
+            pull_sandbox_image(config, plan).await;
+        }
+        if let Some(image) = &plan.kubelet_image {
+            pull::kubelet_image(image, config.apply.pull_timeout.duration).await;
+        }
+    }
+    let proving = async {
+        if let Some((config, plan)) = pulls_meanwhile {
+            pull_sandbox_image(config, plan).await;
+        }
+        runtime_proof.await
+    };
     let kubelet_job = units::start_job(&kubelet, restarts.contains(paths::KUBELET));
     // Neither is cut short when the other fails, which would leave a sandbox behind.
-    let (proven, started) = tokio::join!(runtime_proof, start_kubelet(systemd, kubelet_job, startup));
+    let (proven, started) = tokio::join!(proving, start_kubelet(systemd, kubelet_job, startup));
     proven?;
     started?;
 
@@ -197,14 +253,9 @@ async fn start_containerd(systemd: &Systemd, job: Job, startup: &Startup<'_>) ->
     Ok(())
 }
 
-/// Pulls the only two images that kubelet's start waits for: the sandbox's, and kubelet's own if it runs from one.
-async fn pull_startup_images(config: &Config, plan: &Plan) {
-    let limit = config.apply.pull_timeout.duration;
-    let socket = plan.runtime.socket.as_ref();
-    pull::or_warn(socket, config, plan.sandbox.as_slice(), limit.min(SANDBOX_PULL_TIMEOUT)).await;
-    if let Some(image) = &plan.kubelet_image {
-        pull::kubelet_image(image, limit).await;
-    }
+async fn pull_sandbox_image(config: &Config, plan: &Plan) {
+    let limit = config.apply.pull_timeout.duration.min(SANDBOX_PULL_TIMEOUT);
+    pull::or_warn(plan.runtime.socket.as_ref(), config, plan.sandbox.as_slice(), limit).await;
 }
 
 async fn start_kubelet(systemd: &Systemd, job: Job, startup: &Startup<'_>) -> Result<()> {

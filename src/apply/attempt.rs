@@ -103,6 +103,7 @@ impl<'a> Attempt<'a> {
         if switched.is_ok() {
             uncordoned = drain::uncordon(root).await;
             components::prune::after_change(root, &store.state).await;
+            store.remember_versions(&facts.known_versions);
         }
         // The rest only watches, so another run need not wait for the lock.
         drop(store);

@@ -85,7 +85,7 @@ async fn first_unfinished(systemd: &Systemd, units: &[&'static str]) -> Result<O
 async fn put_off_node(root: &Root, systemd: &Systemd) -> Result<()> {
     // Without a generation, nothing is sure to start kubelet later.
     let is_our_node = state::load(root).is_ok_and(|state| state.current().is_some());
-    if !is_our_node || !is_queued_only_for(systemd, paths::KUBELET, "multi-user.target").await? {
+    if !is_our_node || !is_queued_only_for(systemd, paths::KUBELET, paths::BOOT_TARGET).await? {
         // If someone else wants kubelet, it starts at once.
         if systemd.has_job(paths::KUBELET).await? {
             cloud::before_kubelet_starts(root, None)?;

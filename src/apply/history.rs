@@ -14,6 +14,7 @@ use crate::host::{files::Root, systemd::Systemd};
 use crate::report;
 use crate::state::{self, changes::read_as_recovered, store::Store};
 use anyhow::Result;
+use nodestrap_core::apply::reload::Reload;
 use nodestrap_core::apply::upgrade::Upgrade;
 use nodestrap_core::apply::{baseline::NOT_SEEN_IN_CLUSTER, changes::Changes, restarts, rollback, wanted};
 use nodestrap_core::config::{Apply, Drain, applied::Service};
@@ -269,6 +270,6 @@ async fn restart_units(
 ) -> Result<()> {
     let progress = Progress::logged();
     let startup = Startup { runtime, limits, progress: &progress, starts_kubelet, waits: true, images: None, upgrade };
-    activate(systemd, &Activation { restarts, reload: true, startup: Some(startup) }).await?;
+    activate(systemd, &Activation { restarts, reload: Reload::BeforeStart, startup: Some(startup) }).await?;
     Ok(())
 }

@@ -15,7 +15,9 @@ use anyhow::Result;
 use nodestrap_core::apply::baseline::{self, NOT_SEEN_IN_CLUSTER};
 use nodestrap_core::apply::failure::{self, AfterFailure, StartFailure};
 use nodestrap_core::apply::upgrade::Upgrade;
-use nodestrap_core::apply::{Wait, changes::Changes, proposal::Proposal, restarts, units, verdict::Step};
+use nodestrap_core::apply::{
+    Wait, changes::Changes, proposal::Proposal, reload::Reload, restarts, units, verdict::Step,
+};
 use nodestrap_core::config::Config;
 use nodestrap_core::facts::Facts;
 use nodestrap_core::model::finding::{Code, Finding};
@@ -115,7 +117,7 @@ impl Switch<'_> {
             upgrade,
         };
         let activation =
-            Activation { restarts: &changes.restarts, reload: changes.needs_systemd_reload(), startup: Some(startup) };
+            Activation { restarts: &changes.restarts, reload: Reload::of(changes), startup: Some(startup) };
         let runtime_proof = before.proof.of_runtime(self.root, runtime, limit);
         let newly_started = activate_and_prove(systemd, &activation, runtime_proof).await?;
         // A kubelet that this change has stopped was running before, and so is not `reset`'s to stop.

@@ -81,7 +81,7 @@ impl FactGatherer {
         } else {
             let services = reader.all_files(config)?;
             crate::cloud::read_image(&mut reader, config)?;
-            programs::find(&self.root, config, &services, &mut facts).await;
+            programs::find(&self.root, config, &services, &state.known_versions, &mut facts).await;
             components::read_surroundings(&self.root, &config.components, &mut facts.components)?;
             containerd_files::note_applied_driver(&self.root, &originals, &mut facts);
         }

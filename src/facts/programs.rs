@@ -8,14 +8,17 @@ use nodestrap_core::components::Component;
 use nodestrap_core::config::Config;
 use nodestrap_core::facts::Facts;
 use nodestrap_core::model::{paths, version::Version};
+use nodestrap_core::state::known_versions::{KnownVersion, KnownVersions, ProgramFile};
 use nodestrap_core::unit::service::{Service, program_of};
+use std::os::unix::fs::MetadataExt;
 
 /// Searched in this order.
 const PROGRAM_DIRECTORIES: [&str; 7] =
     ["/usr/bin", "/usr/local/bin", "/opt/bin", "/usr/sbin", "/bin", "/usr/local/sbin", "/sbin"];
 
-/// Adds the programs to `facts`, and those versions that `facts` does not hold yet.
-pub async fn find(root: &Root, config: &Config, services: &Services, facts: &mut Facts) {
+/// Adds the programs to `facts`, and those versions that `facts` does not hold yet. `known` has the answers of
+/// earlier runs.
+pub async fn find(root: &Root, config: &Config, services: &Services, known: &KnownVersions, facts: &mut Facts) {
     let kubelet = find_kubelet(root, config, &services.kubelet);
     let containerd = search(root, "containerd", program_in_unit(&services.containerd, "containerd"));
     let searched = [search(root, "docker", None), search(root, "podman", None), kubelet.clone(), containerd.clone()];
@@ -37,22 +40,52 @@ pub async fn find(root: &Root, config: &Config, services: &Services, facts: &mut
     let must_ask_containerd = lacks_containerd_version || is_taken_over(Component::Containerd);
     let kubelet_to_run = if must_ask_kubelet { kubelet } else { None };
     let containerd_to_run = if must_ask_containerd { containerd } else { None };
-    let (kubelet_version, containerd_version) = tokio::join!(
-        host::ask_version(root, "kubelet", kubelet_to_run.as_ref()),
-        host::ask_version(root, "containerd", containerd_to_run.as_ref()),
+    let (of_kubelet, of_containerd) = tokio::join!(
+        ask(root, "kubelet", kubelet_to_run.as_ref(), known),
+        ask(root, "containerd", containerd_to_run.as_ref(), known),
     );
-    let kubelet_version = unless_failed(facts, "kubelet", kubelet_version);
-    let containerd_version = unless_failed(facts, "containerd", containerd_version);
+    let kubelet_version = note_answer(facts, "kubelet", of_kubelet);
+    let containerd_version = note_answer(facts, "containerd", of_containerd);
     facts.host.kubelet_version = facts.host.kubelet_version.or(kubelet_version);
     facts.host.containerd_version = facts.host.containerd_version.or(containerd_version);
 }
 
+/// What came of asking a program for its version.
+struct Answer {
+    version: Result<Option<Version>>,
+    /// The program's file, if the version holds for as long as that stays the same.
+    file: Option<ProgramFile>,
+}
+
+/// Runs the program `name` for its version, unless the same file has told it before. Starting kubelet takes longer than
+/// gathering all other facts.
+async fn ask(root: &Root, name: &str, program: Option<&String>, known: &KnownVersions) -> Answer {
+    // The file is looked at first, so that one which is replaced while it runs is asked again next time.
+    let file = program.and_then(|program| file_of(root, program)).filter(|file| file.keeps_its_answer(name));
+    let version = match known.get(name).filter(|known| Some(&known.file) == file.as_ref()) {
+        Some(known) => Ok(Some(known.version)),
+        None => host::ask_version(root, name, program).await,
+    };
+    Answer { version, file }
+}
+
+fn file_of(root: &Root, program: &str) -> Option<ProgramFile> {
+    let place = root.follow(program).canonicalize().ok()?;
+    let metadata = place.metadata().ok()?;
+    let changed_nanos = metadata.ctime().checked_mul(1_000_000_000)?.checked_add(metadata.ctime_nsec())?;
+    Some(ProgramFile { path: place.to_str()?.to_owned(), size: metadata.len(), inode: metadata.ino(), changed_nanos })
+}
+
 /// The version that the program `name` told. If asking it failed, the cause goes into the facts for the plan to judge.
-fn unless_failed(facts: &mut Facts, name: &str, answer: Result<Option<Version>>) -> Option<Version> {
-    answer.unwrap_or_else(|error| {
+fn note_answer(facts: &mut Facts, name: &str, answer: Answer) -> Option<Version> {
+    let version = answer.version.unwrap_or_else(|error| {
         facts.version_failures.insert(name.into(), report::describe(&error));
         None
-    })
+    })?;
+    if let Some(file) = answer.file {
+        facts.known_versions.insert(name.into(), KnownVersion { version, file });
+    }
+    Some(version)
 }
 
 /// The programs that need no search, because their path is fixed or is given by the config or by kubelet's unit.

@@ -1,6 +1,7 @@
 //! Pulls images ahead of their pods.
 
 use super::credential_providers::Providers;
+use crate::facts::node_files;
 use crate::host::cri::{self, Cri, Login};
 use crate::host::{files::Root, process};
 use crate::net::{Attempt, retry};
@@ -50,6 +51,13 @@ pub async fn or_warn(socket: Option<&String>, config: &Config, images: &[String]
             warn_of_failure(image, &error);
         }
     }
+}
+
+/// Whether nodestrap's pulls can sign in to any registry, which containerd's own pull of the sandbox image cannot.
+pub fn has_logins(config: &Config) -> bool {
+    let kubelet = node_files::current_kubelet_service(&Root::default());
+    let has_providers = kubelet.is_ok_and(|unit| unit.args().last("image-credential-provider-config").is_some());
+    has_providers || !config.images.auth.is_empty()
 }
 
 /// Has docker or podman fetch kubelet's image, while the old kubelet still runs.

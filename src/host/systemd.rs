@@ -1,11 +1,13 @@
 //! systemd over D-Bus.
 
+use super::files::Root;
 use crate::net::within;
 use crate::report::describe;
 use anyhow::{Context, Result, bail};
 use futures_util::StreamExt;
 use nodestrap_core::model::finding::Code;
-use std::{collections::HashMap, time::Duration};
+use std::time::{Duration, SystemTime};
+use std::{collections::HashMap, fs};
 use zbus::{OwnedObjectPath, OwnedVariant};
 
 pub use nodestrap_core::apply::units::{Job, UnitState};
@@ -16,6 +18,8 @@ const RELOAD_TIMEOUT: Duration = Duration::from_secs(180);
 const SYSTEMD: &str = "org.freedesktop.systemd1";
 const LOGIND: &str = "org.freedesktop.login1";
 const LOGIND_PATH: &str = "/org/freedesktop/login1";
+/// systemd's own settings, such as `DefaultEnvironment=`, and the directories of their drop-ins.
+const SETTINGS: [&str; 3] = ["/etc/systemd/system.conf", "/etc/systemd/system.conf.d", "/run/systemd/system.conf.d"];
 
 #[zbus::proxy(
     interface = "org.freedesktop.systemd1.Manager",
@@ -46,6 +50,16 @@ impl Properties {
 
     fn number(&self, name: &str) -> u32 {
         self.0.get(name).and_then(|value| u32::try_from(value).ok()).unwrap_or_default()
+    }
+
+    fn is_true(&self, name: &str) -> bool {
+        self.0.get(name).and_then(|value| bool::try_from(value).ok()).unwrap_or_default()
+    }
+
+    /// The number of a unit's job, which is 0 if it has none.
+    fn job_number(&mut self) -> u32 {
+        let job = self.0.remove("Job").and_then(|value| <(u32, OwnedObjectPath)>::try_from(value).ok());
+        job.map_or(0, |(number, _path)| number)
     }
 
     /// A time or a duration, which systemd gives in microseconds.
@@ -84,6 +98,15 @@ fn verb_of(job: Job) -> &'static str {
     }
 }
 
+/// Whether a file of systemd's own settings has been written or removed in this boot, so that systemd may not know of it.
+pub fn may_have_new_settings() -> bool {
+    let Ok(system) = nix::sys::sysinfo::sysinfo() else { return true };
+    let booted_at = SystemTime::now() - system.uptime();
+    let is_new = |path: &str| fs::metadata(path).and_then(|file| file.modified()).is_ok_and(|time| time >= booted_at);
+    let drop_ins = SETTINGS.into_iter().flat_map(|path| Root::default().list(path).unwrap_or_default());
+    SETTINGS.into_iter().map(String::from).chain(drop_ins).any(|path| is_new(&path))
+}
+
 impl Systemd {
     pub async fn connect() -> Result<Self> {
         call("connect", async {
@@ -116,7 +139,7 @@ impl Systemd {
             let path = self.manager.load_unit(unit).await?;
             self.properties(SYSTEMD, path.as_str()).await
         };
-        let properties = call(&format!("look at {unit}"), read).await?;
+        let mut properties = call(&format!("look at {unit}"), read).await?;
         Ok(UnitState {
             load: properties.text("LoadState"),
             active: properties.text("ActiveState"),
@@ -125,6 +148,8 @@ impl Systemd {
             pid: properties.number("MainPID"),
             restarts: properties.number("NRestarts"),
             started: properties.microseconds("ExecMainStartTimestamp").unwrap_or_default(),
+            has_job: properties.job_number() != 0,
+            is_outdated: properties.is_true("NeedDaemonReload"),
         })
     }
 

@@ -37,6 +37,15 @@ impl From<anyhow::Error> for Attempt {
 /// the try before, which says more than a timeout does.
 pub async fn retry<T, F: Future<Output = Result<T, Attempt>>>(
     deadline: Instant,
+    attempt: impl FnMut() -> F,
+) -> Result<T> {
+    retry_backing_off_if(|_| true, deadline, attempt).await
+}
+
+/// As `retry`, but the pause grows only after an error for which `backs_off` holds.
+pub async fn retry_backing_off_if<T, F: Future<Output = Result<T, Attempt>>>(
+    backs_off: fn(&anyhow::Error) -> bool,
+    deadline: Instant,
     mut attempt: impl FnMut() -> F,
 ) -> Result<T> {
     let mut pause = FIRST_PAUSE;
@@ -55,7 +64,9 @@ pub async fn retry<T, F: Future<Output = Result<T, Attempt>>>(
             return Err(error);
         }
         sleep(wait).await;
-        pause = (pause * 2).min(LONGEST_PAUSE);
+        if backs_off(&error) {
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
         last_error = Some(error);
     }
 }

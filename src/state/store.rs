@@ -9,6 +9,7 @@ use anyhow::Result;
 use nodestrap_core::apply::changes::{Changes, is_edit_of_pending};
 use nodestrap_core::components::is_foreign_plugin;
 use nodestrap_core::model::{finding::Code, paths};
+use nodestrap_core::state::known_versions::KnownVersions;
 use nodestrap_core::state::{Entries, FILE as STATE_FILE, Generation, State, hold::Hold};
 use std::{path::Path, time::Duration};
 
@@ -148,6 +149,17 @@ impl Store {
             self.save()?;
         }
         Ok(())
+    }
+
+    /// Saves the programs' versions for later runs, if they are news. It only saves time, so a failure is a warning.
+    pub fn remember_versions(&mut self, versions: &KnownVersions) {
+        if self.state.known_versions == *versions {
+            return;
+        }
+        self.state.known_versions = versions.clone();
+        if let Err(error) = self.save() {
+            tracing::warn!("the next run will ask kubelet for its version again: {}", report::describe(&error));
+        }
     }
 
     /// Removes the directories that nodestrap made and that are empty again, but for those of the state and the status.

@@ -3,7 +3,7 @@
 
 use super::endpoint::DISABLED_VARIABLE;
 use crate::cloud::metadata::{self, QUOTED_LENGTH, disabled, unreadable_body};
-use crate::net::{Attempt, http, retry};
+use crate::net::{Attempt, http};
 use crate::report;
 use anyhow::{Result, anyhow};
 use nodestrap_core::model::finding::{Code, Finding};
@@ -50,7 +50,7 @@ impl Imds {
         if let Some(endpoint) = self.endpoint() {
             self.wait_for_token(endpoint, deadline).await?;
         }
-        retry(deadline, || self.attempt(path)).await.map_err(|error| self.explain(error))
+        metadata::retry(deadline, || self.attempt(path)).await.map_err(|error| self.explain(error))
     }
 
     /// Like `get`, but without retries.
@@ -87,7 +87,7 @@ impl Imds {
             return Err(failure.cause.clone().into());
         }
         let refused_token = None;
-        let outcome = retry(deadline, || self.token(endpoint, refused_token)).await;
+        let outcome = metadata::retry(deadline, || self.token(endpoint, refused_token)).await;
         if let Err(error) = outcome {
             let cause = report::finding_in(&self.explain(error), Code::MetadataUnreachable);
             *last_failure = Some(TokenFailure { deadline, cause: cause.clone() });

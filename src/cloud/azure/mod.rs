@@ -5,7 +5,7 @@ pub mod simulator;
 
 use super::{Cloud, metadata};
 use crate::host::{files::Root, variable};
-use crate::net::{Attempt, retry};
+use crate::net::Attempt;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use imds::Imds;
@@ -54,7 +54,7 @@ impl Azure {
             *recent = Some((Instant::now(), document));
             Ok(value)
         };
-        retry(deadline, attempt).await.map_err(|error| self.imds.explain(error))
+        metadata::retry(deadline, attempt).await.map_err(|error| self.imds.explain(error))
     }
 
     fn remember_name(&self, instance: Instance) -> Instance {

@@ -6,7 +6,7 @@ pub mod simulator;
 
 use super::{Cloud, metadata};
 use crate::host::{files::Root, variable};
-use crate::net::{Attempt, retry};
+use crate::net::Attempt;
 use anyhow::Result;
 use async_trait::async_trait;
 use futures_util::future::{join_all, try_join_all};
@@ -84,7 +84,7 @@ impl Cloud for Gce {
             let entries = try_join_all(requests).await.map_err(Attempt::Final)?;
             Ok(Values(entries.into_iter().flatten().collect()).instance()?)
         };
-        retry(deadline, attempt).await.map_err(|error| self.server.explain(error))
+        metadata::retry(deadline, attempt).await.map_err(|error| self.server.explain(error))
     }
 
     async fn readable_part_of_instance(&self, deadline: Instant) -> Result<Instance> {

@@ -3,7 +3,7 @@
 use super::own_endpoint;
 use crate::cloud::metadata::{self, disabled, unreadable_body};
 use crate::facts::host;
-use crate::net::{Attempt, http, retry};
+use crate::net::{Attempt, http};
 use anyhow::{Result, anyhow};
 use nodestrap_core::model::limits;
 use reqwest::{Client, StatusCode, Url, header::ETAG};
@@ -57,7 +57,9 @@ impl Server {
 
     /// Reads a key, with retries until the deadline. None means only that the instance lacks it.
     pub async fn get(&self, key: &str, deadline: Instant) -> Result<Option<Vec<u8>>> {
-        retry(deadline, || async { self.ask(key).await?.value(key) }).await.map_err(|error| self.explain(error))
+        metadata::retry(deadline, || async { self.ask(key).await?.value(key) })
+            .await
+            .map_err(|error| self.explain(error))
     }
 
     /// One plain request. `key` may have a query.

@@ -168,11 +168,6 @@ impl Changes {
         Pending { before, written: Some(written), restarts: self.restarts.clone(), held, running_before }
     }
 
-    /// Whether a unit file or a setting of systemd itself changes, which systemd sees only after a reload.
-    pub fn needs_systemd_reload(&self) -> bool {
-        self.list.iter().any(|change| change.path.starts_with("/etc/systemd/system"))
-    }
-
     /// Whether a link to this component's programs is made, changed or removed.
     pub fn switches(&self, component: Component) -> bool {
         let leads_to_it = |entry: &Entry| match entry {

@@ -9,6 +9,7 @@ pub mod failure;
 pub mod history;
 pub mod login;
 pub mod proposal;
+pub mod reload;
 pub mod reset;
 pub mod restarts;
 pub mod rollback;

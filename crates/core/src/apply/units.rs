@@ -24,6 +24,12 @@ pub struct UnitState {
     /// When its main process last started, in microseconds since 1970.
     #[serde(skip)]
     pub started: u64,
+    /// A job for it is running or waits for its turn, as its start does at boot.
+    #[serde(skip)]
+    pub has_job: bool,
+    /// Its files have changed since systemd read them.
+    #[serde(skip)]
+    pub is_outdated: bool,
 }
 
 impl UnitState {
@@ -38,6 +44,11 @@ impl UnitState {
 
     pub fn is_loaded(&self) -> bool {
         self.load == "loaded"
+    }
+
+    /// Nothing starts it until someone asks for that.
+    pub fn is_at_rest(&self) -> bool {
+        self.is_inactive() && !self.has_job
     }
 
     /// Its process has been up for long enough to be past a failing start.

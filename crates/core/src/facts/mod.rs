@@ -54,6 +54,10 @@ pub struct Facts {
     /// Why "kubelet" or "containerd", though installed, did not tell its version.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub version_failures: BTreeMap<String, String>,
+    /// The versions in `host` that hold for as long as their programs' files stay the same. They go into the state, and
+    /// mean nothing on another machine.
+    #[serde(skip)]
+    pub known_versions: crate::state::known_versions::KnownVersions,
     /// None on a machine that has no generation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied: Option<Applied>,

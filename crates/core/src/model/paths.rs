@@ -9,6 +9,8 @@ pub const MODULES: &str = "systemd-modules-load.service";
 pub const SYSCTL: &str = "systemd-sysctl.service";
 pub const LOGIND: &str = "systemd-logind.service";
 pub const RESOLVED: &str = "systemd-resolved.service";
+/// The target that starts kubelet at every boot.
+pub const BOOT_TARGET: &str = "multi-user.target";
 pub const SOCI: &str = "soci-snapshotter.service";
 
 // kubelet's files.

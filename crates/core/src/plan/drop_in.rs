@@ -78,7 +78,7 @@ fn plan_unit(inputs: &Inputs) -> Fragment {
     if !inputs.unit.exists || inputs.config.cluster.is_some() {
         // This file starts kubelet at boot even when nodestrap cannot run.
         let text = format!("[Unit]\nWants={}\n", paths::KUBELET);
-        fragment.add_file(&paths::drop_in("multi-user.target"), with_header(&text), PUBLIC, &[]);
+        fragment.add_file(&paths::drop_in(paths::BOOT_TARGET), with_header(&text), PUBLIC, &[]);
     }
     fragment
 }

@@ -4,6 +4,7 @@ mod contents;
 mod entry;
 mod generation;
 pub mod hold;
+pub mod known_versions;
 mod stored;
 
 pub use contents::Contents;
@@ -15,6 +16,7 @@ use crate::facts::Originals;
 use crate::model::error::bad;
 use anyhow::Result;
 use hold::{Hold, Holds};
+use known_versions::KnownVersions;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -44,6 +46,9 @@ pub struct State {
     /// The credentials that generations which are no longer kept had set aside. Oldest first.
     #[serde(default)]
     pub older_credentials: Vec<OlderCredentials>,
+    /// What the machine's own kubelet and containerd told when `apply` last asked for their versions.
+    #[serde(default, skip_serializing_if = "KnownVersions::is_empty")]
+    pub known_versions: KnownVersions,
 }
 
 /// kubelet's credentials for a cluster that the config may yet return to, however many generations later.

@@ -10,6 +10,7 @@ mod handover;
 mod history;
 mod hold;
 mod proposal;
+mod reload;
 mod reset;
 mod restarts;
 mod rollback;

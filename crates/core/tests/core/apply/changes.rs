@@ -178,22 +178,6 @@ fn a_link_where_a_file_is_wanted_is_refused_and_a_masked_kubelet_is_named() {
 }
 
 #[test]
-fn systemd_reloads_only_for_its_own_units_and_settings() {
-    let cases = [
-        (DROP_IN, true),
-        ("/etc/systemd/system.conf.d/proxy.conf", true),
-        ("/etc/systemd/logind.conf.d/zz-nodestrap.conf", false),
-        (CONTAINERD_CONFIG, false),
-    ];
-    for (path, needs_reload) in cases {
-        let mut wanted = one_file(path);
-        wanted.extend(one_file("/etc/unrelated"));
-        let changes = changes_on(&Entries::new(), &State::empty(), &wanted, &Entries::new());
-        assert_eq!(changes.needs_systemd_reload(), needs_reload, "{path}");
-    }
-}
-
-#[test]
 fn drift_tells_a_removed_file_from_an_edited_one() {
     let cases = [
         (Entry::Absent, "removed"),

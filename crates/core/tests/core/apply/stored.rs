@@ -5,6 +5,7 @@ use super::{
     seeded, state_of,
 };
 use nodestrap_core::model::finding::Code;
+use nodestrap_core::state::known_versions::ProgramFile;
 use nodestrap_core::state::{
     Contents, Entries, Entry, OlderCredentials, Outcome, Pending, State, names_only_other_machines,
 };
@@ -216,5 +217,19 @@ fn a_damaged_state_tells_a_clone_if_none_of_its_machines_is_this_one() {
 fn a_damaged_state_that_names_no_machine_tells_no_clone() {
     for text in ["", r#"{"machine":{"instance-id":"i-else"#] {
         assert!(!names_only_other_machines(text.as_bytes(), &here()), "{text}");
+    }
+}
+
+#[test]
+fn only_the_program_itself_with_a_real_time_is_known_by_its_file() {
+    let changed_nanos = 1_798_000_000_000_000_000;
+    let kubelet = ProgramFile { path: "/opt/bin/kubelet-1.34.3".into(), size: 60 << 20, inode: 7, changed_nanos };
+    assert!(kubelet.keeps_its_answer("kubelet"));
+
+    let script = ProgramFile { size: 300, ..kubelet.clone() };
+    let launcher = ProgramFile { path: "/usr/bin/snap".into(), ..kubelet.clone() };
+    let in_reproducible_image = ProgramFile { changed_nanos: 1_000_000_000, ..kubelet };
+    for file in [script, launcher, in_reproducible_image] {
+        assert!(!file.keeps_its_answer("kubelet"), "{file:?}");
     }
 }
