@@ -1,18 +1,16 @@
 """In the guest: what the checks around a change cost, beside release 0.1.0, which asks only whether kubelet is alive.
 
-NODESTRAP_PEER names that release's binary. Each of the two has the node to itself for one turn, from a `reset` on.
+Each of the two has the node to itself for one turn, from a `reset` on.
 """
 
-import os
 import statistics
-import sys
 import time
 from pathlib import Path
 
 from measure import hardware, met, table
 
-from testbed import ControlPlane, Guest, run, wait_for
-from testbed.paths import scratch
+from testbed import ControlPlane, Guest, wait_for
+from testbed.paths import TESTBED, require
 
 ROUNDS = 2
 REPEATS = 2
@@ -67,11 +65,7 @@ def take_turn(plane: ControlPlane, guest: Guest, program: str) -> dict[str, list
 
 
 def main() -> None:
-    if "NODESTRAP_PEER" not in os.environ:
-        sys.exit("set NODESTRAP_PEER to the binary of release 0.1.0, built with the same profile")
-    peer = scratch("peer") / "nodestrap"
-    run("strip", "-o", peer, Path(os.environ["NODESTRAP_PEER"]))
-
+    peer = require(TESTBED / "first-release/nodestrap", "tests/testbed/install guest")
     times: dict[str, dict[str, list[float]]] = {name: {who: [] for who in PROGRAMS} for name in TARGETS}
     with ControlPlane() as plane:
         files: dict[str, str | Path] = {

@@ -1,54 +1,142 @@
-"""In the guest: from the start of `apply` to a Ready Node, beside starting the same units on files already in place."""
+"""In the guest: the time to a Ready Node at a first join, at a reboot and from a bare machine, each beside its peers.
 
-import statistics
-import time
-
-from measure import hardware, met, table
-
-from testbed import ControlPlane, Guest, simulate
-
-ROUNDS = 3
-CONFIG = """
-[cluster]
-api-server = "{plane.guest_url}"
-ca-data = '''{ca}'''
-bootstrap-token = "{plane.token}"
+The contestants take turns in one guest. Name parts to run only those.
 """
-FIRST, AGAIN, FLOOR = "The first apply", "apply, with the files in place", "systemctl start containerd kubelet"
-# What a first apply has to wait for, and the floor does not. They are timed alone.
-STEPS = ("kubelet --version", "systemctl daemon-reload", "systemctl restart systemd-modules-load")
-# Each start is a first join: no credentials and no Node.
+
+import hashlib
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+from components import BYTES_PER_SECOND, DELAY_SECONDS
+from join_script import usual_script
+from measure import hardware
+from time_to_ready import CLUSTER, ROUNDS, Times, join, report, until_ready
+
+from testbed import BINARY, REPOSITORY, ControlPlane, Guest, Mirror, Registry, kubeadm, run, simulate
+from testbed.guest import bake, bare_disk
+from testbed.paths import scratch
+from testbed.publishers import REAL, Publishers, real
+
+CONFIG = "/etc/nodestrap/config.toml"
+APPLY = "nodestrap apply"
+KNOWN_VERSIONS = "--set kubelet.version=1.34.3 --set containerd.version=1.6.20"
+# Leaves the files in place, and no credentials.
 FORGET = "systemctl stop kubelet containerd; rm -rf /var/lib/kubelet/pki /var/lib/kubelet/kubeconfig"
+FORGET_KUBEADM = "systemctl stop kubelet containerd; rm -rf /etc/kubernetes /var/lib/kubelet"
+# A machine that has just booted has not loaded this module, so each contestant that needs it must do so.
+RESET = "nodestrap reset; rm -rf /var/lib/kubelet; modprobe -r br_netfilter"
+# What an image for kubeadm carries. It is set up before the clock starts.
+PREPARE_FOR_KUBEADM = """cp /etc/containerd/config.toml /root/config.toml
+printf '%s\\n' '[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]' \\
+    'runtime_type = "io.containerd.runc.v2"' 'options.SystemdCgroup = true' >>/etc/containerd/config.toml
+modprobe br_netfilter; sysctl -q net.ipv4.ip_forward=1"""
+OWN_UNITS = "nodestrap.service nodestrap-agent.service"
+CLOSED_NETWORK = """
+components.mirrors = ["{mirror.guest_url}"]
+components.upstream = false
+images.mirror = [{{ registry = "*", endpoints = ["{registry.guest_url}"] }}]
+"""
 
 
-def until_ready(plane: ControlPlane, guest: Guest, command: str) -> float:
-    plane.admin.request("DELETE", "/api/v1/nodes/node1")
-    started = time.perf_counter()
-    with guest.spawn(command) as process:
-        plane.wait_node_ready("node1")
-        seconds = time.perf_counter() - started
-        process.wait()
-    guest.run(FORGET)
-    return seconds
+def first_join(plane: ControlPlane, disk: Path) -> None:
+    """A machine that has kubelet and containerd."""
+    first, known, floor = (
+        "A first apply",
+        "A first apply, with the versions in the config",
+        "systemctl start (the floor)",
+    )
+    packaged, peer = "A first apply, beside kubeadm's unit files", "kubeadm join"
+    files: dict[str, str | Path] = {"/usr/bin/kubeadm": kubeadm.program()}
+    times: Times = defaultdict(list)
+    with Guest(baked=disk, install=False, files=files) as guest:
+        guest.put(CONFIG, CLUSTER.format(plane=plane))
+        join(plane, guest, APPLY)
+        for _ in range(ROUNDS):
+            guest.run(f"{FORGET}; {RESET}")
+            times[first].append(join(plane, guest, APPLY))
+            guest.run(f"{FORGET}; {RESET}")
+            times[known].append(join(plane, guest, f"{APPLY} {KNOWN_VERSIONS}"))
+            guest.run(f"{FORGET}; systemctl stop nodestrap-agent")
+            times[floor].append(join(plane, guest, "systemctl start containerd kubelet"))
+
+        guest.run(f"{FORGET}; {RESET}")
+        for path, text in kubeadm.packaged_files().items():
+            guest.put(path, text)
+        guest.run("systemctl enable kubelet; kubeadm version")
+        for _ in range(ROUNDS):
+            guest.run(PREPARE_FOR_KUBEADM)
+            times[peer].append(join(plane, guest, f"systemctl start containerd; {kubeadm.join_command(plane)}"))
+            guest.run(f"{FORGET_KUBEADM}; mv /root/config.toml /etc/containerd/; modprobe -r br_netfilter")
+            times[packaged].append(join(plane, guest, APPLY))
+            guest.run(f"{FORGET}; {RESET}")
+    report("A first join", times, [(first, floor, 1.25), (known, floor, 1.25), (packaged, peer, 1)])
+
+
+def reboot(plane: ControlPlane, disk: Path) -> None:
+    """From powering a joined node on, until its Node is Ready in that boot."""
+    ours, floor = "With nodestrap's units", "Without them (the floor)"
+    times: Times = defaultdict(list)
+    with Guest(baked=disk, install=False) as guest:
+        guest.put(CONFIG, CLUSTER.format(plane=plane))
+        join(plane, guest, APPLY)
+        for _ in range(ROUNDS):
+            for name, verb in {ours: "enable", floor: "disable"}.items():
+                guest.run(f"systemctl --no-reload {verb} {OWN_UNITS}")
+                old_boot_id = guest.boot_id()
+                guest.power_off()
+                times[name].append(until_ready(plane, guest.boot, old_boot_id))
+    report("A reboot", times, [(ours, floor, 1.05)])
+
+
+def bare_machine(plane: ControlPlane, deb: Path) -> None:
+    """Each contestant downloads all that it needs, itself included, from one mirror."""
+    ours, install, peer = (
+        "nodestrap: download, dpkg and apply",
+        "  of that, download and dpkg",
+        "A script, and kubeadm join",
+    )
+    times: Times = defaultdict(list)
+    disk = bare_disk()
+    with Mirror(delay=DELAY_SECONDS, rate=BYTES_PER_SECOND) as mirror, Registry() as registry:
+        registry.push("pause:3.10.1")
+        publishers = Publishers(mirror.dir, level=6)
+        tables = "".join(publishers.table(*each, real(*each)) for each in REAL.items())
+        config = CLOSED_NETWORK.format(mirror=mirror, registry=registry) + CLUSTER.format(plane=plane) + tables
+        (mirror.dir / deb.name).write_bytes(deb.read_bytes())
+        install_package = f"""curl -fsSL -o /root/nodestrap.deb {mirror.guest_url}/{deb.name}
+            echo '{hashlib.sha256(deb.read_bytes()).hexdigest()}  /root/nodestrap.deb' | sha256sum --check --quiet
+            dpkg --install /root/nodestrap.deb"""
+        timed_install = f"TIMEFORMAT=%R; {{ time {{ {install_package}; }} >/dev/null 2>&1; }} 2>/root/seconds"
+        script, undo_script = usual_script(publishers, mirror, plane)
+
+        with Guest(baked=disk, install=False, files={CONFIG: config}) as guest:
+            for _ in range(ROUNDS):
+                times[ours].append(join(plane, guest, f"{timed_install}; {APPLY}"))
+                times[install].append(float(guest.read("/root/seconds")))
+                guest.run(f"{FORGET}; {RESET}; dpkg --purge nodestrap; rm -rf /var/lib/containerd; sync")
+                times[peer].append(join(plane, guest, script))
+                guest.run(f"{FORGET_KUBEADM}; {undo_script}; rm -rf /var/lib/containerd; sync")
+    disk.unlink()
+    report("From a bare machine", times, [(ours, peer, 0.7)])
 
 
 def main() -> None:
+    parts = sys.argv[1:] or ["first", "reboot", "bare"]
+    print(f"Joining, in an emulated guest, {ROUNDS} rounds: {hardware()}\n", flush=True)
+    packages = scratch("package")
+    run(REPOSITORY / "packaging/assemble", BINARY, "amd64", packages, "deb", timeout=600)
+    (deb,) = packages.iterdir()
+    disk = bake(deb)
     with ControlPlane() as plane, simulate("spot"):
-        config = CONFIG.format(plane=plane, ca=plane.ca.path.read_text())
-        with Guest(files={"/etc/nodestrap/config.toml": config}) as guest:
-            # Once untimed, to fill the caches.
-            until_ready(plane, guest, "nodestrap apply")
-            times: dict[str, list[float]] = {name: [] for name in (FIRST, AGAIN, FLOOR, *STEPS)}
-            for _ in range(ROUNDS):
-                guest.run("nodestrap reset")
-                for name, command in {FIRST: "nodestrap apply", AGAIN: "nodestrap apply", FLOOR: FLOOR}.items():
-                    times[name].append(until_ready(plane, guest, command))
-                for step in STEPS:
-                    times[step].append(float(guest.out(f"TIMEFORMAT=%R; {{ time {step} >/dev/null; }} 2>&1")))
-    ratio = statistics.median(times[FIRST]) / statistics.median(times[FLOOR])
-    print(f"Joining, in an emulated guest: {hardware()}\n")
-    print(table(["", "Seconds"], ([name, ", ".join(f"{t:.1f}" for t in each)] for name, each in times.items())))
-    print(table(["Target", "Figure", ""], [["Within 1.1 times, by medians", f"{ratio:.2f} times", met(ratio <= 1.1)]]))
+        kubeadm.publish_config(plane)
+        if "first" in parts:
+            first_join(plane, disk)
+        if "reboot" in parts:
+            reboot(plane, disk)
+        if "bare" in parts:
+            bare_machine(plane, deb)
+    disk.unlink()
 
 
 if __name__ == "__main__":

@@ -1,14 +1,17 @@
 """The health proxy beside nginx and haproxy, all to one mTLS upstream. Run it with `benches/run proxy`.
 
 Each proxy is one thread on one core; wrk and the upstream share another. Single rounds scatter, so the
-contestants take turns and each one's best round counts.
+contestants take turns and each one's best round counts. Whole runs scatter too, so the figures are medians of several,
+each with new processes.
 """
 
 import os
 import urllib.request
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 from measure import Memory, cpu_seconds, hardware, met, table
 
@@ -16,11 +19,13 @@ from testbed import BINARY, Cert, Process, run
 from testbed.paths import scratch
 from testbed.process import Argument
 
-ROUNDS = int(os.environ.get("ROUNDS", 7))
+RUNS = 5
+ROUNDS = int(os.environ.get("ROUNDS", 3))
 CORES = sorted(os.sched_getaffinity(0))
 PROXY_CORE, LOAD_CORE = CORES[0], CORES[-1]
 UPSTREAM_PORT, STATUS_PORT = 6443, 6444
 PORTS = {"nodestrap": 3990, "nginx": 3991, "haproxy": 3992}
+PEERS = ("nginx", "haproxy")
 ONE, MANY = "1 connection", "64 connections"
 LOADS = {ONE: ["-c1"], MANY: ["-c64"], "A connection per probe, 16 at a time": ["-c16", "-HConnection: close"]}
 
@@ -39,6 +44,18 @@ class Round:
     p99_ms: float
     cpu_us: float
     upstream_per_1000: float
+
+
+@dataclass
+class Run:
+    """The best round by load and proxy, and what each proxy holds afterwards."""
+
+    best: dict[str, dict[str, Round]]
+    memory: dict[str, Memory]
+
+    def lead(self, load: str) -> float:
+        """nodestrap's rate against that of the faster peer."""
+        return self.best[load]["nodestrap"].rate / max(self.best[load][peer].rate for peer in PEERS)
 
 
 def start_nginx(core: int, servers: str) -> Process:
@@ -115,32 +132,38 @@ def one_round(name: str, proxy: Process, flags: list[str], script: Path) -> Roun
     return Round(requests / duration_us * 1e6, p99_us / 1000, cpu / requests * 1e6, asked / requests * 1000)
 
 
-def report(best: dict[str, dict[str, Round]], pids: dict[str, int]) -> None:
+def median_round(rounds: Iterable[Round]) -> Round:
+    """The round with the median rate. The number of runs is odd."""
+    by_rate = sorted(rounds, key=lambda each: each.rate)
+    return by_rate[len(by_rate) // 2]
+
+
+def report(runs: list[Run]) -> None:
     header = ["Load", "Proxy", "Probes/s", "p99", "CPU per probe", "Upstream requests per 1,000 probes"]
-    rows = [
-        [load, name, f"{r.rate:,.0f}", f"{r.p99_ms:.2f} ms", f"{r.cpu_us:.1f} µs", f"{r.upstream_per_1000:,.0f}"]
-        for load, rounds in best.items()
-        for name, r in rounds.items()
-    ]
+    rows = []
+    for load in LOADS:
+        for name in PORTS:
+            typical = median_round(each.best[load][name] for each in runs)
+            costs = [f"{typical.p99_ms:.2f} ms", f"{typical.cpu_us:.1f} µs", f"{typical.upstream_per_1000:,.0f}"]
+            rows.append([load, name, f"{typical.rate:,.0f}", *costs])
     print(table(header, rows))
-    memory = {name: Memory.of(pid) for name, pid in pids.items()}
-    rows = [[name, f"{held.anonymous:.1f} MiB", f"{held.resident:.1f} MiB"] for name, held in memory.items()]
+
+    anonymous = {name: median(each.memory[name].anonymous for each in runs) for name in PORTS}
+    resident = {name: median(each.memory[name].resident for each in runs) for name in PORTS}
+    rows = [[name, f"{anonymous[name]:.1f} MiB", f"{resident[name]:.1f} MiB"] for name in PORTS]
     print(table(["Proxy", "Anonymous memory after the load", "Resident size"], rows))
+
     targets = []
-    for load, factor in ((ONE, 1), (MANY, 2)):
-        ratio = best[load]["nodestrap"].rate / max(best[load][peer].rate for peer in ("nginx", "haproxy"))
-        targets.append([f"At least {factor}× the faster peer on {load}", f"{ratio:.2f}×", met(ratio >= factor)])
-    ratio = memory["nodestrap"].anonymous / min(memory["nginx"].anonymous, memory["haproxy"].anonymous)
+    for load, factor in ((ONE, 1), (MANY, 2.5)):
+        leads = [each.lead(load) for each in runs]
+        figure = f"{median(leads):.2f}× ({min(leads):.2f} to {max(leads):.2f})"
+        targets.append([f"At least {factor}× the faster peer on {load}", figure, met(median(leads) >= factor)])
+    ratio = anonymous["nodestrap"] / min(anonymous[peer] for peer in PEERS)
     targets.append(["Less anonymous memory than the smaller peer", f"{ratio:.2f}×", met(ratio < 1)])
-    print(table(["Target", "Measured", "Result"], targets))
+    print(table(["Target", "Median (range)", "Result"], targets))
 
 
-def main() -> None:
-    print(f"## Health proxy\n\n{hardware()}. Best of {ROUNDS} rounds of 1 s.\n", flush=True)
-    ca = Cert.authority()
-    client = ca.issue("proxy")
-    script = scratch("wrk") / "report.lua"
-    script.write_text(REPORT)
+def one_run(ca: Cert, client: Cert, script: Path) -> Run:
     with ExitStack() as stack:
         stack.enter_context(start_upstream(ca)).wait_for_port(STATUS_PORT)
         starts = {"nodestrap": start_nodestrap, "nginx": start_nginx_proxy, "haproxy": start_haproxy}
@@ -151,7 +174,16 @@ def main() -> None:
         for load, flags in LOADS.items():
             turns = [{n: one_round(n, proxy, flags, script) for n, proxy in proxies.items()} for _ in range(ROUNDS)]
             best[load] = {name: max((turn[name] for turn in turns), key=lambda r: r.rate) for name in proxies}
-        report(best, {name: proxy.pid for name, proxy in proxies.items()})
+        return Run(best, {name: Memory.of(proxy.pid) for name, proxy in proxies.items()})
+
+
+def main() -> None:
+    print(f"## Health proxy\n\n{hardware()}. {RUNS} runs, each the best of {ROUNDS} rounds of 1 s.\n", flush=True)
+    ca = Cert.authority()
+    client = ca.issue("proxy")
+    script = scratch("wrk") / "report.lua"
+    script.write_text(REPORT)
+    report([one_run(ca, client, script) for _ in range(RUNS)])
 
 
 if __name__ == "__main__":

@@ -2,13 +2,10 @@
 the guest and run in order."""
 
 import json
-import shutil
-from pathlib import Path
 
 import pytest
-from bootstrap import CASES
 
-from testbed import Guest, run, wait_for
+from testbed import Guest, kubeadm, wait_for
 
 pytestmark = pytest.mark.guest
 
@@ -23,41 +20,13 @@ labels = { "example.test/pool" = "blue" }
 """
 TAINT = 'taints = ["pool=blue:PreferNoSchedule"]\n'
 MANAGE_CONTAINERD = "[containerd]\nmanage = true\n"
-PACKAGED = CASES / "kubeadm-1.34-spot/root"
-PACKAGED_FILES = (
-    "usr/lib/systemd/system/kubelet.service",
-    "usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf",
-    "etc/default/kubelet",
-)
-RBAC = "/apis/rbac.authorization.k8s.io/v1"
-
-
-def publish_kubeadm_config(plane):
-    """Put into the cluster what `kubeadm init` leaves there for nodes that join, with kubeadm's own defaults."""
-    defaults = run("kubeadm", "config", "print", "init-defaults", "--component-configs", "KubeletConfiguration").stdout
-    documents = defaults.split("---\n")
-    for name, key, kind in [
-        ("kubeadm-config", "ClusterConfiguration", "ClusterConfiguration"),
-        ("kubelet-config", "kubelet", "KubeletConfiguration"),
-    ]:
-        (document,) = [text for text in documents if f"kind: {kind}\n" in text]
-        config_map = {"metadata": {"name": name}, "data": {key: document}}
-        plane.admin.post("/api/v1/namespaces/kube-system/configmaps", config_map)
-    rule = {"apiGroups": [""], "resources": ["configmaps", "nodes"], "verbs": ["get"]}
-    plane.admin.post(f"{RBAC}/clusterroles", {"metadata": {"name": "kubeadm-join"}, "rules": [rule]})
-    binding = {
-        "metadata": {"name": "kubeadm-join"},
-        "roleRef": {"kind": "ClusterRole", "name": "kubeadm-join"},
-        "subjects": [{"kind": "Group", "name": group} for group in ("system:bootstrappers", "system:nodes")],
-    }
-    plane.admin.post(f"{RBAC}/clusterrolebindings", binding)
 
 
 @pytest.fixture(scope="module")
 def node(plane):
-    publish_kubeadm_config(plane)
+    kubeadm.publish_config(plane)
     files = {
-        "/usr/bin/kubeadm": Path(shutil.which("kubeadm")),
+        "/usr/bin/kubeadm": kubeadm.program(),
         "/opt/join/kubeconfig": plane.node_kubeconfig("bare", guest=True),
         "/opt/join/ca.pem": plane.ca.pem,
     }
@@ -98,8 +67,8 @@ def test_a_kubelet_with_only_static_pods_runs_and_serves_nobody(node):
 
 
 def test_apply_prepares_a_stock_machine_and_names_the_key_that_containerd_needs(node):
-    for path in PACKAGED_FILES:
-        node.put(f"/{path}", (PACKAGED / path).read_text())
+    for path, text in kubeadm.packaged_files().items():
+        node.put(path, text)
     node.run("systemctl daemon-reload; systemctl start containerd; echo 0 >/proc/sys/net/ipv4/ip_forward")
 
     warnings = apply(node, CONFIG + TAINT).stderr
@@ -109,9 +78,7 @@ def test_apply_prepares_a_stock_machine_and_names_the_key_that_containerd_needs(
 
 
 def test_kubeadm_then_joins_it_and_it_runs_a_pod(node, plane):
-    address = plane.guest_url.removeprefix("https://")
-    trust = f"--token {plane.token} --discovery-token-ca-cert-hash {plane.ca.kubeadm_hash}"
-    node.run(f"kubeadm join {address} {trust}", timeout=600)
+    node.run(kubeadm.join_command(plane), timeout=600)
 
     registered = plane.wait_node_ready()
     assert registered["metadata"]["labels"]["example.test/pool"] == "blue"
