@@ -35,7 +35,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: labeler
-          image: localhost/nodestrap:0.1.0 # replace with where you pushed it
+          image: localhost/nodestrap:0.2.0 # replace with where you pushed it
           args: [labeler]
           resources:
             requests:

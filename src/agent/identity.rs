@@ -36,14 +36,14 @@ pub async fn find(gatherer: &FactGatherer, config: &Config, state: &State) -> Re
     let outcome = tokio::select! {
         outcome = whole(gatherer, config, state) => outcome,
         Ok(identity) = late_fallback => {
-            tracing::warn!("going on without some facts about the instance, which the cloud is slow to give");
+            tracing::warn!("going on without some of the instance's metadata, which the cloud is slow to give");
             return Ok(identity);
         }
     };
     match outcome {
         Err(error) if !is_bad_input(&error) => {
             let Ok(identity) = partial(gatherer, config, state).await else { return Err(error) };
-            tracing::warn!("going on without some facts about the instance: {}", describe(&error));
+            tracing::warn!("going on without some of the instance's metadata: {}", describe(&error));
             Ok(identity)
         }
         outcome => outcome,

@@ -13,13 +13,13 @@ pub const NO_CONFIG: &str =
 
 #[derive(clap::Args)]
 pub struct Apply {
-    /// How far to follow the node [default: healthy, and none with --root]
+    /// Wait until kubelet is healthy, or the Node is registered or Ready [default: healthy, and none with --root]
     #[arg(long, value_enum, ignore_case = true)]
     wait: Option<WaitChoice>,
-    /// Apply a config that was rolled back before, or one whose address, login or kubelet the API server does not take
+    /// Apply a config even if it was rolled back before, or if the API server does not accept its address, login or kubelet version
     #[arg(long)]
     force: bool,
-    /// As nodestrap.service runs it: keep trying, and meanwhile start kubelet from the files in place
+    /// Keep trying after a failure, and meanwhile start kubelet with the files that it has. nodestrap.service uses this
     #[arg(long)]
     boot: bool,
 }

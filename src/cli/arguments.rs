@@ -14,7 +14,9 @@ const REPEATING_OPTIONS: [&str; 2] = ["config", "set"];
 #[derive(Parser)]
 #[command(name = "nodestrap", version, max_term_width = 110)]
 #[command(
-    after_help = "Try it anywhere:\n  nodestrap plan --simulate spot --root /tmp/node --set kubelet.version=1.34.3"
+    after_help = "On a node, write /etc/nodestrap/config.toml, and run `nodestrap plan` and then `nodestrap apply`.\n\
+        `man nodestrap` has an example, and `man nodestrap.toml` lists the keys.\n\n\
+        To see a plan on any machine:\n  nodestrap plan --simulate spot --root /tmp/node --set kubelet.version=1.34.3"
 )]
 struct Cli {
     #[command(subcommand)]
@@ -26,22 +28,22 @@ struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Globals {
-    /// A file, a directory, -, file://PATH or imds://user-data; repeats, later wins, and replaces the default search
+    /// Read the config from here, and not from /etc/nodestrap or user data: a file, a directory, - for standard input, file://PATH or imds://user-data. If you give several, later ones win
     #[arg(long, global = true, value_name = "SOURCE")]
     pub config: Vec<String>,
-    /// Set one key, over all sources; repeats
+    /// Set one config key, whatever the config says. You can give several
     #[arg(long, global = true, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
-    /// Read and write the host's files below DIR, and leave systemd, the kernel and containerd alone
+    /// Treat DIR as the machine's root directory, and leave systemd, the kernel and containerd alone
     #[arg(long, global = true, value_name = "DIR")]
     pub root: Option<PathBuf>,
-    /// Use facts recorded by `facts --output json` instead of asking
+    /// Plan for the node on which `nodestrap facts --output json` wrote FILE, and not for this machine
     #[arg(long, global = true, value_name = "FILE")]
     pub facts: Option<String>,
-    /// Use the built-in metadata service, with a scenario such as spot, on-demand or spot-arm64
+    /// Pretend to be on a cloud, with a scenario such as spot, on-demand, azure-spot or gce-spot
     #[arg(long, global = true, value_name = "SCENARIO")]
     pub simulate: Option<String>,
-    /// For config check, plan, apply and image rewrite: exit 1 and change nothing on a warning, or without a config
+    /// Exit 1 and change nothing if there is a warning, or no config. It applies to config check, plan, apply and image rewrite
     #[arg(long, global = true)]
     pub strict: bool,
     /// The format of results and failures on standard output
@@ -53,66 +55,66 @@ pub struct Globals {
 pub enum Command {
     /// Show what apply would change, and change nothing
     Plan(plan::Plan),
-    /// Make the node match the plan, or leave it on the last good config
+    /// Put the config in force, and roll the change back if it breaks the node
     Apply(apply::Apply),
-    /// Return to an earlier generation
+    /// Undo the last change, or return to the files and programs of an earlier apply
     Rollback(history::Rollback),
-    /// List the generations that are kept, or show what one of them changed
+    /// List the changes that apply and rollback have made, each as a numbered generation
     History(history::History),
     /// Stop what nodestrap started, and put back every file that it replaced
     Reset(reset::Reset),
-    /// Print what nodestrap knows of this machine
+    /// Print what nodestrap finds out about this machine: its cloud instance, versions and unit files
     Facts,
-    /// Check, show or package the config
+    /// Check the config, show it merged, or wrap it as user data
     #[command(subcommand)]
     Config(config::Command),
-    /// Pin, fetch and list the programs that nodestrap installs
+    /// Pin, download and list the programs that nodestrap installs, such as kubelet and containerd
     #[command(subcommand)]
     Components(components::Command),
-    /// Resolve, rewrite, check and pull images
+    /// Apply the config's image rules to names and manifests, and check or pull the images
     #[command(subcommand)]
     Image(image::Command),
     /// Serve kube-apiserver's health endpoints to callers without credentials
     Proxy(proxy::Proxy),
-    /// Keep the Node's labels and diagnosis true, and drain it before the instance goes
+    /// Drain the node before a spot interruption or maintenance, and report its problems on the Node. nodestrap-agent.service runs this
     Agent {
         /// Make one round of checks for the running agent, print the diagnosis and exit
         #[arg(long = crate::agent::diagnosis::ONE_ROUND_OPTION, hide = true)]
         diagnose_once: bool,
     },
-    /// Have the running agent act on a made-up notice: it really drains the node, then lifts the cordon
+    /// Try out a spot interruption: this really drains the node and runs your hooks, and then uncordons it
     Rehearse(super::rehearse::Rehearse),
-    /// On the control plane: set the role labels that a node may not give itself
+    /// Give spot Nodes their node-role.kubernetes.io label. Run it on the control plane
     Labeler(labeler::Labeler),
     /// Wait for a URL to answer with success several times in a row
     Wait(wait::Wait),
-    /// Show the node's state on one screen
+    /// Show this node's services, its edited files, and how the last apply ended
     Status,
-    /// From anywhere: show a cluster's nodes on one screen, problems first
+    /// List a cluster's nodes, those with a problem first. Run it wherever kubectl works
     Nodes(super::nodes::Nodes),
-    /// Find out what is wrong with the node, root cause first; exits 1 on an error
+    /// Find out why this node does not work, and what to do about it. It exits 1 if it finds an error
     Doctor {
-        /// Judge only this log, as journalctl, syslog, `systemctl status` or kubelet itself wrote it; - is standard input
+        /// Look only at this log, which may come from journalctl, syslog, `systemctl status` or kubelet itself. Give - for standard input
         #[arg(long, value_name = "FILE")]
         journal: Option<String>,
         /// How long each check may take; by default 8s, and up to 64s on a busy machine
         #[arg(long, value_name = "DURATION", conflicts_with = "journal")]
         timeout: Option<Span>,
     },
-    /// Say what a finding's code means; without one, list them all
+    /// Say what an error code such as swap-on means. Without a code, list them all
     Explain {
         /// A code such as swap-on, or its MESSAGE_ID
         code: Option<String>,
     },
-    /// Write config, facts, plan, units, logs and findings, without secrets, for a support ticket
+    /// Write an archive for a support ticket, with the node's config, units, logs and problems, and without its secrets
     Bundle {
         /// The tar.gz to write
         #[arg(long, value_name = "FILE")]
         file: PathBuf,
     },
-    /// Print an ExecCredential for an EKS cluster
+    /// Print a login token for an EKS cluster, as `aws eks get-token` does
     Token(crate::cloud::Token),
-    /// Serve a scripted metadata service on loopback
+    /// Serve a simulated cloud metadata service on loopback, for testing other programs
     Simulate(simulate::Simulate),
 }
 

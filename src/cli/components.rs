@@ -20,7 +20,7 @@ const KEY_ORDER: [&str; 6] = ["version", "static", "url", "sha256", "image", "pa
 pub enum Command {
     /// Print the [components.*] tables with their hashes, from the publishers' checksum files
     Pin(Architecture),
-    /// Download the components into the store and switch nothing, as when baking an image
+    /// Download the components to /opt/nodestrap without putting them to use, as when baking an image
     Fetch {
         /// Fill DIR as a mirror instead, for every architecture that has a hash
         #[arg(long, value_name = "DIR")]
@@ -28,7 +28,7 @@ pub enum Command {
         #[command(flatten)]
         architecture: Architecture,
     },
-    /// Show what is wanted, stored and running, and why each stored version is kept
+    /// List the versions that the config names or that are downloaded, and why each is kept
     List(Architecture),
 }
 

@@ -13,7 +13,7 @@ use serde_json::json;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Validate the config, as far as that needs no facts, and report every error with its file and line
+    /// Report every error in the config, with its file and line. It needs no node; `plan` also checks what depends on one
     Check(Sources),
     /// Print the merged config as TOML, with each value's source and without secrets
     Show(Sources),
@@ -21,12 +21,12 @@ pub enum Command {
     Schema,
     /// Check a config, and print it as user data for a cloud
     UserData {
-        /// The config; by default the files given with --config
+        /// The config's file. By default, the files given with --config
         file: Option<String>,
-        /// A cloud-config or script to send along; repeats
+        /// A cloud-config or script to put into the same user data. You can give several
         #[arg(long, value_name = "FILE")]
         include: Vec<String>,
-        /// Compress it
+        /// Compress the user data
         #[arg(long)]
         gzip: bool,
     },
@@ -34,7 +34,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Sources {
-    /// As for --config, and read after those
+    /// The files or directories to read. By default, the config that apply would read
     #[arg(value_name = "SOURCE")]
     sources: Vec<String>,
 }

@@ -108,7 +108,7 @@ pub(super) fn state_for_dry_run(context: &Context) -> Result<State> {
 
 #[derive(clap::Args)]
 pub struct Rollback {
-    /// Its number in `history`; by default the last one that worked before this
+    /// The generation to return to, as `nodestrap history` numbers them. By default it is the last one that worked
     #[arg(value_name = "N")]
     number: Option<u64>,
     /// Show what would change, and change nothing

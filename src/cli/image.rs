@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Print each reference as the rules resolve it
+    /// Print each image name as the config's pins, architecture rules and rewrites change it
     Resolve {
         #[arg(required = true, value_name = "REF")]
         /// Image references
@@ -40,9 +40,9 @@ pub enum Command {
     },
     /// List the images that this node, and these manifests, need
     List(Manifests),
-    /// Ask the registries, through the mirrors, whether those images exist for this platform
+    /// Ask the mirrors and registries whether the images that `image list` shows exist for this architecture
     Check(Manifests),
-    /// Have containerd fetch those images
+    /// Have containerd pull the images that `image list` shows
     Pull(Manifests),
 }
 

@@ -81,7 +81,9 @@ fn report_failure(error: &anyhow::Error, format: Format) -> Exit {
 
 async fn run(Arguments { command, globals }: Arguments) -> Result<Exit> {
     if matches!(command, Command::Apply(_)) && globals.simulate.is_some() && globals.root.is_none() {
-        return Err(bad!("apply takes --simulate only with --root, so that a real node never gets made-up facts"));
+        return Err(bad!(
+            "apply takes --simulate only with --root, so that a real node is never set up for a made-up instance"
+        ));
     }
     if globals.strict && !strict::is_for(&command) {
         return Err(bad!("--strict is for config check, plan, apply and image rewrite"));

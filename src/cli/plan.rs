@@ -21,7 +21,7 @@ pub struct Plan {
     /// Exit 3 if apply would change anything, and 1 if something could not be compared
     #[arg(long)]
     check: bool,
-    /// Compare with this config, not with the node's files; takes what --config takes, and repeats
+    /// Compare the config with this older one, and not with the node's files. It takes what --config takes
     #[arg(long, value_name = "OLD")]
     from: Vec<String>,
 }

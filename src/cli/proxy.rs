@@ -54,7 +54,7 @@ enum Command {
     Sidecar {
         /// The manifest, or - [default: /etc/kubernetes/manifests/kube-apiserver.yaml]
         manifest: Option<String>,
-        /// The proxy's image, before the image rules
+        /// The proxy's image. The config's image rules apply to it
         #[arg(long, value_name = "REF", default_value = concat!("localhost/nodestrap:", env!("CARGO_PKG_VERSION")))]
         image: String,
     },

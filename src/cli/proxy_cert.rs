@@ -24,16 +24,16 @@ pub struct Mint {
     /// The cluster's CA [default: /etc/kubernetes/pki/ca.crt]
     #[arg(long, value_name = "FILE")]
     ca_cert: Option<String>,
-    /// Its key [default: /etc/kubernetes/pki/ca.key]
+    /// The CA's key [default: /etc/kubernetes/pki/ca.key]
     #[arg(long, value_name = "FILE")]
     ca_key: Option<String>,
     /// Where to write ca.crt, client.crt and client.key [default: /etc/nodestrap/proxy]
     #[arg(long, value_name = "DIR")]
     dir: Option<String>,
-    /// A group for single checks: system:monitoring, or one bound to a narrower role
+    /// A group that may ask for single checks such as /readyz/etcd: system:monitoring, or one bound to a narrower role
     #[arg(long)]
     group: Option<String>,
-    /// How long it is valid
+    /// How long the certificate is valid
     #[arg(long, value_name = "DURATION", default_value = "365d")]
     lifetime: Span,
     /// Let the sidecar's user read the key, in place of nodestrap-proxy.service's

@@ -22,7 +22,7 @@ const LONG_POLL_WAIT: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Rehearse {
-    /// A scenario of `simulate` that gives a notice, or a file of steps
+    /// The interruption to try, such as spot-interruption, maintenance, azure-preempt or gce-preempt, or a file of steps
     #[arg(default_value = "spot-interruption")]
     scenario: String,
     /// How long the hooks and the drain may take

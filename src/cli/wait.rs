@@ -33,7 +33,7 @@ pub struct Wait {
     /// A client certificate
     #[arg(long, value_name = "FILE", requires_all = ["client_key", "ca_cert"])]
     client_cert: Option<String>,
-    /// Its key
+    /// The client certificate's key
     #[arg(long, value_name = "FILE", requires = "client_cert")]
     client_key: Option<String>,
 }

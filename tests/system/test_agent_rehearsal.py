@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from json_schemas import checked
 from spot_node import LIFECYCLE_STATE, SPOT, SpotNode, light_control_plane, spot
 
 from testbed import nodestrap, spawn_nodestrap, wait_for
@@ -31,7 +32,7 @@ def arguments(node, *more):
 
 
 def failures(report):
-    return {step["name"]: step["detail"] for step in json.loads(report)["steps"] if not step["passed"]}
+    return {step["name"]: step["detail"] for step in checked("rehearse", report)["steps"] if not step["passed"]}
 
 
 def test_a_hook_that_the_unit_confines_fails_the_rehearsal_and_the_agent_runs_on(node, container, imds):

@@ -8,7 +8,6 @@ import tomllib
 
 import pytest
 from bare_node import CONTAINERD_DROP_IN, PLUGINS, PROGRAMS, STORE, TASKS, VERSIONS, BareNode
-from bootstrap import CA
 from scratch_node import CONTAINERD_CONFIG, DROP_IN, STATE
 
 from testbed import BINARY, REPOSITORY, Mirror, run
@@ -275,22 +274,6 @@ def test_pin_reads_each_publishers_checksums_and_its_output_is_a_config(node):
     assert {name: table["sha256"] for name, table in tomllib.loads(pinned.stdout)["components"].items()} == expected
     node.tables = {"all": pinned.stdout}
     node.call("apply")
-
-
-def test_the_readmes_set_up_works_as_it_is_written(tmp_path, mirror):
-    node = BareNode(tmp_path, mirror, [])
-    commands = re.search(r"^mkdir -p /etc/nodestrap.*?(?=^```)", (REPOSITORY / "README.md").read_text(), re.M | re.S)[0]
-    for component, version in re.findall(r"components\.([a-z-]+)\.version=(\S+)", commands):
-        node.publishers.publish(component, version)
-    # Below a --root there is no cluster to ask for its CA, and no Node to wait for.
-    node.put("/etc/ca.pem", CA)
-    commands = re.sub(r"ca-hash = .*", 'ca-file = "/etc/ca.pem"', commands).replace(" --wait ready", "")
-    commands = commands.replace("/etc/nodestrap", f"{node.root}/etc/nodestrap")
-    closed = (
-        f"""--set 'components.mirrors=["{mirror.url}"]' --set components.upstream=false --set cloud.provider=none"""
-    )
-    run("bash", "-ec", f'nodestrap() {{ "{BINARY}" --root "{node.root}" {closed} "$@"; }}\n{commands}')
-    assert node.stored() == ["cni-plugins-1.8.0", "containerd-2.1.9", "kubelet-1.34.3", "runc-1.3.3"]
 
 
 def test_pin_takes_no_hash_from_an_error_page_and_can_do_without_the_other_architecture(node):

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from json_schemas import checked
 from spot_node import SPOT, SpotNode, light_control_plane, spot
 
 from testbed import REPOSITORY, nodestrap, run
@@ -119,7 +120,7 @@ def test_nodes_puts_problems_first_and_groups_the_rest(node, plane):
     assert "verson" in cause
     assert nodes(plane, "-l", "pool=listed", "--each").stdout.count("no nodestrap") == 5
 
-    listed = json.loads(nodes(plane, "-l", "pool=listed", "--output", "json").stdout)["nodes"]
+    listed = checked("nodes", nodes(plane, "-l", "pool=listed", "--output", "json").stdout)["nodes"]
     assert [each["name"] for each in listed] == [node.name, *(f"bare-{number}" for number in range(5))]
     assert (listed[0]["problem"], listed[0]["generation"], listed[1]["nodestrap"]) == ("config-invalid", 1, None)
 

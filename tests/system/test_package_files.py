@@ -22,7 +22,7 @@ def test_lintian_has_no_error_or_warning():
 
 @pytest.mark.parametrize("kind", ["deb", "rpm", "tarball", "image"])
 def test_another_checkout_gives_the_same_bytes(kind, tmp_path):
-    for name in ("examples", "man", "packaging", "units"):
+    for name in ("examples", "man", "packaging", "schemas", "units"):
         shutil.copytree(REPOSITORY / name, tmp_path / name)
     for name in ("Cargo.toml", "LICENSE"):
         shutil.copy(REPOSITORY / name, tmp_path)

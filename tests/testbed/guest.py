@@ -84,7 +84,8 @@ class Guest(Machine):
 
         `files` (by their path in the guest) are in place before cloud-init starts, and with `install` so are the
         binary and the units. `disks` counts 1 GiB NVMe instance stores. Ports in `forward` appear on our loopback.
-        `baked` is a disk from `bake` or `bare_disk`, to start from. `dmi` has values for the files in `SMBIOS_FIELDS`.
+        `baked` is a disk from `bake`, `bare_disk` or `make_image`, to start from. `dmi` has values for the files in
+        `SMBIOS_FIELDS`.
         """
         self.dir = scratch("guest")
         self.uuid, self.dmi = uuid, dmi or {}
@@ -176,6 +177,14 @@ class Guest(Machine):
             self.run("systemctl poweroff", status=None)
             self._qemu.wait(240)
         self.power_cut()
+
+    def make_image(self) -> Path:
+        """Powers off, and returns a copy of the disk for other guests to start from."""
+        self.run("rm /opt/seeded")
+        self.power_off()
+        image = self.dir / "image.raw"
+        run("qemu-img", "convert", "-O", "raw", self.dir / "disk.qcow2", image, timeout=600)
+        return image
 
     def reboot(self) -> None:
         self.power_off()

@@ -1,6 +1,6 @@
 //! nodestrap.toml(5). Its keys come from the config's JSON Schema, and so from the doc comments on them.
 
-use crate::roff::{entry, escape, head, subsection};
+use crate::roff::{entries, entry, example, head, paragraphs, subsection};
 use nodestrap::sources::SEARCH;
 use nodestrap_core::config::{self, layer, user_data};
 use nodestrap_core::model::json;
@@ -10,27 +10,52 @@ use serde_json::Value;
 /// The defaults that go without saying, as JSON.
 const EMPTY_DEFAULTS: [&str; 4] = ["null", "\"\"", "[]", "{}"];
 
+const EXAMPLE: &str = r#"[cluster]
+api-server = "https://api.example.test:6443"
+bootstrap-token = "abcdef.0123456789abcdef"
+ca-file = "/etc/kubernetes/cluster-ca.pem"
+
+[node]
+labels = { "example.test/zone" = "{zone}" }
+
+[kubelet.config]
+maxPods = 60"#;
+
 pub fn render() -> String {
     let schema = Schema(config::schema());
     let mut page = head("nodestrap.toml", 5, "the config of nodestrap");
-    page += &format!(".SH DESCRIPTION\n{}\n", description());
+    page += &format!(".SH DESCRIPTION\n{}", description());
+    page += &format!(".SH \"WHERE THE CONFIG COMES FROM\"\n{}", sources());
     page += &format!(".SH KEYS\n{}", schema.keys("", &schema.0));
     page += ".SH \"SEE ALSO\"\nnodestrap(8)\n";
     page
 }
 
 fn description() -> String {
-    let sources = format!(
-        "The config is TOML, read in rising priority from {} (the *.toml in each directory, by name); on a cloud from user data, as a part of type {} or an EKS NodeConfig; from /etc/eks/nodeadm.d; and from `--set`. `--config` replaces the search. A source may be wrapped in MIME, gzip and base64. The proxy and the labeler read only the files that their user may, and no user data.",
-        SEARCH.join(", "),
-        user_data::TOML_TYPE
-    );
-    let merging = "Tables merge by key. Lists append, except inside kubelet.config, containerd.config and containerd.base-runtime-spec, and where a key says otherwise. An unknown key is an error. Durations are text, such as \"500ms\" or \"2m\".";
+    let purpose = "The config says which cluster a machine joins, which programs nodestrap installs, and how they are set up. It is TOML, and usually lies in /etc/nodestrap/config.toml. Every table is optional. `nodestrap config check` finds its errors, and `nodestrap config show` prints it with the source of each value.";
     let placeholders = format!(
-        "The values of [node] and kubelet.image.url take the placeholders {}. Image names take {{arch}}.",
+        "In the values of [node] and in kubelet.image.url, nodestrap fills in these placeholders: {}. In image names it fills in {{arch}}. Write a duration as text, such as \"500ms\" or \"2m\". An unknown key is an error.",
         PLACEHOLDERS.map(|name| format!("{{{name}}}")).join(", ")
     );
-    [escape(&sources), escape(merging), escape(&placeholders)].join("\n.PP\n")
+    paragraphs(&[purpose, &placeholders]) + &example(EXAMPLE)
+}
+
+fn sources() -> String {
+    let order =
+        "nodestrap reads these sources in turn, and a later one wins. `--config` takes the place of all but the last.";
+    let user_data = format!(
+        "On a cloud: a MIME part of type {}, or an EKS NodeConfig. It may be wrapped in gzip and base64.",
+        user_data::TOML_TYPE
+    );
+    let list = entries(&[
+        (&SEARCH.join(", "), "Of a directory, the files that end in .toml are read in the order of their names."),
+        ("The instance's user data", &user_data),
+        ("/etc/eks/nodeadm.d", "NodeConfig files, as nodeadm reads them."),
+        ("--set KEY=VALUE", "One key from the command line."),
+    ]);
+    let merging = "Tables are merged key by key. A later list is appended to an earlier one, except inside kubelet.config, containerd.config and containerd.base-runtime-spec, and where a key below says that it is replaced.";
+    let services = "The proxy and the labeler do not run as root. They read only the files that their users may read, and no user data.";
+    paragraphs(&[order]) + &list + ".PP\n" + &paragraphs(&[merging, services])
 }
 
 /// The whole schema, into which its parts refer.

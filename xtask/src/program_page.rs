@@ -1,19 +1,36 @@
 //! nodestrap(8).
 
-use crate::roff::{entries, entry, escape, head, subsection};
+use crate::roff::{entries, entry, example, head, paragraphs, subsection};
 use nodestrap::proxy::listener::{HEADER_BYTES, HEADER_TIME, MOST_CONNECTIONS};
 use nodestrap::sources::SEARCH;
 use nodestrap_core::model::{finding::Code, limits, paths};
 use nodestrap_core::state::KEPT_GENERATIONS;
 
-const DESCRIPTION: &str = "nodestrap plans kubelet's and containerd's files from a config and the machine's facts. `plan` shows the change; `apply` makes it, and rolls it back if the node does not come up. Results go to standard output, and logs to standard error or the journal.";
+const DESCRIPTION: [&str; 2] = [
+    "nodestrap installs kubelet and containerd, writes their settings from one config file, and joins the machine to a cluster. `nodestrap plan` shows what would change. `nodestrap apply` makes the change, and rolls it back if it breaks the node. nodestrap.service runs `apply` at every boot.",
+    "Results go to standard output. Progress and errors go to standard error, or under systemd to the journal.",
+];
+
+/// The least config that joins a cluster, and the two commands that put it in force.
+const FIRST_NODE: &str = r#"# cat /etc/nodestrap/config.toml
+[cluster]
+api-server = "https://api.example.test:6443"
+bootstrap-token = "abcdef.0123456789abcdef"
+ca-hash = "sha256:..."
+# nodestrap plan
+# nodestrap apply --wait ready"#;
 
 pub fn render() -> String {
     let program = nodestrap::cli::command();
     let mut page = head("nodestrap", 8, "turn a Linux machine into a Kubernetes node and keep it one");
     page += ".SH SYNOPSIS\n\\fBnodestrap\\fR [\\fIOPTION\\fR]... \\fICOMMAND\\fR\n";
-    page += &format!(".SH DESCRIPTION\n{}\n", escape(DESCRIPTION));
-    page += &format!(".SH OPTIONS\nThese stand before or after the command.\n{}", arguments(&program));
+    page += &format!(".SH DESCRIPTION\n{}", paragraphs(&DESCRIPTION));
+    page += &format!(".SH EXAMPLES\n{}", examples());
+    page += &format!(".SH TERMS\n{}", terms());
+    page += &format!(
+        ".SH OPTIONS\nThese options work with every command, and may stand before or after it.\n{}",
+        arguments(&program)
+    );
     page += &format!(".SH COMMANDS\n{}", subcommands("nodestrap", &program));
     page += &format!(".SH \"EXIT STATUS\"\n{}", exit_statuses());
     page += &format!(".SH ENVIRONMENT\n{}", environment());
@@ -22,6 +39,33 @@ pub fn render() -> String {
     page += &format!(".SH FINDINGS\n{}", findings());
     page += ".SH \"SEE ALSO\"\nnodestrap.toml(5), systemd.unit(5)\n";
     page
+}
+
+fn examples() -> String {
+    let joining = "To join a machine that has kubelet and containerd, put the values that `kubeadm token create --print-join-command` prints into the config, and apply it:";
+    let later = entries(&[
+        ("nodestrap doctor", "Find out why the node does not work."),
+        ("nodestrap rollback", "Undo the last change."),
+        ("nodestrap rehearse", "Drain the node as a spot interruption would, and uncordon it again."),
+    ]);
+    paragraphs(&[joining]) + &example(FIRST_NODE) + &later
+}
+
+fn terms() -> String {
+    entries(&[
+        ("component", "A program that nodestrap downloads and installs, such as kubelet, containerd or runc."),
+        (
+            "facts",
+            "What nodestrap finds out about a machine before it plans: the cloud instance, the installed versions, and the existing systemd units and config files.",
+        ),
+        ("finding", "One problem or remark, with a fixed code such as swap-on, and a remedy."),
+        (
+            "generation",
+            "The files and programs that one `apply` or `rollback` put in place. Generations are numbered from 1.",
+        ),
+        ("notice", "The cloud's warning that it will stop or take back the machine."),
+        ("verdict", "The line with which `apply` ends. It says how far the node got, and what is in the way."),
+    ])
 }
 
 /// A subsection for each command below `parent`, at any depth. `parent_name` is what the user types to reach `parent`.
@@ -71,13 +115,13 @@ fn usage(argument: &clap::Arg) -> String {
 
 fn exit_statuses() -> String {
     entries(&[
-        ("0", "Done."),
+        ("0", "The command did its work."),
         (
             "1",
-            "Failed; also when rolled back, when doctor finds an error, when plan finds that apply would refuse, and on a warning under --strict.",
+            "The command failed. That includes an apply that rolled its change back, a doctor that found an error, a plan that apply would refuse, and a warning under --strict.",
         ),
-        ("2", "Bad usage, config or input, or input past a limit."),
-        ("3", "--check found differences."),
+        ("2", "The command line, the config or another input is wrong, or is past a limit."),
+        ("3", "With --check, something would change."),
     ])
 }
 
@@ -130,12 +174,15 @@ fn files() -> String {
                 KEPT_GENERATIONS
             ),
         ),
-        (paths::STATUS, "The last verdict."),
-        (paths::NOTICES, "The notices that the agent sees."),
-        (paths::HOLD, "While this exists, kubelet does not start."),
+        (paths::STATUS, "The verdict of the last apply, as JSON."),
+        (paths::NOTICES, "The cloud's current interruption notices, as JSON."),
+        (
+            paths::HOLD,
+            "While this file exists, kubelet does not start. It lists the reasons, such as a warm pool or a cloned disk.",
+        ),
         (
             "nodestrap.service, nodestrap-agent.service, nodestrap-proxy.service, nodestrap-proxy.socket, nodestrap-labeler.service",
-            "The units.",
+            "The systemd units. The packages enable the first two.",
         ),
     ])
 }
@@ -163,7 +210,7 @@ fn all_limits() -> String {
 
 fn findings() -> String {
     let mut text =
-        "Each has a stable code, and a MESSAGE_ID in the journal that \\fBnodestrap explain\\fR prints.\n".to_owned();
+        "A finding's code stands in square brackets at the end of its message. Each code also has a MESSAGE_ID in the journal that \\fBnodestrap explain\\fR prints.\n".to_owned();
     for code in Code::ALL {
         let term = format!("{} ({})", code.name(), code.severity().name());
         let explanation = format!("{} {}", code.meaning(), code.remedy());

@@ -27,6 +27,18 @@ pub fn head(name: &str, section: u8, purpose: &str) -> String {
     )
 }
 
+/// Plain texts, each as a paragraph.
+pub fn paragraphs(texts: &[&str]) -> String {
+    let escaped: Vec<String> = texts.iter().map(|text| escape(text)).collect();
+    escaped.join("\n.PP\n") + "\n"
+}
+
+/// Lines that are shown as they are, indented.
+pub fn example(text: &str) -> String {
+    let lines: Vec<String> = text.lines().map(escape).collect();
+    format!(".PP\n.RS 4\n.EX\n{}\n.EE\n.RE\n", lines.join("\n"))
+}
+
 /// A subsection's heading and first paragraph.
 pub fn subsection(heading: &str, text: &str) -> String {
     format!(".SS \"{}\"\n{}\n", escape(heading), escape(text))

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
 use std::path::Path;
 
-const MADE_BY: &str = "# Made by `cargo xtask kubelet-tables`; see docs/kubelet.md.";
+const MADE_BY: &str = "# Made by `cargo xtask kubelet-tables`; see CONTRIBUTING.md.";
 
 /// One real kubelet's answers. Those that it did not give are empty.
 struct Survey {

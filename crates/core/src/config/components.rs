@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 table! {
     Components {
         /// http://, https:// or file:// URLs to try in order. A file lies at MIRROR/HOST/PATH of its own URL. A later
-        /// layer replaces this list.
+        /// file replaces this list.
         mirrors: Vec<String>,
         /// Whether a file's own URL is tried after the mirrors.
         upstream: bool = true,

@@ -18,7 +18,7 @@ table! {
     Config {
         /// The cluster to join. Leave it out when kubeadm or an existing unit joins the node.
         cluster: Option<Cluster>,
-        /// Where facts about the machine come from.
+        /// The cloud whose metadata service tells nodestrap about this machine.
         cloud: Cloud,
         /// The Node object. Values take placeholders such as {zone}.
         node: Node,
@@ -36,15 +36,15 @@ table! {
         environment: BTreeMap<String, Environment>,
         /// Settings for systemd-resolved.
         dns: Dns,
-        /// Instance-store disks.
+        /// What to do with EC2's instance-store disks.
         storage: Storage,
-        /// Deadlines, the drain and the health rule of `apply`.
+        /// How long `apply` waits, when it drains the node, and when it takes kubelet for healthy.
         apply: Apply,
-        /// The health proxy.
+        /// The proxy that serves kube-apiserver's health to load balancers and probes.
         proxy: Proxy,
-        /// The agent that watches for interruptions.
+        /// nodestrap-agent.service, which drains the node before an interruption and reports its problems.
         agent: Agent,
-        /// The labeler, on the control plane.
+        /// nodestrap-labeler.service, which runs on the control plane and gives spot Nodes their role label.
         labeler: Labeler,
         #[serde(skip)]
         origins: Origins,
@@ -64,7 +64,7 @@ table! {
         ca_hash: Option<CaHashes>,
         /// The service range, whose tenth address is the cluster's DNS. Default: 10.96.0.0/12.
         service_cidr: Option<String>,
-        /// A bootstrap token.
+        /// A bootstrap token, as `kubeadm token create` prints it.
         bootstrap_token: Option<Secret>,
         /// A file that holds a bootstrap token.
         bootstrap_token_file: Option<String>,
@@ -92,7 +92,7 @@ table! {
     Exec {
         /// The program.
         command: String,
-        /// Its arguments. A later layer replaces this list.
+        /// Its arguments. A later file replaces this list.
         args: Vec<String>,
         /// Its environment.
         env: Environment,
@@ -114,10 +114,10 @@ pub enum Provider {
 
 table! {
     Cloud {
-        /// "auto" takes the cloud whose own variable names a metadata service, or else the one that the firmware names.
-        /// It never probes.
+        /// With "auto", nodestrap reads the cloud's name from the machine's firmware, and tries no address to find out.
+        /// The variable AWS_EC2_METADATA_SERVICE_ENDPOINT or GCE_METADATA_HOST chooses its cloud too.
         provider: Provider,
-        /// Whether the default search ends with the instance's user data.
+        /// Whether nodestrap also looks for config in the instance's user data. `--config` turns that off too.
         user_data: bool = true,
         /// The deadline for reading metadata, retries included.
         timeout: Span = Span::secs(15),
@@ -135,13 +135,13 @@ table! {
         ip: Option<String>,
         /// The provider ID. Default on a cloud with [cluster]: aws:///{zone}/{instance-id}.
         provider_id: Option<String>,
-        /// Labels.
+        /// The Node's labels.
         labels: BTreeMap<String, String>,
         /// Taints, as key=value:Effect or key:Effect.
         taints: Vec<String>,
-        /// Only on spot instances.
+        /// Labels and taints that only spot instances get.
         spot: Marks,
-        /// Only on on-demand instances.
+        /// Labels and taints that only on-demand instances get.
         on_demand: Marks,
     }
 }
@@ -167,7 +167,8 @@ pub enum Launcher {
 
 table! {
     Kubelet {
-        /// Default: from the image tag, else `kubelet --version`.
+        /// The version of the machine's kubelet. It installs nothing; [components.kubelet] does. Default: from the
+        /// image tag, else `kubelet --version`.
         version: Option<Version>,
         /// What starts kubelet. "wrapper" is Container Linux's kubelet-wrapper.
         launcher: Launcher,
@@ -212,9 +213,10 @@ table! {
         /// Whether nodestrap writes containerd's config. Default: when [cluster], this table or a mirror is given, or
         /// containerd, runc or the CNI plugins are components.
         manage: Option<bool>,
-        /// Default: `containerd --version`.
+        /// The version of the machine's containerd. It installs nothing; [components.containerd] does. Default:
+        /// `containerd --version`.
         version: Option<Version>,
-        /// Merged over the machine's own config.toml and nodestrap's keys.
+        /// Settings in containerd's own format. They win over the machine's config.toml and over nodestrap's settings.
         config: Map<String, Value>,
         /// Merged over the base OCI runtime spec.
         base_runtime_spec: Map<String, Value>,
@@ -227,7 +229,7 @@ table! {
 
 table! {
     Images {
-        /// Default: this machine's.
+        /// The architecture that image names are resolved for. Default: this machine's.
         arch: Option<String>,
         /// The sandbox (pause) image. Default: the one in containerd's config, else the one for kubelet's version.
         sandbox: Option<String>,
@@ -285,9 +287,9 @@ table! {
 
 table! {
     Dns {
-        /// Name servers. A later layer replaces this list.
+        /// Name servers. A later file replaces this list.
         nameservers: Vec<String>,
-        /// Search domains. A later layer replaces this list.
+        /// Search domains. A later file replaces this list.
         domains: Vec<String>,
     }
 }
@@ -315,7 +317,7 @@ table! {
         strategy: Option<Strategy>,
         /// An array is mounted at 0 below this, and single disks at 1, 2 and so on.
         mount_path: String = "/mnt/k8s-disks".into(),
-        /// Directories that stay off the array. A later layer replaces this list.
+        /// Directories that stay off the array. A later file replaces this list.
         disabled_mounts: Vec<Bind>,
     }
 }

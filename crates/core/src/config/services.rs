@@ -50,7 +50,7 @@ pub enum Action {
 
 table! {
     Agent {
-        /// Default: the kubelet's own.
+        /// The kubeconfig with which the agent signs in. Default: kubelet's own.
         kubeconfig: Option<String>,
         /// What to do when the cloud takes a spot instance back.
         spot: Action = Action::Drain,
@@ -85,7 +85,7 @@ table! {
         diagnose_interval: Span = Span::secs(180),
         /// An address to serve Prometheus metrics on.
         metrics_listen: Option<String>,
-        /// Run once for each notice, beside the drain and never ahead of it.
+        /// Commands and webhooks that run once for each interruption notice. They never delay the drain.
         hook: Vec<Hook>,
     }
 }
@@ -103,12 +103,12 @@ table! {
 
 table! {
     Labeler {
-        /// Default: the pod's service account, else /etc/nodestrap/labeler.kubeconfig.
+        /// The kubeconfig with which the labeler signs in. Default: the pod's service account, else /etc/nodestrap/labeler.kubeconfig.
         kubeconfig: Option<String>,
         /// The region to ask. Default: AWS_REGION, else the one of each Node's zone.
         region: Option<String>,
-        /// Also label Nodes on Azure and Compute Engine, by their label node.kubernetes.io/lifecycle. That label is the
-        /// node's own word.
+        /// Also label Nodes on Azure and Compute Engine, by their label node.kubernetes.io/lifecycle. A node sets that
+        /// label itself, so it can lie.
         trust_lifecycle_label: bool,
     }
 }

@@ -1,7 +1,7 @@
 //! A model of how kubelet loads its settings, and of the settings on which it exits.
 //!
 //! [`load`] follows kubelet's own order: the command line, the main file with its defaults, the drop-ins, the flags
-//! over all of those, and then the rules on the result. docs/kubelet.md says where the tables come from.
+//! over all of those, and then the rules on the result. CONTRIBUTING.md says where the tables come from.
 
 mod checkpoint;
 mod defaults;

@@ -91,7 +91,7 @@ codes! {
         "A component has the pinned hash, but is not what this machine can run, so it was not installed."
         "Correct its version, URL and hash in [components].";
     ComponentMissing "component-missing" Error
-        "A component that a generation needs is not in the store, or is damaged there."
+        "A program that nodestrap installed, such as kubelet, is missing from /opt/nodestrap/store or is damaged."
         "Run `nodestrap apply`, or `nodestrap components fetch` with a config that names that version.";
     SwapOn "swap-on" Error
         "Swap is on, and kubelet refuses to run with it."
@@ -128,7 +128,7 @@ codes! {
         "Find that unit with `systemctl --failed`, repair it, and start kubelet.";
     UnitSetup "unit-setup" Error
         "systemd fails to prepare the process of kubelet or containerd."
-        "Correct the setting of the unit that the failed step belongs to; `systemctl cat` with the unit's name shows them.";
+        "Find the setting for the failed step with `systemctl cat kubelet containerd`, and correct it.";
     VersionUnknown "version-unknown" Error
         "The version of kubelet or containerd cannot be found out, and their settings depend on it."
         "Install a program that runs, or set kubelet.version or containerd.version.";
@@ -136,7 +136,7 @@ codes! {
         "kubelet is told to report an address that it cannot use, and would report none."
         "Set node.ip to an address that `ip address` shows on this machine.";
     KubeletHeld "kubelet-held" Error
-        "kubelet is held back, as the files in place may be another machine's or half written."
+        "nodestrap keeps kubelet from starting, because kubelet's files may be another machine's or half written."
         "Run `nodestrap apply`; once it succeeds, kubelet starts.";
     ContainerdConfig "containerd-config" Error
         "containerd cannot use its config."
@@ -200,10 +200,10 @@ codes! {
         "Look in `journalctl -k` for the OOM killer, and for a slow disk if a deadline passed.";
     UnitFatal "unit-fatal" Error
         "kubelet or containerd exits, for a reason that nodestrap does not know."
-        "The quoted line is the program's own reason; `journalctl -u` with the unit's name shows what led to it.";
+        "The quoted line is the program's own reason; `journalctl -b -u kubelet -u containerd` shows what led to it.";
     UnitCrashLoop "unit-crash-loop" Error
         "kubelet or containerd keeps exiting."
-        "See `journalctl -b -u` with the unit's name.";
+        "See `journalctl -b -u kubelet -u containerd`.";
     KubeletStopped "kubelet-stopped" Error
         "kubelet is not running."
         "Run `nodestrap apply` or `systemctl start kubelet`.";
@@ -317,21 +317,21 @@ codes! {
         "See its conditions with `kubectl describe node`.";
     ServiceDown "service-down" Error
         "One of nodestrap's own services has failed, or does not run where it is needed."
-        "See `journalctl -b -u` with the unit's name, and start it.";
+        "Find the cause with `journalctl -b -u 'nodestrap*'`, and start the service with `systemctl start`.";
     DrainNeeded "drain-needed" Error
-        "The change is not one that running pods survive, and apply.drain forbids a drain."
+        "Running pods would not survive the change, and apply.drain forbids a drain."
         "Set apply.drain = \"auto\". On a node that is drained already, it evicts nothing.";
     DrainFailed "drain-failed" Error
         "The node could not be drained for a change, so nothing was changed."
         "Check those pods and their PodDisruptionBudgets, or raise apply.drain-timeout; apply.drain = \"never\" makes the change without a drain.";
     UpgradeInterrupted "upgrade-interrupted" Error
         "The cloud is about to take the machine away, so a change was given up before it began."
-        "Leave the node to the agent.";
+        "There is nothing to do: nodestrap-agent.service drains the node.";
     CordonLeft "cordon-left" Error
         "The Node was cordoned for a change, and could not be uncordoned."
-        "The agent uncordons it once the API server answers; so do `nodestrap apply` and `kubectl uncordon`.";
+        "nodestrap-agent.service uncordons it once the API server answers; so do `nodestrap apply` and `kubectl uncordon`.";
     RolledBack "rolled-back" Error
-        "The new config broke the node, and the previous one is back."
+        "The new config broke the node, so nodestrap put the previous files and programs back."
         "Correct the config and apply again.";
     GenerationRejected "generation-rejected" Error
         "This config was rolled back before, so it is not tried again."
@@ -373,7 +373,7 @@ codes! {
         "Pods' images cannot be pulled, for a reason that may lie with the node."
         "Check the node's DNS, proxy and CAs for the registry; `nodestrap image check` tries each step.";
     Drift "drift" Warning
-        "A file of nodestrap's was edited or removed."
+        "A file that nodestrap wrote has been edited or removed."
         "Move the change into the config; `nodestrap plan` shows it, and `apply` keeps a copy of the edited file.";
     ProgramReplaced "program-replaced" Warning
         "The kubelet or containerd on disk is not the one that runs."
@@ -383,7 +383,7 @@ codes! {
         "Change them with `kubectl taint`.";
     CredentialsSetAside "credentials-set-aside" Warning
         "kubelet's credentials belong to another cluster, name or machine."
-        "They are set aside and the node joins afresh; `nodestrap rollback` brings back those of this machine.";
+        "nodestrap moves them into its history, and the node joins anew; `nodestrap rollback` brings back those of this machine.";
     RunUndone "run-undone" Warning
         "An earlier run was cut short, and its changes were undone."
         "";
@@ -400,7 +400,7 @@ codes! {
         "A check could not be made."
         "Run `nodestrap doctor` as root on the node.";
     NoticesBlind "notices-blind" Warning
-        "The agent cannot read interruption notices."
+        "nodestrap-agent.service cannot read the cloud's interruption notices."
         "Check the metadata service; until it answers, an interruption comes without a drain.";
     Notice "notice" Warning
         "The cloud has announced an interruption."

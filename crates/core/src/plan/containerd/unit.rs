@@ -45,7 +45,7 @@ pub fn check(inputs: &Inputs) -> Vec<Finding> {
         let summary =
             format!("containerd's unit reads {path}, so nodestrap's {} has no effect", paths::CONTAINERD_CONFIG);
         let finding = Code::SettingOverridden.found(summary);
-        findings.push(finding.remedy("Point the unit at nodestrap's file, or set containerd.manage = false."));
+        findings.push(finding.remedy("Point containerd's unit at nodestrap's file, or set containerd.manage = false."));
     }
     findings
 }
