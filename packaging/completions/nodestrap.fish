@@ -190,7 +190,7 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and not 
 json\t''"
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and not __fish_seen_subcommand_from pin fetch list help" -l strict -d 'Exit 1 and change nothing if there is a warning, or no config. It applies to config check, plan, apply and image rewrite'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and not __fish_seen_subcommand_from pin fetch list help" -s h -l help -d 'Print help'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and not __fish_seen_subcommand_from pin fetch list help" -f -a "pin" -d 'Print the [components.*] tables with their hashes, from the publishers\' checksum files'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and not __fish_seen_subcommand_from pin fetch list help" -f -a "pin" -d 'Print the [components.*] tables with their hashes, from the checksum files of the mirrors or the publishers'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and not __fish_seen_subcommand_from pin fetch list help" -f -a "fetch" -d 'Download the components to /opt/nodestrap without putting them to use, as when baking an image'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and not __fish_seen_subcommand_from pin fetch list help" -f -a "list" -d 'List the versions that the config names or that are downloaded, and why each is kept'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and not __fish_seen_subcommand_from pin fetch list help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
@@ -225,7 +225,7 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and __fi
 json\t''"
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and __fish_seen_subcommand_from list" -l strict -d 'Exit 1 and change nothing if there is a warning, or no config. It applies to config check, plan, apply and image rewrite'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and __fish_seen_subcommand_from list" -s h -l help -d 'Print help'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and __fish_seen_subcommand_from help" -f -a "pin" -d 'Print the [components.*] tables with their hashes, from the publishers\' checksum files'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and __fish_seen_subcommand_from help" -f -a "pin" -d 'Print the [components.*] tables with their hashes, from the checksum files of the mirrors or the publishers'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and __fish_seen_subcommand_from help" -f -a "fetch" -d 'Download the components to /opt/nodestrap without putting them to use, as when baking an image'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and __fish_seen_subcommand_from help" -f -a "list" -d 'List the versions that the config names or that are downloaded, and why each is kept'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand components; and __fish_seen_subcommand_from help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
@@ -491,7 +491,7 @@ complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_see
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from config" -f -a "show" -d 'Print the merged config as TOML, with each value\'s source and without secrets'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from config" -f -a "schema" -d 'Print a JSON Schema of the config'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from config" -f -a "user-data" -d 'Check a config, and print it as user data for a cloud'
-complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from components" -f -a "pin" -d 'Print the [components.*] tables with their hashes, from the publishers\' checksum files'
+complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from components" -f -a "pin" -d 'Print the [components.*] tables with their hashes, from the checksum files of the mirrors or the publishers'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from components" -f -a "fetch" -d 'Download the components to /opt/nodestrap without putting them to use, as when baking an image'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from components" -f -a "list" -d 'List the versions that the config names or that are downloaded, and why each is kept'
 complete -c nodestrap -n "__fish_nodestrap_using_subcommand help; and __fish_seen_subcommand_from image" -f -a "resolve" -d 'Print each image name as the config\'s pins, architecture rules and rewrites change it'

@@ -18,7 +18,7 @@ const KEY_ORDER: [&str; 6] = ["version", "static", "url", "sha256", "image", "pa
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Print the [components.*] tables with their hashes, from the publishers' checksum files
+    /// Print the [components.*] tables with their hashes, from the checksum files of the mirrors or the publishers
     Pin(Architecture),
     /// Download the components to /opt/nodestrap without putting them to use, as when baking an image
     Fetch {

@@ -52,7 +52,7 @@ impl Plan {
         json["ok"] = json!(failure.is_none());
         json["finding"] = json!(failure);
         context.print(exit, json, || {
-            let mut text = if is_comparison { render_comparison(&preview) } else { render(&preview) };
+            let mut text = if is_comparison { render_comparison(&preview) } else { render(&preview, &config) };
             // This comes last, so that no diff can push it off the screen.
             match (&preview.refusal, &failure) {
                 (Some(refusal), _) => {
@@ -93,7 +93,7 @@ pub fn log_findings(context: &Context, findings: &[Finding]) {
 }
 
 /// Each change with its diff, then the files that could not be compared, then the totals.
-fn render(preview: &Preview) -> String {
+fn render(preview: &Preview, config: &Config) -> String {
     if !preview.has_changes() && preview.not_compared.is_empty() {
         return "No changes.\n".into();
     }
@@ -101,7 +101,19 @@ fn render(preview: &Preview) -> String {
     for path in &preview.not_compared {
         text += &format!("{YELLOW}not compared{YELLOW:#} {path}: it needs root\n");
     }
-    text + &render_totals(preview)
+    text + mirror_remark(preview, config) + &render_totals(preview)
+}
+
+/// Downloads are named by their publishers' URLs, which a reader who has set up mirrors takes for a mistake.
+fn mirror_remark(preview: &Preview, config: &Config) -> &'static str {
+    let has_downloads = preview.components.iter().any(|switch| switch.download.is_some());
+    if !has_downloads || config.components.mirrors.is_empty() {
+        ""
+    } else if config.components.upstream {
+        "The files below are fetched from components.mirrors, and from their own URLs only if that fails.\n"
+    } else {
+        "The files below are fetched only from components.mirrors, and never from their own URLs.\n"
+    }
 }
 
 /// As `render`, for what differs between two configs.

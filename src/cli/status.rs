@@ -3,6 +3,7 @@
 use super::{Context, Exit, output};
 use crate::doctor::status::{self, Status};
 use anyhow::Result;
+use nodestrap_core::apply::units::UnitState;
 use serde_json::json;
 
 /// Stands for what only the state file tells, when this user may not read that.
@@ -28,9 +29,7 @@ fn render(status: &Status) -> String {
     };
     rows.push(("drift", drift));
     for (unit, state) in &status.units {
-        // systemd's SubState, such as "running", or else the LoadState that tells why not, such as "not-found".
-        let detail = if state.is_loaded() { &state.sub } else { &state.load };
-        rows.push((*unit, format!("{} ({detail})", state.active)));
+        rows.push((*unit, describe_unit(unit, state)));
     }
     let verdict = match &status.verdict {
         Some(verdict) => format!("{:.0} {}", verdict.time, verdict.line()),
@@ -43,6 +42,20 @@ fn render(status: &Status) -> String {
         rows.push(("certificate", format!("expires {expires}")));
     }
     output::table(&rows)
+}
+
+fn describe_unit(name: &str, state: &UnitState) -> String {
+    // systemd's SubState, such as "running", or else the LoadState that tells why not, such as "not-found".
+    let detail = if state.is_loaded() { &state.sub } else { &state.load };
+    let is_optional = name.starts_with("nodestrap-");
+    let remark = if state.has_crashed() {
+        "; it has failed, and `nodestrap doctor` tells why"
+    } else if is_optional && state.is_inactive() && !state.enabled {
+        ", not enabled"
+    } else {
+        ""
+    };
+    format!("{} ({detail}){remark}", state.active)
 }
 
 fn describe_generation(status: &Status) -> String {

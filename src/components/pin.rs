@@ -59,7 +59,11 @@ async fn hashes(sites: &Sites<'_>, config: &Config, choice: &Choice, template: &
     for (other, hash) in others.into_iter().zip(of_others) {
         match hash {
             Ok(hash) => drop(hashes.insert(other, hash)),
-            Err(error) => tracing::warn!("{} has no hash for {other}: {}", choice.component, report::describe(&error)),
+            Err(error) => tracing::warn!(
+                "{} has no hash for {other}, which only {other} nodes need: {}",
+                choice.component,
+                report::describe(&error)
+            ),
         }
     }
     Ok(json!(hashes))

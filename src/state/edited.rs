@@ -22,7 +22,7 @@ pub fn keep(root: &Root, path: &str, edited: &Entry) -> Result<()> {
             let copy = Entry::File { contents: contents.clone(), mode: 0o600, owner: None };
             tree::write(root, &Entries::from([(copy_path.clone(), copy)]))?;
             let finding = Code::Drift.found(format!("{path} was edited; a copy is kept at {copy_path}"));
-            finding.remedy("Move the change into the config.")
+            finding.remedy("If you want that edit, put it into nodestrap's config.")
         }
     };
     report::log(&finding);

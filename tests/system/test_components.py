@@ -67,7 +67,9 @@ def test_a_rollback_needs_no_mirror(node, mirror):
     node.call("apply")
     node.choose("kubelet", "1.34.4")
     node.choose("cni-plugins", "1.9.0", {"bridge": b"#!/bin/sh\n", "tap": b"#!/bin/sh\n"})
-    assert "switch kubelet from 1.34.3 to 1.34.4, with a download of https://dl.k8s.io" in node.call("plan").stdout
+    plan = node.call("plan").stdout
+    assert "switch kubelet from 1.34.3 to 1.34.4, with a download of https://dl.k8s.io" in plan
+    assert "fetched only from components.mirrors" in plan
     node.call("apply")
     assert sorted(os.listdir(node.path(PLUGINS))) == ["bridge", "tap"]
 

@@ -100,7 +100,7 @@ def test_rollback_passes_over_the_forced_move_and_status_tells_of_it(node):
     node.settings["cluster.api-server"] = SECOND_ADDRESS
     assert SECOND_ADDRESS in node.read("/var/lib/kubelet/kubeconfig")
     (verdict,) = (line for line in node.out("nodestrap status").splitlines() if line.startswith("verdict"))
-    assert "`nodestrap rollback` has put" in verdict and STILL_HOLDS in verdict
+    assert "`nodestrap rollback` has put" in verdict and "Take the change out of the config" in verdict
     node.assert_works("after-rollback")
 
 

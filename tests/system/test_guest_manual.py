@@ -63,7 +63,6 @@ def test_the_readmes_two_commands_join_a_node(plane):
         node.run(commands.text, timeout=600)
         plane.wait_node_ready(timeout=1, boot_id=node.boot_id())
         assert checked("status", node.out("nodestrap status --output json"))["units"]["kubelet.service"]["pid"]
-        print(node.out("nodestrap status; nodestrap history"))  # TMP
 
 
 def test_each_step_of_the_walk_through_prints_what_the_page_shows(stock_machine, plane):

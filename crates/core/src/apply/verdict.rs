@@ -96,10 +96,14 @@ impl Verdict {
 
     /// What happened to a change that was taken back.
     fn retreat(&self) -> String {
-        let what = match (self.ok, self.generation, self.restarted_programs()) {
-            (true, Some(number), _) => format!("`nodestrap rollback` has put generation {number} in place"),
-            (_, _, Some(programs)) => format!("The change was taken back after restarting {programs}"),
-            (_, _, None) => "The change was taken back".to_owned(),
+        // `status` shows this long afterwards, when the operator may have corrected the config.
+        if let (true, Some(number)) = (self.ok, self.generation) {
+            let reminder = "Take the change out of the config too, if you have not yet.";
+            return format!("`nodestrap rollback` has put generation {number} in place. {reminder}");
+        }
+        let what = match self.restarted_programs() {
+            Some(programs) => format!("The change was taken back after restarting {programs}"),
+            None => "The change was taken back".to_owned(),
         };
         format!("{what}; the config on disk is not edited, and still holds the change.")
     }

@@ -48,7 +48,10 @@ pub fn judge(name: &str, state: &UnitState, log: &str, now: Timestamp) -> Vec<Fi
     // A unit that is running again after a restart counts only if its log shows a fatal error too.
     let is_between_crashes = has_fatal_line && may_be_crash_looping(state, now);
     if state.has_crashed() || is_between_crashes {
-        let summary = format!("{name} keeps exiting: it is {} after {} restarts", state.active, state.restarts);
+        let summary = match state.restarts {
+            0 => format!("{name} has exited by itself"),
+            restarts => format!("{name} keeps exiting; systemd's count of its restarts is {restarts}"),
+        };
         findings.push(Code::UnitCrashLoop.found(summary));
     } else if name == paths::KUBELET && state.active == "inactive" {
         findings.push(Code::KubeletStopped.found("kubelet is not running"));

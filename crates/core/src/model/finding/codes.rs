@@ -140,7 +140,7 @@ codes! {
         "Run `nodestrap apply`; once it succeeds, kubelet starts.";
     ContainerdConfig "containerd-config" Error
         "containerd cannot use its config."
-        "Correct containerd.config, or /etc/containerd/config.toml if nodestrap does not manage it.";
+        "If `nodestrap plan` shows that /etc/containerd/config.toml was edited, run `nodestrap apply` to restore it. Otherwise correct containerd.config, or that file itself.";
     DatabaseDamaged "database-damaged" Error
         "containerd cannot use its database, as often after a power loss."
         "containerd cannot repair its database. Drain the node, stop containerd, move /var/lib/containerd away and reboot; images are then pulled again.";
@@ -374,7 +374,7 @@ codes! {
         "Check the node's DNS, proxy and CAs for the registry; `nodestrap image check` tries each step.";
     Drift "drift" Warning
         "A file that nodestrap wrote has been edited or removed."
-        "Move the change into the config; `nodestrap plan` shows it, and `apply` keeps a copy of the edited file.";
+        "`nodestrap plan` shows the edit, and `nodestrap apply` undoes it and keeps a copy. To keep the edit, put it into nodestrap's config first.";
     ProgramReplaced "program-replaced" Warning
         "The kubelet or containerd on disk is not the one that runs."
         "Run `nodestrap apply`, which restarts it and checks the node; otherwise the next crash or reboot does so unchecked.";

@@ -97,5 +97,6 @@ fn a_change_that_was_taken_back_tells_its_restarts_and_that_the_config_still_hol
     assert_eq!(by_itself.line(), format!("{expected}{ending}"));
 
     let by_hand = Verdict { taken_back: true, ..reached(None) };
-    assert_eq!(by_hand.line(), format!("`nodestrap rollback` has put generation 1 in place{ending}"));
+    let reminder = "Take the change out of the config too, if you have not yet.";
+    assert_eq!(by_hand.line(), format!("`nodestrap rollback` has put generation 1 in place. {reminder}"));
 }
