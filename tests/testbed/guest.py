@@ -13,7 +13,7 @@ from .machine import Machine, product_files
 from .paths import TESTBED, require, scratch
 from .process import Argument, Process, run
 
-# On a busy host take 1: two emulated cores spend their time waiting for each other.
+# On a busy host 1 can be quicker, but the tests of EKS's reservations need 2.
 CPUS = os.environ.get("GUEST_CPUS", "2")
 IMAGE = TESTBED / "guest"
 SEED = "/var/lib/cloud/seed/nocloud"

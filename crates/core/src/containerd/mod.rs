@@ -4,6 +4,7 @@
 //! of schema 3. Settings from different schemas can so be compared and merged.
 
 mod checks;
+mod command_line;
 mod disk;
 pub mod imports;
 pub mod key_path;
@@ -22,6 +23,7 @@ use crate::model::version::Version;
 use crate::unit::service::{Files, Service};
 use anyhow::Result;
 pub use checks::{Effect, Problem};
+pub use command_line::arguments;
 pub use disk::Disk;
 pub use loader::{Loaded, load, parse};
 pub use observed::Observed;
@@ -30,7 +32,7 @@ pub use settings::{DEFAULT_CONFIG_PATH, Handler, RUNC, RUNC_TYPE, Settings, runt
 
 /// The main config file that containerd reads when this unit starts it.
 pub fn main_file(unit: &Service) -> String {
-    let args = unit.args();
+    let args = arguments(unit);
     let path = args.last("config").or(args.last("c")).unwrap_or(paths::CONTAINERD_CONFIG);
     imports::absolute("/", path)
 }
@@ -40,7 +42,7 @@ pub fn main_file(unit: &Service) -> String {
 pub fn in_force(files: &Files, version: Option<Version>) -> Result<Settings> {
     let unit = Service::merge(paths::CONTAINERD, files);
     let loaded = load_as(&Disk::whole(files), &main_file(&unit), version)?;
-    Ok(loaded.settings().with_flags(&unit.args()))
+    Ok(loaded.settings().with_flags(&arguments(&unit)))
 }
 
 /// As [`load`], but it also fails on a setting that makes the daemon exit, and the version may be unknown.

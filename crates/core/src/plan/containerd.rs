@@ -124,7 +124,7 @@ fn plan_managed(inputs: &Inputs, base: &Base, kubelet_settings: &Value, secrets:
     let is_sandbox_known = inputs.containerd_version.is_some() || !json::get(&written.loaded.keys, SANDBOX).is_null();
     let sandbox = is_sandbox_known.then(|| written.loaded.settings().sandbox_image);
     let in_force = if reads_managed_file(config, facts) { Ok(written.loaded) } else { load_unmanaged(config, facts) };
-    let settings = in_force.ok().map(|loaded| loaded.settings().with_flags(&unit::service(facts).args()));
+    let settings = in_force.ok().map(|loaded| loaded.settings().with_flags(&unit::arguments(facts)));
     Ok(Containerd { fragment, sandbox, settings })
 }
 
@@ -207,7 +207,7 @@ fn plan_unmanaged(inputs: &Inputs) -> Result<Containerd> {
             if has_mirrors && let Some(note) = notes::idle_mirrors(&loaded) {
                 fragment.add_note(note);
             }
-            Some(loaded.settings().with_flags(&unit::service(facts).args()))
+            Some(loaded.settings().with_flags(&unit::arguments(facts)))
         }
         Err(error) => {
             fragment.notes.push(Code::ContainerdConfig.found(describe(&error)).severity(Severity::Warning));
@@ -233,7 +233,7 @@ pub fn endpoint(inputs: &Inputs) -> Result<String> {
         return Ok(format!("unix://{}", paths::CONTAINERD_SOCKET));
     }
     let (keys, release) = asked(inputs.config, inputs.facts)?;
-    let socket = Settings::of(&keys, release).with_flags(&unit::service(inputs.facts).args()).socket;
+    let socket = Settings::of(&keys, release).with_flags(&unit::arguments(inputs.facts)).socket;
     Ok(format!("unix://{}", if socket.is_empty() { paths::CONTAINERD_SOCKET } else { &socket }))
 }
 

@@ -4,7 +4,7 @@ use crate::config::Config;
 use crate::containerd::{self as model, Disk, Loaded};
 use crate::facts::Facts;
 use crate::model::finding::{Code, Finding};
-use crate::model::paths;
+use crate::model::{args::Args, paths};
 use crate::plan::{Inputs, version};
 use crate::unit::service::Service;
 use anyhow::Result;
@@ -12,6 +12,11 @@ use anyhow::Result;
 /// containerd's unit, merged with its drop-ins.
 pub fn service(facts: &Facts) -> Service {
     Service::merge(paths::CONTAINERD, &facts.files)
+}
+
+/// The arguments that containerd's unit gives to the daemon.
+pub fn arguments(facts: &Facts) -> Args {
+    model::arguments(&service(facts))
 }
 
 /// The config that containerd's unit reads, as the machine has it.

@@ -395,6 +395,29 @@ fn a_unit_that_cannot_run_the_config_is_reported() {
 }
 
 #[test]
+fn the_flags_of_a_program_that_starts_containerd_are_not_containerds() {
+    let notes = |command: &str| {
+        let unit = format!("[Service]\nExecStart={command}");
+        Machine::new(34).file(CONTAINERD_UNIT, &unit).plan(&cluster("")).notes()
+    };
+    for command in [
+        "sh -c 'until test -e /run/go; do sleep 1; done; exec containerd'",
+        "/bin/bash -c /opt/start-runtime",
+        "/bin/sh -c 'exec containerd --config $$CHOSEN'",
+        "/usr/bin/ionice -c 2 /usr/bin/containerd",
+    ] {
+        assert_eq!(notes(command), "", "{command}");
+    }
+    for command in [
+        "/bin/sh -c 'mkdir -p /run/containerd && exec /usr/bin/containerd -c \"/opt/c.toml\" >/var/log/containerd'",
+        "/usr/bin/taskset -c 0-1 containerd -c /opt/c.toml --root /var/lib/containerd",
+        "/opt/wrapper --config /opt/c.toml",
+    ] {
+        assert_has(&notes(command), "reads /opt/c.toml,");
+    }
+}
+
+#[test]
 fn the_sandbox_image_reaches_kubelet_only_where_kubelet_needs_it() {
     const FLAG: &str = "pod-infra-container-image";
     let config = cluster("images.sandbox = 'a.test/pause:1'");
