@@ -63,7 +63,7 @@ pub fn add_to(proposal: &mut Proposal, root: &Root, state: &State, facts: &Facts
     }
     for program in running.replaced_for(&plan.runtime) {
         proposal.changes.restarts.insert(program.unit.into());
-        proposal.notes.push(program.finding().remedy("`apply` restarts it, and checks the node."));
+        proposal.notes.push(program.note_for_apply(facts));
     }
     if plan.runtime.socket.is_some() {
         let is_node_already = state.current.is_some() || facts.credentials.kubeconfig;

@@ -13,8 +13,8 @@ from .machine import Machine, product_files
 from .paths import TESTBED, require, scratch
 from .process import Argument, Process, run
 
-# On a busy host 1 can be quicker, but the tests of EKS's reservations need 2.
-CPUS = os.environ.get("GUEST_CPUS", "2")
+# With one core, a running kubelet starves every other program until its deadlines pass.
+CPUS = "2"
 IMAGE = TESTBED / "guest"
 SEED = "/var/lib/cloud/seed/nocloud"
 # QEMU's names for the files in /sys/class/dmi/id.

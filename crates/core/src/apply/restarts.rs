@@ -3,6 +3,7 @@
 
 use super::changes::Change;
 use super::proposal::Proposal;
+use crate::facts::Facts;
 use crate::model::finding::{Code, Finding};
 use crate::model::{label, paths, version::Version};
 use crate::plan::{Runtime, labels};
@@ -31,6 +32,19 @@ impl ReplacedProgram {
             _ => format!("{path} has been replaced since {name} started"),
         };
         Code::ProgramReplaced.found(summary)
+    }
+
+    /// What `apply` makes of this program. If the new file failed to tell its version, the plan is for the old one, and
+    /// no rollback could bring the old file back. So the program that works is left running.
+    pub fn note_for_apply(&self, facts: &Facts) -> Finding {
+        let name = self.unit.trim_end_matches(".service");
+        match facts.version_failures.get(name) {
+            Some(cause) => Code::VersionUnknown.found(format!(
+                "{} has been replaced by a program that tells no version, so {name} is not restarted: {cause}",
+                self.path
+            )),
+            None => self.finding().remedy("`apply` restarts it, and checks the node."),
+        }
     }
 }
 

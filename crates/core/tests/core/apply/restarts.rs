@@ -2,7 +2,8 @@
 
 use super::{generation, state_of};
 use nodestrap_core::apply::restarts::{ReplacedProgram, is_news_to_agent, label_patch};
-use nodestrap_core::model::{paths, version::Version};
+use nodestrap_core::facts::Facts;
+use nodestrap_core::model::{finding::Code, paths, version::Version};
 use nodestrap_core::plan::Runtime;
 use nodestrap_core::state::{Outcome, State};
 use serde_json::json;
@@ -47,4 +48,17 @@ fn the_agent_restarts_only_for_what_it_reads() {
     assert!(is_news_to_agent(&State::empty(), &next));
     next.runtime = labelled(&[("team", "web")]);
     assert!(is_news_to_agent(&state, &next));
+}
+
+#[test]
+fn a_replaced_program_that_tells_no_version_stops_the_change() {
+    let replaced =
+        ReplacedProgram { unit: paths::KUBELET, path: "/usr/bin/kubelet".into(), running: None, on_disk: None };
+    let note_after_failure_of = |name: &str| {
+        let version_failures = [(name.to_owned(), "no answer within 30s".to_owned())].into();
+        let note = replaced.note_for_apply(&Facts { version_failures, ..Facts::default() });
+        (note.code, note.is_error())
+    };
+    assert_eq!(note_after_failure_of("kubelet"), (Code::VersionUnknown, true));
+    assert_eq!(note_after_failure_of("containerd"), (Code::ProgramReplaced, false));
 }
