@@ -77,7 +77,6 @@ def test_each_step_of_the_walk_through_prints_what_the_page_shows(stock_machine,
         else:
             environment = {"KUBECONFIG": str(plane.admin_kubeconfig), "HOME": str(plane.dir)}
             output = run("bash", "-ec", script, env=environment, timeout=400).stdout
-        print(commands.text, output, sep="\n")
         assert shows(output, printed.text), f"{commands.text}\nprinted\n{output}"
     assert plane.node()["status"]["nodeInfo"]["kubeletVersion"] == "v1.34.0"
 
