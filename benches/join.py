@@ -1,6 +1,6 @@
 """In the guest: the time to a Ready Node at a first join, at a reboot and from a bare machine, each beside its peers.
 
-The contestants take turns in one guest. Name parts to run only those.
+The contestants take turns in one guest. To run only some parts, give `first`, `reboot` or `bare` as arguments.
 """
 
 import hashlib
@@ -16,7 +16,7 @@ from time_to_ready import CLUSTER, ROUNDS, Times, join, report, until_ready
 from testbed import BINARY, REPOSITORY, ControlPlane, Guest, Mirror, Registry, kubeadm, run, simulate
 from testbed.guest import bake, bare_disk
 from testbed.paths import scratch
-from testbed.publishers import REAL, Publishers, real
+from testbed.publishers import REAL, Publishers, closed_network, real
 
 CONFIG = "/etc/nodestrap/config.toml"
 APPLY = "nodestrap apply"
@@ -32,25 +32,19 @@ printf '%s\\n' '[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]' 
     'runtime_type = "io.containerd.runc.v2"' 'options.SystemdCgroup = true' >>/etc/containerd/config.toml
 modprobe br_netfilter; sysctl -q net.ipv4.ip_forward=1"""
 OWN_UNITS = "nodestrap.service nodestrap-agent.service"
-CLOSED_NETWORK = """
-components.mirrors = ["{mirror.guest_url}"]
-components.upstream = false
-images.mirror = [{{ registry = "*", endpoints = ["{registry.guest_url}"] }}]
-"""
 
 
 def first_join(plane: ControlPlane, disk: Path) -> None:
     """A machine that has kubelet and containerd."""
-    first, known, floor = (
-        "A first apply",
-        "A first apply, with the versions in the config",
-        "systemctl start (the floor)",
-    )
+    first = "A first apply"
+    known = "A first apply, with the versions in the config"
+    floor = "systemctl start (the floor)"
     packaged, peer = "A first apply, beside kubeadm's unit files", "kubeadm join"
     files: dict[str, str | Path] = {"/usr/bin/kubeadm": kubeadm.program()}
     times: Times = defaultdict(list)
     with Guest(baked=disk, install=False, files=files) as guest:
         guest.put(CONFIG, CLUSTER.format(plane=plane))
+        # Once untimed, to fill the caches.
         join(plane, guest, APPLY)
         for _ in range(ROUNDS):
             guest.run(f"{FORGET}; {RESET}")
@@ -63,7 +57,9 @@ def first_join(plane: ControlPlane, disk: Path) -> None:
         guest.run(f"{FORGET}; {RESET}")
         for path, text in kubeadm.packaged_files().items():
             guest.put(path, text)
-        guest.run("systemctl enable kubelet; kubeadm version")
+        guest.run("systemctl enable kubelet")
+        # This brings kubeadm into the caches too.
+        guest.run("kubeadm version")
         for _ in range(ROUNDS):
             guest.run(PREPARE_FOR_KUBEADM)
             times[peer].append(join(plane, guest, f"systemctl start containerd; {kubeadm.join_command(plane)}"))
@@ -91,18 +87,16 @@ def reboot(plane: ControlPlane, disk: Path) -> None:
 
 def bare_machine(plane: ControlPlane, deb: Path) -> None:
     """Each contestant downloads all that it needs, itself included, from one mirror."""
-    ours, install, peer = (
-        "nodestrap: download, dpkg and apply",
-        "  of that, download and dpkg",
-        "A script, and kubeadm join",
-    )
+    ours = "nodestrap: download, dpkg and apply"
+    install = "  of that, download and dpkg"
+    peer = "A script, and kubeadm join"
     times: Times = defaultdict(list)
     disk = bare_disk()
     with Mirror(delay=DELAY_SECONDS, rate=BYTES_PER_SECOND) as mirror, Registry() as registry:
         registry.push("pause:3.10.1")
         publishers = Publishers(mirror.dir, level=6)
         tables = "".join(publishers.table(*each, real(*each)) for each in REAL.items())
-        config = CLOSED_NETWORK.format(mirror=mirror, registry=registry) + CLUSTER.format(plane=plane) + tables
+        config = closed_network(mirror, registry) + CLUSTER.format(plane=plane) + tables
         (mirror.dir / deb.name).write_bytes(deb.read_bytes())
         install_package = f"""curl -fsSL -o /root/nodestrap.deb {mirror.guest_url}/{deb.name}
             echo '{hashlib.sha256(deb.read_bytes()).hexdigest()}  /root/nodestrap.deb' | sha256sum --check --quiet

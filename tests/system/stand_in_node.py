@@ -12,6 +12,8 @@ from testbed.publishers import Publishers
 
 COMPONENTS = "/etc/nodestrap/config.d/components.toml"
 DAEMON = Path(__file__).with_name("stand_in_daemon.py").read_text()
+# Installed as kubelet or as containerd, it stands in for that program.
+DAEMON_PROGRAM = "#!/usr/bin/python3 -IS\n" + DAEMON
 CONFIG = """
 cloud.provider = "none"
 containerd.version = "2.1.4"
@@ -39,7 +41,7 @@ class StandInNode(Container):
         self.path = f"/api/v1/nodes/{name}"
 
     def join(self, version):
-        self.put("/usr/bin/containerd", "#!/usr/bin/python3 -IS\n" + DAEMON, 0o755)
+        self.put("/usr/bin/containerd", DAEMON_PROGRAM, 0o755)
         unit = "[Service]\nExecStart=/usr/bin/containerd\nRuntimeDirectory=containerd\n"
         self.put("/usr/lib/systemd/system/containerd.service", unit)
         self.put("/etc/nodestrap/config.toml", CONFIG.format(**vars(self), token=TOKEN))

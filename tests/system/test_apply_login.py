@@ -1,11 +1,11 @@
 """A joined node's address, CA and login change. kubelet and containerd are stand-ins; the API server is real."""
 
 import json
-from pathlib import Path
 
 import pytest
 import yaml
 from scratch_node import BASE, CLIENT_CERT, KUBECONFIG, STATE, TOKEN, authority
+from stand_in_node import DAEMON_PROGRAM
 
 from testbed import Container, ControlPlane
 
@@ -34,9 +34,8 @@ def plane():
 @pytest.fixture(scope="module")
 def node(plane):
     with Node() as node:
-        program = "#!/usr/bin/python3 -IS\n" + Path(__file__).with_name("stand_in_daemon.py").read_text()
         for name in ("kubelet", "containerd"):
-            node.put(f"/usr/bin/{name}", program, 0o755)
+            node.put(f"/usr/bin/{name}", DAEMON_PROGRAM, 0o755)
             unit = f"[Service]\nExecStart=/usr/bin/{name}\nRuntimeDirectory={name}\n"
             node.put(f"/usr/lib/systemd/system/{name}.service", unit)
         node.put("/etc/hosts", "127.0.0.1 localhost\n")

@@ -3,7 +3,6 @@
 import json
 import os
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from scratch_node import (
@@ -19,6 +18,7 @@ from scratch_node import (
     cluster,
     labelled,
 )
+from stand_in_node import DAEMON_PROGRAM
 
 from testbed import Container, kubeconfig, wait_for
 
@@ -90,9 +90,8 @@ class Node(Container):
 @pytest.fixture(scope="module")
 def booted():
     with Node() as node:
-        program = "#!/usr/bin/python3 -IS\n" + Path(__file__).with_name("stand_in_daemon.py").read_text()
         for name in ("kubelet", "containerd"):
-            node.put(f"/usr/bin/{name}", program, 0o755)
+            node.put(f"/usr/bin/{name}", DAEMON_PROGRAM, 0o755)
             node.put(f"/usr/lib/systemd/system/{name}.service", UNIT.format(name))
         # There is no cluster in which to become Ready.
         command = "[Service]\nExecStart=\nExecStart=/usr/bin/nodestrap apply --boot --wait healthy\n"

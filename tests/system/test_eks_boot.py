@@ -1,11 +1,11 @@
 """The order at boot on the EKS image, under a real systemd, with stand-ins for cloud-init, kubelet and containerd."""
 
 import json
-from pathlib import Path
 
 import pytest
 from bootstrap import eks, node_config
 from eks_image import KUBELET_UNIT, MARKER, PROVIDER
+from stand_in_node import DAEMON_PROGRAM
 
 from testbed import Container, Imds, wait_for
 
@@ -69,9 +69,8 @@ class Node(Container):
 def image():
     with Imds() as imds, Node() as node:
         imds.user_data = eks()
-        program = "#!/usr/bin/python3 -IS\n" + Path(__file__).with_name("stand_in_daemon.py").read_text()
         for name in ("kubelet", "containerd"):
-            node.put(f"/usr/bin/{name}", program, 0o755)
+            node.put(f"/usr/bin/{name}", DAEMON_PROGRAM, 0o755)
         for path in (PROVIDER, "/usr/bin/runc", "/usr/bin/containerd-shim-runc-v2"):
             node.put(path, "#!/bin/sh\n", 0o755)
         for path, text in FILES.items():

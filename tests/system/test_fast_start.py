@@ -1,13 +1,11 @@
 """The short cuts on the way to a running kubelet, and when they must not be taken. The daemons are stand-ins."""
 
-from pathlib import Path
-
 import pytest
 from scratch_node import BASE, ScratchNode, cluster
+from stand_in_node import DAEMON_PROGRAM
 
 from testbed import Container
 
-DAEMON = "#!/usr/bin/python3 -IS\n" + Path(__file__).with_name("stand_in_daemon.py").read_text()
 CONTAINERD_UNIT = "[Service]\nExecStart=/usr/bin/containerd\nRuntimeDirectory=containerd\n"
 PROXY = "HTTPS_PROXY=http://127.0.0.1:9"
 
@@ -17,7 +15,7 @@ def machine():
     """It has a unit for containerd, and none for kubelet."""
     with Container() as machine:
         for name in ("kubelet", "containerd"):
-            machine.put(f"/usr/bin/{name}", DAEMON, 0o755)
+            machine.put(f"/usr/bin/{name}", DAEMON_PROGRAM, 0o755)
         machine.put("/usr/lib/systemd/system/containerd.service", CONTAINERD_UNIT)
         machine.put("/etc/nodestrap/config.toml", BASE + cluster("new") + "[apply]\ncount = 1\n")
         # The test bed's own settings are older than the boot on a real machine.

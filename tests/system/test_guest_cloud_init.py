@@ -5,6 +5,7 @@ import json
 import sys
 
 import pytest
+from manual import for_cluster
 from packages import VERSION, package
 
 from testbed import (
@@ -65,11 +66,8 @@ def deb_url():
 def node(request, plane, baked, deb_url, tmp_path_factory):
     """A guest that has booted with the example of the test's class."""
     example = request.cls.example
-    text = (REPOSITORY / "examples/cloud-init" / example).read_text()
+    text = for_cluster((REPOSITORY / "examples/cloud-init" / example).read_text(), plane)
     for placeholder, value in {
-        "https://api.example.test:6443": plane.guest_url,
-        "sha256:" + "0" * 64: plane.ca.kubeadm_hash,
-        "abcdef.0123456789abcdef": plane.token,
         "https://packages.example.test/nodestrap_amd64.deb": deb_url,
         "1" * 64: hashlib.sha256(package("deb").read_bytes()).hexdigest(),
     }.items():

@@ -7,23 +7,18 @@ import shutil
 import tomllib
 
 import pytest
+from manual import for_cluster
 from packages import package
 
 from testbed import KUBELET_ARCHIVE, REPOSITORY, Guest, Mirror, Registry
 from testbed.guest import bare_disk
-from testbed.publishers import REAL, Publishers, real
+from testbed.publishers import REAL, Publishers, closed_network, real
 
 pytestmark = pytest.mark.guest
 
 CONFIG = "/etc/nodestrap/config.toml"
-# What the example lacks for a network without the internet, and for a guest that is far slower than any instance.
-CLOSED_NETWORK = """
-cloud.provider = "none"
-apply.health-timeout = "240s"
-components.mirrors = ["{mirror.guest_url}"]
-components.upstream = false
-images.mirror = [{{ registry = "*", endpoints = ["{registry.guest_url}"] }}]
-"""
+# What the example lacks for a guest that is in no cloud, and is far slower than any instance.
+GUEST_SETTINGS = 'cloud.provider = "none"\napply.health-timeout = "240s"'
 
 
 class PatientGuest(Guest):
@@ -51,13 +46,11 @@ def registry():
 def node(plane, mirror, registry):
     deb = package("deb")
     shutil.copy(deb, mirror.dir)
-    text = (REPOSITORY / "examples/cloud-init/bare-machine.yaml").read_text()
-    closed_network = CLOSED_NETWORK.format(mirror=mirror, registry=registry).replace("\n", "\n      ")
+    text = for_cluster((REPOSITORY / "examples/cloud-init/bare-machine.yaml").read_text(), plane)
+    settings = GUEST_SETTINGS + closed_network(mirror, registry)
+    indented_settings = settings.replace("\n", "\n      ")
     for placeholder, value in {
-        "[cluster]\n": f"{closed_network}[cluster]\n",
-        "https://api.example.test:6443": plane.guest_url,
-        "sha256:" + "0" * 64: plane.ca.kubeadm_hash,
-        "abcdef.0123456789abcdef": plane.token,
+        "[cluster]\n": f"{indented_settings}[cluster]\n",
         "https://packages.example.test/nodestrap_amd64.deb": f"{mirror.guest_url}/{deb.name}",
         "1" * 64: hashlib.sha256(deb.read_bytes()).hexdigest(),
     }.items():

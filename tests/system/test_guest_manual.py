@@ -9,18 +9,13 @@ from packages import package
 
 from testbed import REPOSITORY, Guest, Mirror, run, simulate
 from testbed.guest import bare_disk
-from testbed.publishers import REAL, Publishers, real
+from testbed.publishers import REAL, Publishers, closed_network, real
 
 pytestmark = pytest.mark.guest
 
 # What a reader with the internet and a real machine does not need. It lies where no page looks.
 SITE_CONFIG = "/usr/lib/nodestrap/config.d/site.toml"
 PATIENCE = 'apply.health-timeout = "240s"\n'
-CLOSED_NETWORK = """
-components.mirrors = ["{mirror.guest_url}"]
-components.upstream = false
-images.mirror = [{{ registry = "*", endpoints = ["{registry.guest_url}"] }}]
-"""
 # The guest's glibc is too old for the runc of the walk-through, so Debian's own builds stand in.
 VERSIONS_AT_HAND = {"runc.version=1.3.3": "runc.version=1.1.5", "plugins.version=1.8.0": "plugins.version=1.1.1"}
 
@@ -52,7 +47,7 @@ def stock_machine(stock_disk, mirror, registry):
     registry.push("pause:3.10.1")
     registry.push("library/busybox:1")
     deb = package("deb")
-    files = {SITE_CONFIG: PATIENCE + CLOSED_NETWORK.format(mirror=mirror, registry=registry), f"/root/{deb.name}": deb}
+    files = {SITE_CONFIG: PATIENCE + closed_network(mirror, registry), f"/root/{deb.name}": deb}
     with Guest(baked=stock_disk, install=False, files=files) as guest:
         yield guest
 

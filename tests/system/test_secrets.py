@@ -4,10 +4,10 @@ import base64
 import json
 import re
 import tarfile
-from pathlib import Path
 
 import pytest
 from scratch_node import BASE, CONTAINERD_CONFIG, KUBECONFIG, authority
+from stand_in_node import DAEMON_PROGRAM
 
 from testbed import Container, kubeconfig
 
@@ -120,9 +120,8 @@ def bundle(node, options=""):
 @pytest.fixture(scope="module")
 def planted():
     with Container() as node:
-        program = "#!/usr/bin/python3 -IS\n" + Path(__file__).with_name("stand_in_daemon.py").read_text()
         for name in ("kubelet", "containerd"):
-            node.put(f"/usr/bin/{name}", program, 0o755)
+            node.put(f"/usr/bin/{name}", DAEMON_PROGRAM, 0o755)
             unit = f"[Service]\nExecStart=/usr/bin/{name}\nRuntimeDirectory={name}\n"
             node.put(f"/usr/lib/systemd/system/{name}.service", unit + "ExecStartPre=cat /root/lines\n")
         for path, text in FILES.items():

@@ -1,10 +1,10 @@
 """Where a failed join shows under a real systemd. kubelet and containerd are stand-ins; the API server is real."""
 
 import json
-from pathlib import Path
 
 import pytest
 from scratch_node import BASE, TOKEN
+from stand_in_node import DAEMON_PROGRAM
 
 from testbed import REPOSITORY, Container, ControlPlane, wait_for
 
@@ -24,9 +24,8 @@ timeout = "1s"
 def node():
     """The unit has failed to join with a token that the cluster does not know, and goes on trying."""
     with ControlPlane(controllers=["csrapproving"]) as plane, Container() as node:
-        program = "#!/usr/bin/python3 -IS\n" + Path(__file__).with_name("stand_in_daemon.py").read_text()
         for name in ("kubelet", "containerd"):
-            node.put(f"/usr/bin/{name}", program, 0o755)
+            node.put(f"/usr/bin/{name}", DAEMON_PROGRAM, 0o755)
             unit = f"[Service]\nExecStart=/usr/bin/{name}\nRuntimeDirectory={name}\n"
             node.put(f"/usr/lib/systemd/system/{name}.service", unit)
         node.copy(REPOSITORY / "packaging/nodestrap.catalog", "/usr/lib/systemd/catalog/nodestrap.catalog")

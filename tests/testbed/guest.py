@@ -180,6 +180,7 @@ class Guest(Machine):
 
     def make_image(self) -> Path:
         """Powers off, and returns a copy of the disk for other guests to start from."""
+        # Without this mark, the next guest unpacks its own files at its first boot.
         self.run("rm /opt/seeded")
         self.power_off()
         image = self.dir / "image.raw"

@@ -7,7 +7,9 @@ import tarfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from .mirror import Mirror
 from .paths import TESTBED, require
+from .registry import Registry
 
 GITHUB = "github.com/{repository}/releases/download/v{{version}}/"
 # Each component's HOST/PATH, and the directory of its archive that holds the programs.
@@ -141,3 +143,12 @@ class Publishers:
         documents = {"README.md": b"# Plugins\n", "LICENSE": b"Apache\n"} if component == "cni-plugins" else {}
         files = {**programs, **documents}
         return archive(((directory + name, contents) for name, contents in files.items()), self.level)
+
+
+def closed_network(mirror: Mirror, registry: Registry) -> str:
+    """The config with which a guest takes every program from this mirror, and every image from this registry."""
+    return f"""
+components.mirrors = ["{mirror.guest_url}"]
+components.upstream = false
+images.mirror = [{{ registry = "*", endpoints = ["{registry.guest_url}"] }}]
+"""
