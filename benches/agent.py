@@ -61,17 +61,23 @@ class Bench:
         del imds.items[SPOT]
         self.wait_cordon(False)
 
+    def times_so_far(self, path: str, field: str) -> list[datetime]:
+        """`field` of the agent's successful requests to `path` since the notice."""
+        with self.audit.open() as log:
+            log.seek(self.offset)
+            # The API server may be in the middle of writing the last line.
+            entries = [json.loads(line) for line in log if line.endswith("\n")]
+        matching = [e for e in entries if path in e["requestURI"] and e["responseStatus"]["code"] < 300]
+        return [datetime.fromisoformat(entry[field]) for entry in matching]
+
     def times(self, path: str, field: str, count: int, timeout: float = 60) -> list[datetime]:
-        """`field` of the agent's successful requests to `path` since the notice, once there are `count`."""
+        """As `times_so_far`, once there are `count`."""
 
-        def logged() -> list[datetime]:
-            with self.audit.open() as log:
-                log.seek(self.offset)
-                entries = [json.loads(line) for line in log]
-            matching = [e for e in entries if path in e["requestURI"] and e["responseStatus"]["code"] < 300]
-            return [datetime.fromisoformat(entry[field]) for entry in matching] if len(matching) >= count else []
+        def enough() -> list[datetime]:
+            times = self.times_so_far(path, field)
+            return times if len(times) >= count else []
 
-        return wait_for(f"{count} requests to {path}", logged, timeout, timeout / 600)
+        return wait_for(f"{count} requests to {path}", enough, timeout, timeout / 600)
 
     def cordons(self, imds: Imds) -> list[Row]:
         seconds = []

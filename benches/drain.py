@@ -35,7 +35,8 @@ class Round:
 def row(program: str, rounds: list[Round]) -> tuple[str, str, str, str]:
     """The worst of each figure."""
     evicted = f"{min(one.evicted for one in rounds)} of {RUNNING}"
-    seconds = f"{max(one.seconds for one in rounds):.2f} s"
+    has_evicted = any(one.evicted for one in rounds)
+    seconds = f"{max(one.seconds for one in rounds):.2f} s" if has_evicted else "none was sent"
     return program, evicted, seconds, f"{max(one.anonymous_mib for one in rounds):.1f} MiB"
 
 
@@ -67,18 +68,18 @@ def measure(bench: Bench, process: Process, start: datetime) -> Round:
             with suppress(OSError, ValueError):
                 samples.append(Memory.of(process.pid).anonymous)
 
-    def evictions(at_least: int) -> list[datetime]:
-        return bench.times("/pods/running-", "requestReceivedTimestamp", at_least, timeout=NOTICE_SECONDS)
-
+    path, field = "/pods/running-", "requestReceivedTimestamp"
     (sampler := threading.Thread(target=sample)).start()
     try:
         with suppress(TimeoutError):
-            evictions(RUNNING)
-        times = evictions(1)
+            bench.times(path, field, RUNNING, timeout=NOTICE_SECONDS)
+        times = bench.times_so_far(path, field)
     finally:
         done.set()
         sampler.join()
-    return Round(len(times), (max(times) - start).total_seconds(), max(samples))
+    # kubectl may spend the whole time on the finished pods, and reach no running one.
+    last_sent = max(times, default=start)
+    return Round(len(times), (last_sent - start).total_seconds(), max(samples))
 
 
 def drain_by_agent(bench: Bench) -> list[Round]:
